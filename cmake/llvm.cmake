@@ -1,0 +1,28 @@
+# Defines frit_llvm: LLVM's C API with the x86-64 and AArch64 back ends.
+option(FRIT_STATIC_LLVM "Link LLVM into the library, so that it is not needed at run time" OFF)
+
+find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config-20 llvm-config-21 llvm-config REQUIRED)
+function(llvm_config out)
+  execute_process(COMMAND ${LLVM_CONFIG} ${ARGN} OUTPUT_VARIABLE text
+                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  separate_arguments(text UNIX_COMMAND "${text}")
+  set(${out} ${text} PARENT_SCOPE)
+endfunction()
+
+llvm_config(llvm_version --version)
+if(llvm_version VERSION_LESS 19)
+  message(FATAL_ERROR "Frit needs LLVM 19 or newer, but ${LLVM_CONFIG} is ${llvm_version}")
+endif()
+
+add_library(frit_llvm INTERFACE)
+llvm_config(llvm_headers --includedir)
+target_include_directories(frit_llvm SYSTEM INTERFACE ${llvm_headers})
+if(FRIT_STATIC_LLVM)
+  llvm_config(llvm_files --link-static --libfiles core passes x86codegen aarch64codegen)
+  llvm_config(llvm_system --link-static --system-libs)
+  target_link_libraries(frit_llvm INTERFACE ${llvm_files} -Wl,--as-needed ${llvm_system} stdc++)
+  target_link_options(frit_llvm INTERFACE -Wl,--gc-sections)
+else()
+  llvm_config(llvm_files --link-shared --libfiles)
+  target_link_libraries(frit_llvm INTERFACE ${llvm_files})
+endif()

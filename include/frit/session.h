@@ -1,0 +1,83 @@
+/* Sessions compile graphs into models, run them and hold their variables. */
+#ifndef FRIT_SESSION_H
+#define FRIT_SESSION_H
+
+#include <frit/tensor.h>
+
+typedef struct frit_graph frit_graph;
+typedef struct frit_loops frit_loops;
+typedef struct frit_session frit_session;
+typedef struct frit_model frit_model;
+
+/* Start from FRIT_OPTIONS_INIT, which records the struct's size so that it can grow. */
+typedef struct frit_options {
+    size_t struct_size;
+    const char *id;      /* for frit_session_find; unique within the session */
+    const char *device;  /* "cpu", the default */
+    const char *target;  /* "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"; default: the best */
+    size_t memory_limit; /* bytes that one run may allocate; default: the machine's or cgroup's */
+    int threads;         /* default: every core that the process may use */
+    bool interpret;      /* run unfused on the reference interpreter, in float64: slow */
+} frit_options;
+
+#define FRIT_OPTIONS_INIT {sizeof(frit_options), NULL, NULL, NULL, 0, 0, false}
+
+/* An input or output of a model. */
+typedef struct frit_port {
+    const char *name;
+    frit_dtype dtype;
+    frit_layout layout;
+    frit_placement placement;
+    int rank;                           /* -1: not known before a run */
+    int64_t shape[FRIT_MAX_RANK];       /* -1: not fixed */
+    const char *symbols[FRIT_MAX_RANK]; /* the name of a size that is not fixed, or NULL */
+} frit_port;
+
+typedef struct frit_size {
+    const char *name;
+    int64_t value;
+} frit_size;
+
+FRIT_API const char *frit_version(void);
+
+/* NULL when memory is short, which the calls below report as an error. */
+FRIT_API frit_session *frit_session_new(void);
+/* Frees its models too. No run may be in progress. */
+FRIT_API void frit_session_free(frit_session *session);
+
+/* Compiles a graph. `options` may be NULL. The session owns the model; the caller keeps the graph
+ * and may free it at once. Returns the builder's first error, if it had one. */
+FRIT_API frit_error *frit_session_add(frit_session *session, const frit_graph *graph,
+                                      const frit_options *options, frit_model **out_model);
+FRIT_API frit_error *frit_session_add_loops(frit_session *session, const frit_loops *loops,
+                                            const frit_options *options, frit_model **out_model);
+/* The model that was added under `id`, or NULL. */
+FRIT_API frit_model *frit_session_find(frit_session *session, const char *id);
+
+/* Copies a variable out (the tensor is treated as a run's output is) or in. */
+FRIT_API frit_error *frit_session_read(frit_session *session, const char *variable,
+                                       frit_tensor *out_value);
+FRIT_API frit_error *frit_session_write(frit_session *session, const char *variable,
+                                        const frit_tensor *value);
+
+/* Ports live as long as the model. An index out of range gives NULL. */
+FRIT_API int frit_model_input_count(const frit_model *model);
+FRIT_API int frit_model_output_count(const frit_model *model);
+FRIT_API const frit_port *frit_model_input(const frit_model *model, int index);
+FRIT_API const frit_port *frit_model_output(const frit_model *model, int index);
+
+/* The plan of the latest run, or of the compiled program before any, as JSON. Release it with
+ * free(). With `loops`, each task also has its loops as text. */
+FRIT_API frit_error *frit_model_plan(frit_model *model, bool loops, char **out_json);
+
+/* Runs a model on all of its inputs and gives the outputs asked for. Many threads may call it at
+ * once; runs that use variables take turns. Outputs must not overlap inputs or each other. After an
+ * error, nothing that the run allocated is left to free. */
+FRIT_API frit_error *frit_run(frit_model *model, const frit_tensor *inputs, int input_count,
+                              frit_tensor *outputs, int output_count);
+/* The same, with symbolic sizes bound by name. The inputs give those that are left out. */
+FRIT_API frit_error *frit_run_sized(frit_model *model, const frit_size *sizes, int size_count,
+                                    const frit_tensor *inputs, int input_count,
+                                    frit_tensor *outputs, int output_count);
+
+#endif

@@ -1,0 +1,38 @@
+/* Memory that is freed all at once, and the way out of work that uses it.
+ *
+ * Work on an arena runs under arena_try(). It never checks for errors: fail(), and any allocation
+ * that cannot be met, jump back to the innermost arena_try(), and the arena still owns everything.
+ * One thread uses an arena at a time. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stddef.h>
+
+typedef struct arena arena;
+
+/* NULL when memory is short. */
+arena *arena_new(void);
+void arena_free(arena *memory);
+
+frit_error *arena_try(arena *memory, void (*work)(void *context), void *context);
+_Noreturn void fail(arena *memory, frit_status status, const char *format, ...) PRINTF_LIKE(3);
+/* Leaves with an error made elsewhere, as it is. Returns if it is NULL. */
+void fail_on(arena *memory, frit_error *error);
+/* Sets the words that stand before each failure, such as the node at work; returns the old ones. */
+const char *arena_set_context(arena *memory, const char *context);
+const char *arena_context(const arena *memory);
+
+/* Zeroed. */
+void *arena_alloc(arena *memory, size_t count, size_t size);
+void *arena_copy(arena *memory, const void *source, size_t count, size_t size);
+/* NULL stays NULL. */
+char *arena_string(arena *memory, const char *source);
+char *arena_format(arena *memory, const char *format, ...) PRINTF_LIKE(2);
+char *arena_vformat(arena *memory, const char *format, va_list arguments);
+/* Calls `release` when the arena is freed, latest first, or at once if this call itself fails. */
+void arena_defer(arena *memory, void (*release)(void *resource), void *resource);
+
+#define NEW(memory, type) ((type *)arena_alloc(memory, 1, sizeof(type)))
+#define NEW_ARRAY(memory, type, count) ((type *)arena_alloc(memory, (size_t)(count), sizeof(type)))
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))

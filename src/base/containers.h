@@ -1,0 +1,58 @@
+/* Lists, maps and text that grow in an arena. All zero is empty. */
+#pragma once
+
+#include "base/arena.h"
+
+#include <stdbool.h>
+
+#define LIST(type)                                                                                 \
+    struct {                                                                                       \
+        type *at;                                                                                  \
+        int count, capacity;                                                                       \
+    }
+
+/* The item is evaluated first, so it may itself push to the list. */
+#define PUSH(memory, list, ...)                                                                    \
+    do {                                                                                           \
+        __typeof__(*(list).at) pushed_ = __VA_ARGS__;                                              \
+        if ((list).count == (list).capacity)                                                       \
+            (list).at = (__typeof__((list).at))list_grow(memory, (const void *)(list).at,          \
+                                                         &(list).capacity, sizeof pushed_);        \
+        (list).at[(list).count++] = pushed_;                                                       \
+    } while (0)
+
+/* `item` points at each element in turn. The list must not grow meanwhile. */
+#define EACH(item, list)                                                                           \
+    for (__typeof__((list).at) item = (list).at; item && item < (list).at + (list).count; item++)
+
+#define LAST(list) ((list).at[(list).count - 1])
+
+void *list_grow(arena *memory, const void *items, int *capacity, size_t item_size);
+
+typedef LIST(int) int_list;
+typedef LIST(const char *) string_list;
+
+/* A map from pointers, or from strings, to pointers. A map has one kind of key, never NULL, and
+ * does not copy it. A missing key gives NULL. */
+typedef struct map {
+    struct map_entry *entries;
+    size_t count, capacity;
+} map;
+
+void *map_get(const map *table, const void *key);
+void map_put(arena *memory, map *table, const void *key, const void *value);
+void *map_get_name(const map *table, const char *key);
+void map_put_name(arena *memory, map *table, const char *key, const void *value);
+/* Numbers keys 0, 1, 2... in the order in which they are first asked for. */
+int map_number(arena *memory, map *table, const void *key);
+
+typedef struct text {
+    arena *memory;
+    char *chars;
+    size_t length, capacity;
+} text;
+
+void text_add(text *out, const char *format, ...) PRINTF_LIKE(2);
+static inline const char *text_chars(const text *source) {
+    return source->chars ? source->chars : "";
+}

@@ -1,0 +1,27 @@
+/* Checking, describing and copying the tensors that users hand over. */
+#pragma once
+
+#include "base/blob.h"
+
+#include <frit/tensor.h>
+
+/* No axis is longer, so that products of a few sizes and strides stay far from overflow. */
+#define MAX_EXTENT (INT64_C(1) << 47)
+
+/* What is wrong with its dtype, rank or shape, as the end of a sentence; NULL if nothing. */
+const char *tensor_shape_fault(const frit_tensor *tensor);
+/* The same, and also whether its data is there, aligned and long enough. */
+const char *tensor_fault(const frit_tensor *tensor);
+
+/* These take a tensor without a fault. */
+size_t tensor_dense_bytes(const frit_tensor *tensor);
+bool tensor_is_dense(const frit_tensor *tensor);
+void tensor_copy_dense(const frit_tensor *tensor, void *destination);
+blob *tensor_to_blob(arena *owner, const frit_tensor *tensor);
+
+typedef struct tensor_text {
+    char chars[16 + 21 * FRIT_MAX_RANK];
+} tensor_text;
+
+/* "f32[2,3]" */
+tensor_text tensor_describe(const frit_tensor *tensor);

@@ -1,0 +1,95 @@
+/* Building a routine: its ports, sizes, buffers and stages.
+ *
+ *     stage *s = stage_begin(r, (dims){1, {rows}});
+ *     expr k = stage_reduce(s, columns);
+ *     expr total = stage_sum(s, load(x, (dims){2, {s->index.at[0], k}}));
+ *     buffer *y = stage_end(s, x->dtype, total);
+ *
+ * Make a stage for each small step: fusion removes what need not be stored. */
+#pragma once
+
+#include "loop/form.h"
+
+routine *routine_new(arena *memory);
+
+/* ---- Ports. Declare all inputs and outputs first, then call routine_ports_done. ---- */
+
+/* Sizes of the same name are one symbol. */
+void routine_add_input(routine *r, const frit_port *declared);
+/* An input of any shape, seen as one row; its length is `tensor->shape.at[0]`. */
+void routine_add_flat_input(routine *r, const char *name, frit_dtype dtype);
+/* The dtype and shape are what users are told until the routine says better; they may be unknown. */
+void routine_add_output(routine *r, const frit_port *declared);
+/* Afterwards `r->inputs.at[i].tensor` are set. */
+void routine_ports_done(routine *r);
+/* `strides` is NULL for a dense output. */
+void routine_set_output(routine *r, int index, buffer *value, const expr *strides);
+
+buffer *routine_variable(routine *r, const char *name, const frit_tensor *form, blob *initial);
+void routine_assign(routine *r, buffer *current, buffer *next);
+
+/* ---- Sizes ---- */
+
+static inline expr size_of(const routine *r, int64_t value) {
+    return index_constant(r->pool, value);
+}
+/* The size of this name, which the inputs or the caller give at the start of a run. */
+expr named_size(routine *r, const char *name);
+/* Fails now if `ok` is known to be false, and otherwise the run fails if it is. */
+void require(routine *r, expr ok, const char *message, details found);
+
+expr element_count(const routine *r, dims shape);
+/* The position of `index` in a dense tensor, and back. */
+expr flatten_index(const routine *r, dims shape, dims index);
+dims unflatten_index(const routine *r, dims shape, expr position);
+/* "f32[batch,4]" */
+const char *buffer_text(const buffer *tensor);
+
+/* ---- Buffers ---- */
+
+buffer *buffer_new(routine *r, frit_dtype dtype, dims shape);
+/* `form` gives dtype and shape. The routine shares the blob. */
+buffer *constant_buffer(routine *r, const frit_tensor *form, blob *data);
+/* A small tensor of the given values, last axis fastest; each is cast to `dtype`. */
+buffer *buffer_of(routine *r, frit_dtype dtype, dims shape, const expr values[]);
+
+/* The index must be in range: `checked` and `guarded` see to that where it may not be. */
+expr load(const buffer *source, dims index);
+
+/* The elements of a small integer or bool tensor, as sizes. Those that are not known now are
+ * measured during the run and may have any sign. Do not call it while a stage is open. */
+expr_list buffer_sizes(buffer *source);
+/* The same, for values that decide structure, such as axes: all are constants. If they come from
+ * inputs, this leaves, and the session compiles again for the values of each run. */
+expr_list buffer_constants(buffer *source);
+
+/* ---- Stages ---- */
+
+/* Opens a stage with an axis for each size of `shape`; `s->index` is the point. */
+stage *stage_begin(routine *r, dims shape);
+/* Adds a reduction loop inside those already there, and gives its index. */
+expr stage_reduce(stage *s, expr extent);
+expr stage_reduce_range(stage *s, expr begin, expr end);
+
+/* Adds accumulators; the caller sets each one's `step` and perhaps `merge`. The pointer to the
+ * first is good until more are added. */
+accumulator *stage_accumulators(stage *s, int count, const expr inits[]);
+/* Accumulates `term` with OP_ADD, OP_MUL, OP_MIN, OP_MAX, OP_AND or OP_OR; gives the total. */
+expr stage_fold(stage *s, primitive op, expr term);
+static inline expr stage_sum(stage *s, expr term) { return stage_fold(s, OP_ADD, term); }
+/* The sum of `a * b`, which floats round once a step. Contractions are found by this. */
+expr stage_dot(stage *s, expr a, expr b);
+
+/* A buffer of the stage's shape that gets `value`, which has the type dtype_computed(dtype). */
+buffer *stage_result(stage *s, frit_dtype dtype, expr value);
+/* A buffer that gets `value` at `index` on each step; the steps must fill it. */
+buffer *stage_step_result(stage *s, frit_dtype dtype, dims shape, dims index, expr value);
+/* A copy of `base` for stage_scatter to update. Loads of it in this stage see earlier steps. */
+buffer *stage_scatter_target(stage *s, buffer *base);
+/* Each step stores `value` at `index`. Different points of the stage must not meet. */
+void stage_scatter(stage *s, buffer *target, dims index, expr value);
+
+void stage_close(stage *s);
+/* stage_result, then stage_close. */
+buffer *stage_end(stage *s, frit_dtype dtype, expr value);
+buffer *buffer_copy(buffer *source);

@@ -1,0 +1,24 @@
+/* Building branches and loops. Values leave a block through carried buffers and varying sizes.
+ * Conditions are bool expressions of sizes, such as those that buffer_sizes measures. */
+#pragma once
+
+#include "loop/form.h"
+
+block *block_new(routine *r);
+/* Directs new stages and actions to the end of `target`; returns the block that had them. A block
+ * that is never given to `branch` or `repeat` is forgotten. */
+block *block_enter(routine *r, block *target);
+
+/* A size, at least 0, that only hand_over sets. */
+expr varying_size(routine *r);
+buffer *carried_buffer(routine *r, frit_dtype dtype, dims shape);
+
+/* Gives each carried `to` the value of its `from` and makes the updates, all at once. Where their
+ * sizes differ, that of `to` must be a varying size, and is updated too. An appended row is held
+ * against the sizes of `to` after the first, which the caller updates; hand over an empty tensor
+ * before the first row, and require that rows agree. */
+void hand_over(routine *r, int transfer_count, const transfer transfers[], int update_count,
+               const size_update updates[]);
+
+void branch(routine *r, expr condition, block *then, block *otherwise);
+void repeat(routine *r, expr condition, block *body);

@@ -1,0 +1,178 @@
+/* The loop form: what every front end produces, fusion reshapes and the interpreter runs.
+ *
+ * A routine is a tree of blocks. A block is a list of segments, each some stages and then one
+ * action that the host takes. Every buffer is written by one stage and never changes afterwards,
+ * except those that actions carry from block to block. */
+#pragma once
+
+#include "base/blob.h"
+#include "expr/expr.h"
+
+#include <frit/session.h>
+
+typedef struct routine routine;
+typedef struct stage stage;
+typedef struct segment segment;
+typedef struct block block;
+
+/* A shape, or an index into one. */
+typedef struct dims {
+    int rank;
+    expr at[FRIT_MAX_RANK];
+} dims;
+
+typedef enum buffer_role {
+    BUFFER_TEMPORARY,
+    BUFFER_INPUT,
+    BUFFER_OUTPUT,
+    BUFFER_CONSTANT,
+    BUFFER_VARIABLE,
+    BUFFER_CARRIED, /* handed over by an action */
+} buffer_role;
+
+typedef struct buffer {
+    routine *owner;
+    int id;
+    buffer_role role;
+    frit_dtype dtype;
+    dims shape;
+    expr *strides; /* in elements; NULL: dense, last axis fastest */
+    stage *writer;
+    blob *data;            /* of a constant, or a variable's initial value */
+    expr *elements;        /* of a small buffer that is known now, in terms of sizes; else NULL */
+    struct buffer *shares; /* the buffer whose memory this one takes over, or NULL */
+    bool kept;             /* it has to be in memory, dense, for something other than a load */
+} buffer;
+
+typedef LIST(buffer *) buffer_list;
+
+typedef struct loop {
+    expr axis;
+    expr begin, end; /* a reduction's may depend on outer axes and on loads */
+} loop;
+
+typedef LIST(loop) loop_list;
+
+typedef struct accumulator {
+    expr value; /* a variable: what has been gathered so far */
+    expr init;
+    expr step;  /* the next value. All of a stage's accumulators step at once. */
+    expr other; /* a variable for `merge`: the value of another part of the range */
+    expr merge; /* commutative, with `init` as identity; NULL if steps must run in order */
+} accumulator;
+
+typedef struct result {
+    buffer *target;
+    dims index;
+    expr value;
+    bool each_step; /* stored at each step of the reduction, from the values before the step */
+} result;
+
+/* For every point of `axes`, in any order: start the accumulators, step through `reduce` in order,
+ * and store the results. With no `reduce` it is a map. A scan stores at each step. A scatter stores
+ * at each step, at computed indices, into a buffer that `shares` a copy of its base. */
+struct stage {
+    routine *owner;
+    segment *home;
+    dims shape, index; /* while building: the axes by position, with index 0 for an extent of 1 */
+    loop_list axes, reduce;
+    LIST(accumulator) accumulators;
+    LIST(result) results;
+    string_list nodes; /* the source nodes that it computes */
+    bool scatters;
+};
+
+typedef LIST(stage *) stage_list;
+
+/* Stages that run as one kernel. All have the `shared` axes, and each reads from the others only
+ * what they wrote at the same point of those. */
+typedef struct group {
+    stage_list stages;
+    loop_list shared;
+    const char *border; /* why it did not join the kernel that it reads from */
+} group;
+
+typedef LIST(group *) group_list;
+
+typedef struct size_update {
+    expr symbol, value;
+} size_update;
+
+typedef struct transfer {
+    buffer *from, *to;
+    bool append; /* `from` becomes one more row of `to` */
+} transfer;
+
+typedef enum action_kind {
+    ACTION_NONE,
+    ACTION_MEASURE,   /* reads the integers in `measured` into `symbols` */
+    ACTION_BRANCH,    /* runs `body` if `condition` holds, else `otherwise` */
+    ACTION_REPEAT,    /* runs `body` while `condition` holds */
+    ACTION_HAND_OVER, /* does all `transfers` and `updates` at once */
+} action_kind;
+
+typedef struct action {
+    action_kind kind;
+    const char *node;
+    buffer *measured;
+    expr_list symbols;
+    expr condition;
+    block *body, *otherwise;
+    LIST(transfer) transfers;
+    LIST(size_update) updates;
+} action;
+
+struct segment {
+    block *home;
+    expr_list requirements; /* checks on sizes, made before the stages run */
+    stage_list stages;
+    group_list groups; /* the stages again, after fusion */
+    action then;
+};
+
+typedef LIST(segment *) segment_list;
+
+struct block {
+    segment_list segments;
+};
+
+/* How much of an input compilation has to see. */
+typedef enum pin { PIN_NONE, PIN_RANK, PIN_VALUE } pin;
+
+typedef struct port {
+    frit_port declared;
+    buffer *tensor;
+    pin wanted;
+    bool flat; /* an input of any shape, seen as one row of elements */
+} port;
+
+typedef struct variable {
+    const char *name;
+    buffer *current, *next; /* `next` is NULL if the routine only reads it */
+} variable;
+
+typedef struct symbol {
+    expr leaf;
+    bool varies; /* an action sets it; the others are fixed when a run starts */
+} symbol;
+
+struct routine {
+    arena *memory;
+    expr_pool *pool;
+    LIST(port) inputs, outputs;
+    LIST(variable) variables;
+    LIST(symbol) symbols; /* by slot */
+    buffer_list buffers;  /* by id */
+    block *root;
+    segment *init; /* stages on constants alone, which run once */
+
+    /* While building. */
+    block *current;
+    const char *node;
+    map named_symbols, required;
+    const pin *pins;             /* by input, or NULL */
+    const frit_tensor *examples; /* by input: the values that `pins` speak of */
+};
+
+/* The stages and actions of a block and of those inside it, in the order of the text. */
+void block_segments(const block *outer, arena *memory, segment_list *out);
