@@ -1,0 +1,15 @@
+# The extension module. With PYTHONPATH set to this folder of the build tree, `import frit` works.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/frit)
+file(GLOB native_sources CONFIGURE_DEPENDS native/*.c)
+Python_add_library(frit_python MODULE ${native_sources})
+target_link_libraries(frit_python PRIVATE frit Python::NumPy)
+set_target_properties(frit_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so
+                                             LIBRARY_OUTPUT_DIRECTORY ${package})
+
+file(MAKE_DIRECTORY ${package})
+file(GLOB python_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/frit frit/*.py)
+foreach(name IN LISTS python_sources)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/frit/${name} ${package}/${name} SYMBOLIC)
+endforeach()

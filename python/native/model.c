@@ -1,0 +1,140 @@
+/* The class Model: loading, compiling and describing. frit.InferenceSession extends it. */
+#include "native.h"
+
+frit_model *loaded_model(PyObject *self) {
+    frit_model *model = ((model_object *)self)->model;
+    if (!model) PyErr_SetString(error_class, "the session has no model: __init__ did not finish");
+    return model;
+}
+
+/* Runs without the GIL. */
+static frit_error *compile(const char *path, const Py_buffer *content, const frit_options *options,
+                           model_object *out) {
+    frit_graph *graph = NULL;
+    frit_error *error = path ? frit_graph_load(path, &graph)
+                             : frit_graph_parse(content->buf, (size_t)content->len, &graph);
+    if (!error) error = frit_graph_describe(graph, &out->description);
+    if (!error) error = frit_session_add(out->session, graph, options, &out->model);
+    frit_graph_free(graph);
+    return error;
+}
+
+static int model_init(PyObject *object, PyObject *arguments, PyObject *keywords) {
+    static char *names[] = {"source",  "is_path",      "device",    "target",
+                            "threads", "memory_limit", "interpret", NULL};
+    model_object *self = (model_object *)object;
+    frit_options options = FRIT_OPTIONS_INIT;
+    Py_buffer source;
+    int is_path, interpret;
+    Py_ssize_t memory_limit;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "y*pzzinp", names, &source, &is_path,
+                                     &options.device, &options.target, &options.threads,
+                                     &memory_limit, &interpret))
+        return -1;
+    options.memory_limit = (size_t)memory_limit;
+    options.interpret = interpret;
+
+    /* Replacing the model would free it under another thread's run. */
+    if (self->session) {
+        PyErr_SetString(error_class, "a session loads one model; make a new session");
+    } else {
+        self->session = frit_session_new();
+        model_object loaded = {.session = self->session};
+        PyThreadState *thread = PyEval_SaveThread();
+        frit_error *error = compile(is_path ? source.buf : NULL, &source, &options, &loaded);
+        PyEval_RestoreThread(thread);
+        self->description = loaded.description;
+        if (error)
+            raise_error(error);
+        else
+            self->model = loaded.model;
+    }
+    PyBuffer_Release(&source);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+static void model_free(PyObject *object) {
+    model_object *self = (model_object *)object;
+    PyTypeObject *type = Py_TYPE(object);
+    frit_session_free(self->session);
+    free(self->description);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
+    Py_DECREF((PyObject *)type);
+}
+
+static PyObject *describe_size(const frit_port *port, int axis) {
+    if (port->shape[axis] >= 0) return PyLong_FromLongLong(port->shape[axis]);
+    return port->symbols[axis] ? decode_text(port->symbols[axis]) : Py_NewRef(Py_None);
+}
+
+/* An unknown rank gives an empty list, as in ONNX Runtime. */
+static PyObject *describe_shape(const frit_port *port) {
+    PyObject *shape = PyList_New(port->rank < 0 ? 0 : port->rank);
+    for (int axis = 0; shape && axis < port->rank; axis++) {
+        PyObject *size = describe_size(port, axis);
+        if (!size || PyList_SetItem(shape, axis, size) < 0) Py_CLEAR(shape);
+    }
+    return shape;
+}
+
+static PyObject *describe_ports(PyObject *self,
+                                const frit_port *(*port_at)(const frit_model *, int)) {
+    frit_model *model = loaded_model(self);
+    PyObject *ports = model ? PyList_New(0) : NULL;
+    for (int index = 0; ports && port_at(model, index); index++) {
+        const frit_port *port = port_at(model, index);
+        PyObject *dtype = port->dtype ? (PyObject *)dtype_to_numpy(port->dtype) : Py_None;
+        PyObject *fields =
+            Py_BuildValue("NNsO", decode_text(port->name), describe_shape(port),
+                          port->dtype ? dtype_onnx_name(port->dtype) : "undefined", dtype);
+        if (!fields || PyList_Append(ports, fields) < 0) Py_CLEAR(ports);
+        Py_XDECREF(fields);
+    }
+    return ports;
+}
+
+static PyObject *model_inputs(PyObject *self, PyObject *Py_UNUSED(nothing)) {
+    return describe_ports(self, frit_model_input);
+}
+
+static PyObject *model_outputs(PyObject *self, PyObject *Py_UNUSED(nothing)) {
+    return describe_ports(self, frit_model_output);
+}
+
+static PyObject *model_description(PyObject *self, PyObject *Py_UNUSED(nothing)) {
+    return loaded_model(self) ? decode_text(((model_object *)self)->description) : NULL;
+}
+
+static PyObject *model_plan(PyObject *self, PyObject *with_loops) {
+    frit_model *model = loaded_model(self);
+    if (!model) return NULL;
+    char *json;
+    PyThreadState *thread = PyEval_SaveThread();
+    frit_error *error = frit_model_plan(model, with_loops == Py_True, &json);
+    PyEval_RestoreThread(thread);
+    if (error) return raise_error(error);
+    PyObject *text = decode_text(json);
+    free(json);
+    return text;
+}
+
+static PyMethodDef methods[] = {
+    {"run", (PyCFunction)(void (*)(void))model_run, METH_FASTCALL | METH_KEYWORDS,
+     "run($self, /, output_names, input_feed, run_options=None)\n--\n\n"
+     "Runs the model on a dict of inputs and returns the named outputs, or all for None."},
+    {"_inputs", model_inputs, METH_NOARGS},
+    {"_outputs", model_outputs, METH_NOARGS},
+    {"_description", model_description, METH_NOARGS},
+    {"_plan", model_plan, METH_O},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_init, model_init},
+    {Py_tp_dealloc, model_free},
+    {Py_tp_methods, methods},
+    {0},
+};
+
+PyType_Spec model_spec = {"frit._native.Model", sizeof(model_object),
+                          .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, .slots = slots};

@@ -1,0 +1,39 @@
+/* The module frit._native, and its errors. */
+#define DEFINE_NUMPY_FUNCTIONS
+#include "native.h"
+
+PyObject *error_class;
+
+PyObject *decode_text(const char *text) {
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+}
+
+PyObject *raise_error(frit_error *error) {
+    PyObject *message = decode_text(frit_error_message(error));
+    frit_error_free(error);
+    if (message) PyErr_SetObject(error_class, message);
+    Py_XDECREF(message);
+    return NULL;
+}
+
+static PyMethodDef functions[] = {
+    {"from_dlpack", array_from_dlpack, METH_O, "An array over a DLPack capsule's memory."},
+    {0},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "frit._native", .m_size = -1,
+                                 .m_methods = functions};
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier): Python fixes the name
+PyMODINIT_FUNC PyInit__native(void) {
+    if (PyArray_ImportNumPyAPI() < 0 || !dtypes_load()) return NULL;
+    error_class = PyErr_NewExceptionWithDoc("frit.Error", "Any failure in Frit.", NULL, NULL);
+    PyObject *model_class = error_class ? PyType_FromSpec(&model_spec) : NULL;
+    PyObject *module = model_class ? PyModule_Create(&definition) : NULL;
+    if (module && (PyModule_AddObjectRef(module, "Error", error_class) < 0 ||
+                   PyModule_AddObjectRef(module, "Model", model_class) < 0 ||
+                   PyModule_AddStringConstant(module, "version", frit_version()) < 0))
+        Py_CLEAR(module);
+    Py_XDECREF(model_class);
+    return module;
+}
