@@ -1,0 +1,1 @@
+"""Times Frit beside its peers. Run `python -m bench --help`."""

@@ -1,0 +1,127 @@
+"""PyTorch, eager and compiled by Inductor."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch._inductor.cpu_vec_isa import pick_vec_isa
+from torch.nn import functional
+
+from bench.arrays import EPSILON, Array, Arrays
+from bench.case import DTYPES, Case, Spelling, Tensor
+from bench.engines import Engine, Settings
+from bench.problem import Problem
+
+TORCH_DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+
+
+class TorchArrays(Arrays):
+    def __init__(self) -> None:
+        for name in ("abs", "erf", "exp", "log", "relu", "sigmoid", "sqrt", "tanh", "mean", "sum"):
+            setattr(self, name, getattr(torch, name))
+        self.max, self.min = torch.amax, torch.amin
+        self.cast = lambda x, dtype: x.to(TORCH_DTYPES[dtype])
+        # Without the copy PyTorch would return a view, and leave the work undone.
+        self.transpose = lambda x, order: x.permute(order).contiguous()
+        self.take_rows = lambda table, indices: functional.embedding(indices, table)
+        self.concat = lambda parts: torch.cat(parts, -1)
+        self.split = lambda x, count: x.chunk(count, -1)
+
+
+class TorchLibrary(TorchArrays):
+    def softmax(self, x: Array) -> Array:
+        return torch.softmax(x, -1)
+
+    def log_sum_exp(self, x: Array) -> Array:
+        return torch.logsumexp(x, -1, True)
+
+    def standardise_columns(self, x: Array) -> Array:
+        return functional.batch_norm(x, None, None, training=True, eps=EPSILON)
+
+    def layer_norm(self, x: Array, scale: Array, bias: Array) -> Array:
+        return functional.layer_norm(x, scale.shape, scale, bias, EPSILON)
+
+    def rms_norm(self, x: Array, scale: Array) -> Array:
+        return functional.rms_norm(x, scale.shape, scale, EPSILON)
+
+    def gelu(self, x: Array) -> Array:
+        return functional.gelu(x)
+
+    def silu(self, x: Array) -> Array:
+        return functional.silu(x)
+
+    def softplus_grad(self, gradients: Array, features: Array) -> Array:
+        return torch.ops.aten.softplus_backward(gradients, features, 1, 20)
+
+    def mean_of_rows(self, table: Array, indices: Array) -> Array:
+        return functional.embedding_bag(indices, table, mode="mean")
+
+    def distances(self, points: Array, centres: Array) -> Array:
+        return torch.cdist(points[:, 0], centres[0]).square()
+
+    def linear(self, x: Array, weights: Array, bias: Array) -> Array:
+        return torch.addmm(bias, x, weights)
+
+    def attention(self, q: Array, k: Array, v: Array, mask: Array, scale: float) -> Array:
+        return functional.scaled_dot_product_attention(q, k, v, mask, scale=scale)
+
+
+def _to_torch(array: Tensor) -> Array:
+    if array.dtype == DTYPES["bf16"]:
+        return torch.from_numpy(array.view("int16")).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+class Eager(Engine):
+    library = TorchLibrary
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        torch.set_num_threads(settings.threads)
+        torch.set_grad_enabled(False)
+
+    def describe(self) -> str:
+        return f"{torch.__version__}, {torch.backends.cpu.get_cpu_capability()}"
+
+    def translate(self, problem: Problem, spelling: Spelling) -> Any:
+        assert isinstance(problem.source, Case)
+        constants = {name: _to_torch(array) for name, array in problem.constants.items()}
+        xp = TorchLibrary() if spelling.library else TorchArrays()
+        return problem.source.function(xp, spelling, constants)
+
+    def load(self, source: Any, problem: Problem) -> Callable[[], Any]:
+        return partial(source, *map(_to_torch, problem.inputs.values()))
+
+    def to_numpy(self, results: Any) -> Sequence[Tensor]:
+        return [
+            x.view(torch.int16).numpy().view(DTYPES["bf16"])
+            if x.dtype == torch.bfloat16
+            else x.numpy()
+            for x in results
+        ]
+
+
+class Inductor(Eager):
+    tries_widening = False
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        # When its probe of the C++ compiler fails, Inductor emits scalar code without a word.
+        widths = {"AVX512": 512, "AVX2": 256}
+        width = widths.get(torch.backends.cpu.get_cpu_capability(), 128)
+        if not pick_vec_isa() or pick_vec_isa().bit_width() < width:
+            raise RuntimeError(f"Inductor cannot generate {width}-bit vector code")
+        # Its one-off set-up is not part of any case's compile time.
+        torch.compile(lambda x: x + 1)(torch.ones(64))
+
+    def describe(self) -> str:
+        return f"{torch.__version__}, {pick_vec_isa().bit_width()}-bit vectors"
+
+    def translate(self, problem: Problem, spelling: Spelling) -> Any:
+        # Cases share code objects, so each would otherwise test the guards of all before it.
+        torch.compiler.reset()
+        return super().translate(problem, spelling)
+
+    def load(self, source: Any, problem: Problem) -> Callable[[], Any]:
+        return super().load(torch.compile(source, fullgraph=True, dynamic=False), problem)
