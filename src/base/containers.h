@@ -23,7 +23,7 @@
 
 /* `item` points at each element in turn. The list must not grow meanwhile. */
 #define EACH(item, list)                                                                           \
-    for (__typeof__((list).at) item = (list).at; item && item < (list).at + (list).count; item++)
+    for (__typeof__(*(list).at) *item = (list).at; item && item < (list).at + (list).count; item++)
 
 #define LAST(list) ((list).at[(list).count - 1])
 
