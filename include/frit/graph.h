@@ -55,15 +55,14 @@ FRIT_API void frit_node_connect(frit_node *node, const char *port, frit_value va
 FRIT_API frit_value frit_node_output(frit_node *node, const char *port);
 FRIT_API frit_value frit_node_output_at(frit_node *node, int index);
 
-FRIT_API void frit_node_set_int(frit_node *node, const char *attribute, int64_t value);
-FRIT_API void frit_node_set_float(frit_node *node, const char *attribute, double value);
-FRIT_API void frit_node_set_string(frit_node *node, const char *attribute, const char *value);
-FRIT_API void frit_node_set_ints(frit_node *node, const char *attribute, const int64_t *values,
+FRIT_API void frit_node_set_int(frit_node *node, const char *name, int64_t value);
+FRIT_API void frit_node_set_float(frit_node *node, const char *name, double value);
+FRIT_API void frit_node_set_string(frit_node *node, const char *name, const char *value);
+FRIT_API void frit_node_set_ints(frit_node *node, const char *name, const int64_t *values,
                                  int count);
-FRIT_API void frit_node_set_tensor(frit_node *node, const char *attribute,
-                                   const frit_tensor *value);
+FRIT_API void frit_node_set_tensor(frit_node *node, const char *name, const frit_tensor *value);
 /* A new, empty branch or body, which the node owns. It may use values of the graphs around it. */
-FRIT_API frit_graph *frit_node_subgraph(frit_node *node, const char *attribute);
+FRIT_API frit_graph *frit_node_subgraph(frit_node *node, const char *name);
 
 /* A node with its inputs in port order; gives its first output. Write the inputs with FRIT_IN. */
 FRIT_API frit_value frit_op(frit_graph *graph, const char *type, const frit_value *inputs,

@@ -1,0 +1,35 @@
+/* The stage of an operator that is defined by one element of its result. */
+#include "graph/broadcast.h"
+#include "graph/operator.h"
+
+/* Floats take the operator's type where that is a float. */
+static expr attribute_constant(const op_call *call, const attribute_def *def) {
+    if (def->kind != ATTRIBUTE_FLOAT) return size_of(call->r, attribute_int(call, def->name));
+    frit_dtype type = dtype_is_float(call->dtype) ? dtype_computed(call->dtype) : FRIT_F64;
+    scalar value = {.f = attribute_float(call, def->name)};
+    return constant(call->r->pool, type, scalar_convert(value, FRIT_F64, type));
+}
+
+static expr fold_inputs(const op_call *call, const stage *s) {
+    expr total = load_at(s, call->in[0]);
+    for (int i = 1; i < call->input_count; i++)
+        total = call->def->pointwise((expr[]){total, load_at(s, call->in[i])});
+    return total;
+}
+
+static expr apply_to_ports(const op_call *call, const stage *s) {
+    const op_def *def = call->def;
+    expr in[MAX_PORTS + MAX_ATTRIBUTES] = {0};
+    for (int i = 0; i < call->input_count; i++)
+        if (call->in[i]) in[i] = load_at(s, call->in[i]);
+    for (int i = 0; i < MAX_ATTRIBUTES && def->attributes[i].name; i++)
+        in[call->input_count + i] = attribute_constant(call, &def->attributes[i]);
+    return def->pointwise(in);
+}
+
+void lower_pointwise(op_call *call) {
+    stage *s = stage_begin(call->r, broadcast_all(call->input_count, call->in));
+    bool folds = call->def->inputs[0].use == PORT_VARIADIC;
+    expr value = folds ? fold_inputs(call, s) : apply_to_ports(call, s);
+    give(call, stage_end(s, value->type == FRIT_BOOL ? FRIT_BOOL : call->dtype, value));
+}
