@@ -24,6 +24,7 @@ if(FRIT_SANITIZE)
 endif()
 
 include(cmake/llvm.cmake)
+include(cmake/onnx.cmake)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(JSON_C REQUIRED IMPORTED_TARGET json-c)
@@ -33,7 +34,8 @@ file(GLOB_RECURSE FRIT_SOURCES CONFIGURE_DEPENDS src/*.c)
 add_library(frit_objects STATIC ${FRIT_SOURCES})
 target_include_directories(frit_objects PUBLIC include src)
 target_compile_definitions(frit_objects PRIVATE FRIT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(frit_objects PUBLIC frit_llvm PkgConfig::JSON_C Threads::Threads m)
+target_link_libraries(frit_objects PUBLIC frit_llvm frit_onnx_schema PkgConfig::JSON_C
+                                          Threads::Threads m)
 
 add_library(frit SHARED $<TARGET_OBJECTS:frit_objects>)
 target_include_directories(frit INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

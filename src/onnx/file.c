@@ -1,0 +1,141 @@
+/* Getting at the bytes of a model and of its external data. */
+#include "onnx/reader.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static _Noreturn void fail_to_read(const reader *self, const char *path, const char *cause) {
+    fail(self->memory, FRIT_SYSTEM_ERROR, "cannot read \"%s\": %s", path, cause);
+}
+
+/* Gives what went wrong, or NULL. */
+static const char *map_descriptor(int descriptor, span *out) {
+    struct stat facts;
+    if (fstat(descriptor, &facts)) return strerror(errno);
+    if (S_ISDIR(facts.st_mode)) return "it is a folder";
+    if (!S_ISREG(facts.st_mode)) return "it is not a regular file";
+    if (!facts.st_size) return NULL;
+    void *start = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (start == MAP_FAILED) return strerror(errno);
+    *out = (span){start, (size_t)facts.st_size};
+    return NULL;
+}
+
+span map_file(reader *self, const char *path) {
+    PUSH(self->memory, self->mappings, (span){0});
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0) fail_to_read(self, path, strerror(errno));
+    const char *cause = map_descriptor(descriptor, &LAST(self->mappings));
+    close(descriptor);
+    if (cause) fail_to_read(self, path, cause);
+    return LAST(self->mappings);
+}
+
+static const char *resolved(const reader *self, const char *path) {
+    char real[PATH_MAX];
+    if (!realpath(path, real)) fail_to_read(self, path, strerror(errno));
+    return arena_string(self->memory, real);
+}
+
+static const char *folder_of(const reader *self, const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? arena_format(self->memory, "%.*s", (int)(slash - path + 1), path) : "./";
+}
+
+static bool lies_in(const reader *self, const char *real_path, const char *folder) {
+    const char *real_folder = resolved(self, folder);
+    size_t length = strlen(real_folder);
+    return length == 1 || (!strncmp(real_path, real_folder, length) && real_path[length] == '/');
+}
+
+static _Noreturn void fail_outside(const reader *self, const char *location) {
+    fail(self->memory, FRIT_BAD_MODEL, "its data file \"%s\" lies outside the model's folder",
+         location);
+}
+
+span map_external_file(reader *self, const char *location) {
+    const span *known = map_get_name(&self->external_files, location);
+    if (known) return *known;
+    if (!self->path)
+        fail(self->memory, FRIT_BAD_MODEL,
+             "its data is in the file \"%s\"; load the model from its path, not from bytes",
+             location);
+    if (*location == '/' || strstr(arena_format(self->memory, "/%s/", location), "/../"))
+        fail_outside(self, location);
+    const char *folder = folder_of(self, self->path);
+    const char *path = resolved(self, arena_format(self->memory, "%s%s", folder, location));
+    /* In Hugging Face's cache, the model and its data are both links into one other folder. */
+    if (!lies_in(self, path, folder) &&
+        !lies_in(self, path, folder_of(self, resolved(self, self->path))))
+        fail_outside(self, location);
+    span file = map_file(self, path);
+    map_put_name(self->memory, &self->external_files, location,
+                 arena_copy(self->memory, &file, 1, sizeof file));
+    return file;
+}
+
+/* What a file that is often mistaken for a model really is, or NULL. */
+static const char *impostor(span file) {
+    static const struct {
+        const char *opening, *what;
+    } signs[] = {
+        {"version https://git-lfs", "a Git LFS pointer; fetch the real file with `git lfs pull`"},
+        {"<!doctype", "an HTML page; download the raw file instead"},
+        {"<html", "an HTML page; download the raw file instead"},
+        {"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint; export it to ONNX first"},
+        {"\x80\x02", "a pickle, such as an old PyTorch checkpoint; export it to ONNX first"},
+        {"GGUF", "a GGUF file"},
+        {"\x93NUMPY", "a NumPy array"},
+    };
+    if (!file.bytes) return "empty";
+    for (; file.bytes && isspace(*file.start); file.bytes--) file.start++;
+    for (int i = 0; i < COUNT_OF(signs); i++) {
+        size_t length = strlen(signs[i].opening);
+        if (file.bytes >= length &&
+            !strncasecmp((const char *)file.start, signs[i].opening, length))
+            return signs[i].what;
+    }
+    return NULL;
+}
+
+typedef struct reading {
+    reader source;
+    frit_graph *graph;
+} reading;
+
+static void read_all(void *context) {
+    reading *job = context;
+    reader *self = &job->source;
+    if (self->path) {
+        self->model = map_file(self, self->path);
+        arena_set_context(self->memory, self->path);
+    }
+    const char *what = impostor(self->model);
+    if (what) fail(self->memory, FRIT_BAD_MODEL, "this is not an ONNX model: it is %s", what);
+    job->graph = read_model(self);
+}
+
+static frit_error *read_graph_from(const char *path, span bytes, frit_graph **out_graph) {
+    reading job = {{arena_new(), path, bytes}};
+    frit_error *error = arena_try(job.source.memory, read_all, &job);
+    EACH (mapping, job.source.mappings)
+        if (mapping->start) munmap((void *)mapping->start, mapping->bytes);
+    if (error) arena_free(job.source.memory);
+    *out_graph = job.graph;
+    return error;
+}
+
+frit_error *frit_graph_load(const char *path, frit_graph **out_graph) {
+    return read_graph_from(path ? path : "", (span){0}, out_graph);
+}
+
+frit_error *frit_graph_parse(const void *bytes, size_t size, frit_graph **out_graph) {
+    return read_graph_from(NULL, (span){bytes, bytes ? size : 0}, out_graph);
+}

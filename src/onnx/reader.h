@@ -1,0 +1,26 @@
+/* The parts of the ONNX reader. */
+#pragma once
+
+#include "onnx/wire.h"
+
+enum { OLDEST_OPSET = 7, NEWEST_OPSET = 29 };
+
+typedef struct reader {
+    arena *memory;    /* the graph's; failures leave through it */
+    const char *path; /* NULL when the model came as bytes */
+    span model;
+    int64_t opset; /* of ONNX's own domain; 0 if it is not imported */
+    map external_files;
+    LIST(span) mappings; /* undone when reading ends */
+} reader;
+
+frit_graph *read_model(reader *self);
+const weight *read_tensor(reader *self, span source, const char **out_name);
+
+/* The bytes of a file, until reading ends. */
+span map_file(reader *self, const char *path);
+/* The same for a file that the model names, which has to lie in the model's folder. */
+span map_external_file(reader *self, const char *location);
+
+/* Rewrites a node of an older opset, perhaps into several, to mean the same in the newest. */
+void upgrade_node(frit_node *node, int64_t opset);

@@ -1,0 +1,142 @@
+/* Reading a tensor's elements, from wherever they lie, straight into a blob. */
+#include "onnx/reader.h"
+
+#include "base/dtype.h"
+#include "base/tensor.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LOCATION_EXTERNAL = 1 };
+
+typedef struct element_sink {
+    char *data; /* NULL only counts */
+    size_t element_bytes;
+    int wire_bytes;
+    int64_t count;
+} element_sink;
+
+static bool take_elements(pb_istream_t *stream, const pb_field_t *field, void **target) {
+    (void)field;
+    element_sink *sink = *target;
+    for (uint64_t bits; stream->bytes_left; sink->count++) {
+        if (!read_number(stream, sink->wire_bytes, &bits)) return false;
+        if (sink->data)
+            memcpy(sink->data + (size_t)sink->count * sink->element_bytes, &bits,
+                   sink->element_bytes);
+    }
+    return true;
+}
+
+/* Goes through the field that lists elements of this dtype, and gives their number. */
+static int64_t read_listed(arena *memory, span source, frit_dtype dtype, void *data) {
+    element_sink sink = {data, frit_dtype_size(dtype)};
+    pb_callback_t taker = {{.decode = take_elements}, &sink};
+    onnx_Tensor message = {0};
+    switch (dtype) {
+    case FRIT_F32: message.floats = taker; break;
+    case FRIT_F64: message.doubles = taker; break;
+    case FRIT_I64: message.integers = taker; break;
+    case FRIT_U32:
+    case FRIT_U64: message.unsigned_integers = taker; break;
+    default: message.small_integers = taker;
+    }
+    if (dtype == FRIT_F32 || dtype == FRIT_F64) sink.wire_bytes = dtype_size(dtype);
+    decode_message(memory, source, onnx_Tensor_fields, &message);
+    return sink.count;
+}
+
+static size_t byte_count(arena *memory, property entry) {
+    char *rest;
+    long long count = strtoll(entry.value, &rest, 10);
+    if (!*entry.value || *rest || count < 0)
+        fail(memory, FRIT_BAD_MODEL, "the %s of its external data is \"%s\"; expected a number",
+             entry.key, entry.value);
+    return (size_t)count;
+}
+
+static span external_bytes(reader *self, span_list properties, size_t bytes) {
+    const char *location = "";
+    size_t offset = 0;
+    EACH (source, properties) {
+        property entry = decode_property(self->memory, *source);
+        if (!strcmp(entry.key, "location")) location = entry.value;
+        if (!strcmp(entry.key, "offset")) offset = byte_count(self->memory, entry);
+        if (!strcmp(entry.key, "length")) bytes = byte_count(self->memory, entry);
+    }
+    if (!*location) fail(self->memory, FRIT_BAD_MODEL, "its external data has no location");
+    span file = map_external_file(self, location);
+    if (offset > file.bytes || bytes > file.bytes - offset)
+        fail(self->memory, FRIT_BAD_MODEL,
+             "its data is %zu bytes at offset %zu, but \"%s\" has only %zu", bytes, offset,
+             location, file.bytes);
+    return (span){bytes ? file.start + offset : NULL, bytes};
+}
+
+static frit_tensor form_of(arena *memory, frit_dtype dtype, number_list shape) {
+    if (shape.count > FRIT_MAX_RANK)
+        fail(memory, FRIT_UNSUPPORTED, "its rank of %d is above the limit of %d", shape.count,
+             FRIT_MAX_RANK);
+    frit_tensor form = {dtype, shape.count};
+    for (int axis = 0; axis < shape.count; axis++) form.shape[axis] = shape.at[axis];
+    const char *fault = tensor_shape_fault(&form);
+    if (fault) fail(memory, FRIT_BAD_MODEL, "it %s", fault);
+    return form;
+}
+
+static weight *from_raw(arena *memory, const frit_tensor *form, span raw) {
+    if (raw.bytes != tensor_dense_bytes(form))
+        fail(memory, FRIT_BAD_MODEL, "%s needs %zu bytes, but it has %zu",
+             tensor_describe(form).chars, tensor_dense_bytes(form), raw.bytes);
+    weight *tensor = weight_new(memory, form);
+    if (raw.bytes) memcpy(tensor->data->data, raw.start, raw.bytes);
+    return tensor;
+}
+
+/* It counts first, so that a false shape allocates nothing. */
+static weight *from_listed(arena *memory, const frit_tensor *form, span source) {
+    int64_t count = read_listed(memory, source, form->dtype, NULL);
+    if (count != frit_tensor_count(form))
+        fail(memory, FRIT_BAD_MODEL, "%s needs %" PRId64 " values, but it has %" PRId64,
+             tensor_describe(form).chars, frit_tensor_count(form), count);
+    weight *tensor = weight_new(memory, form);
+    read_listed(memory, source, form->dtype, tensor->data->data);
+    return tensor;
+}
+
+static void normalize_bools(const blob *data) {
+    uint8_t *bytes = data->data;
+    for (size_t i = 0; i < data->bytes; i++) bytes[i] = bytes[i] != 0;
+}
+
+const weight *read_tensor(reader *self, span source, const char **out_name) {
+    arena *memory = self->memory;
+    span name = {0}, raw = {0};
+    number_list shape = {memory};
+    span_list external = {memory};
+    onnx_Tensor message = {.shape = into_numbers(&shape),
+                           .name = into_span(&name),
+                           .raw = into_span(&raw),
+                           .external = into_spans(&external)};
+    decode_message(memory, source, onnx_Tensor_fields, &message);
+    *out_name = span_string(memory, name);
+    frit_dtype dtype = dtype_from_code(message.dtype);
+    /* It fails only when it is used, so that unsupported operators are reported first. */
+    if (!dtype) {
+        weight *foreign = NEW(memory, weight);
+        foreign->unsupported = foreign_dtype_name(memory, message.dtype);
+        return foreign;
+    }
+
+    const char *outer = arena_context(memory);
+    if (**out_name) arena_set_context(memory, arena_format(memory, "tensor \"%s\"", *out_name));
+    frit_tensor form = form_of(memory, dtype, shape);
+    bool elsewhere = message.location == LOCATION_EXTERNAL;
+    if (elsewhere) raw = external_bytes(self, external, tensor_dense_bytes(&form));
+    weight *tensor =
+        elsewhere || raw.bytes ? from_raw(memory, &form, raw) : from_listed(memory, &form, source);
+    if (dtype == FRIT_BOOL) normalize_bools(tensor->data);
+    arena_set_context(memory, outer);
+    return tensor;
+}

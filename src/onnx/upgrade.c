@@ -1,0 +1,158 @@
+/* Older opsets, rewritten as the newest, so that each operator is defined once. */
+#include "onnx/reader.h"
+
+#include <float.h>
+#include <fnmatch.h>
+#include <string.h>
+
+/* ---- Edits ---- */
+
+/* Removes the attribute and gives it, if the node has it and it is of this kind. One of another
+ * kind stays, and lowering refuses it. */
+static bool take(frit_node *node, const char *name, attribute_kind kind, attribute *out) {
+    attribute *found = node_attribute(node, name);
+    if (!found || found->kind != kind) return false;
+    *out = *found;
+    *found = LAST(node->attributes);
+    node->attributes.count--;
+    return true;
+}
+
+static void set_int(frit_node *node, const char *name, int64_t value) {
+    node_set_attribute(node, (attribute){name, ATTRIBUTE_INT, .whole = value});
+}
+
+static frit_value first_input(const frit_node *node) {
+    return node->inputs.count ? node->inputs.at[0].value : NULL;
+}
+
+static void set_input(frit_node *node, int position, frit_value value) {
+    while (node->inputs.count <= position) node_connect(node, NULL, NULL);
+    node->inputs.at[position].value = value;
+}
+
+/* A new node that helps `node` and goes by its name. */
+static frit_node *helper(const frit_node *node, const char *type, frit_value a, frit_value b) {
+    frit_node *made = node_new(node->owner, "", type, node_name(node->owner->memory, node));
+    node_connect(made, NULL, a);
+    if (b) node_connect(made, NULL, b);
+    return made;
+}
+
+static frit_value result_of(frit_node *node) { return node_add_output(node, NULL, 0); }
+
+/* Passes one of the node's outputs through a helper, whose result its users then see. */
+static frit_node *follow(frit_node *node, frit_value *output, const char *type, frit_value second) {
+    frit_value seen = *output, inner = value_new(node->owner, VALUE_RESULT, NULL);
+    inner->producer = node;
+    inner->position = seen->position;
+    *output = inner;
+    frit_node *after = helper(node, type, inner, second);
+    seen->producer = after;
+    seen->position = 0;
+    after->output_count = 1;
+    PUSH(node->owner->memory, after->outputs, seen);
+    return after;
+}
+
+static void ints_to_input(frit_node *node, const char *name, int position) {
+    attribute list;
+    if (take(node, name, ATTRIBUTE_INTS, &list))
+        set_input(node, position, constant_new(node->owner, NULL, list.tensor));
+}
+
+/* The input gets the type of the node's first. */
+static void float_to_input(frit_node *node, const char *name, double fallback, int position) {
+    attribute given = {.real = fallback};
+    take(node, name, ATTRIBUTE_FLOAT, &given);
+    const weight *tensor = weight_of(node->owner->memory, FRIT_F64, -1, &given.real);
+    frit_value value = constant_new(node->owner, NULL, tensor);
+    set_input(node, position, result_of(helper(node, "CastLike", value, first_input(node))));
+}
+
+/* ---- Operators ---- */
+
+static void axes_to_input(frit_node *node) { ints_to_input(node, "axes", 1); }
+
+static void upgrade_split(frit_node *node) { ints_to_input(node, "split", 1); }
+
+static void upgrade_slice(frit_node *node) {
+    ints_to_input(node, "starts", 1);
+    ints_to_input(node, "ends", 2);
+    ints_to_input(node, "axes", 3);
+}
+
+static void upgrade_clip(frit_node *node) {
+    float_to_input(node, "min", -FLT_MAX, 1);
+    float_to_input(node, "max", FLT_MAX, 2);
+}
+
+static void upgrade_pad(frit_node *node) {
+    ints_to_input(node, "pads", 1);
+    float_to_input(node, "value", 0, 2);
+}
+
+static void upgrade_scatter(frit_node *node) { node->type = "ScatterElements"; }
+
+static void drop_ratio(frit_node *node) { take(node, "ratio", ATTRIBUTE_FLOAT, &(attribute){0}); }
+
+static void mask_in_data_type(frit_node *node) {
+    EACH (output, node->outputs)
+        if ((*output)->position == 1) follow(node, output, "CastLike", first_input(node));
+}
+
+static void drop_spatial(frit_node *node) {
+    attribute spatial;
+    if (take(node, "spatial", ATTRIBUTE_INT, &spatial) && !spatial.whole)
+        fail(node->owner->memory, FRIT_UNSUPPORTED, "spatial=0 is not supported");
+}
+
+/* It worked on all axes from `axis` on, as one. The rank is not known here, so the axes before are
+ * kept apart where they can be counted: then, if `axis` is the last, both reshapes do nothing. */
+static void upgrade_softmax(frit_node *node) {
+    attribute given = {.whole = 1};
+    if (!take(node, "axis", ATTRIBUTE_INT, &given) && node_attribute(node, "axis")) return;
+    int64_t axis = given.whole;
+    if (axis == -1 || !node->outputs.count) return;
+    frit_value x = first_input(node);
+    frit_node *merge;
+    if (axis >= 0 && axis < FRIT_MAX_RANK) {
+        int64_t sizes[FRIT_MAX_RANK] = {0};
+        sizes[axis] = -1;
+        const weight *shape = weight_of(node->owner->memory, FRIT_I64, (int)axis + 1, sizes);
+        merge = helper(node, "Reshape", x, constant_new(node->owner, NULL, shape));
+    } else {
+        merge = helper(node, "Flatten", x, NULL);
+        set_int(merge, "axis", axis);
+    }
+    set_input(node, 0, result_of(merge));
+    frit_value shape = result_of(helper(node, "Shape", x, NULL));
+    set_int(follow(node, node->outputs.at, "Reshape", shape), "allowzero", 1);
+}
+
+static const struct {
+    const char *types; /* a shell pattern */
+    int changed_in;
+    void (*upgrade)(frit_node *node);
+} changes[] = {
+    {"BatchNormalization", 9, drop_spatial},
+    {"Clip", 11, upgrade_clip},
+    {"Dropout", 10, mask_in_data_type},
+    {"Dropout", 12, drop_ratio},
+    {"Hardmax", 13, upgrade_softmax},
+    {"LogSoftmax", 13, upgrade_softmax},
+    {"Pad", 11, upgrade_pad},
+    {"Reduce*", 18, axes_to_input},
+    {"Scatter", NEWEST_OPSET + 1, upgrade_scatter},
+    {"Slice", 10, upgrade_slice},
+    {"Softmax", 13, upgrade_softmax},
+    {"Split", 13, upgrade_split},
+    {"Squeeze", 13, axes_to_input},
+    {"Unsqueeze", 13, axes_to_input},
+};
+
+void upgrade_node(frit_node *node, int64_t opset) {
+    for (int i = 0; i < COUNT_OF(changes); i++)
+        if (opset < changes[i].changed_in && !fnmatch(changes[i].types, node->type, 0))
+            changes[i].upgrade(node);
+}
