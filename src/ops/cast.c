@@ -1,0 +1,50 @@
+/* Operators that pass values on, in the same dtype or another. */
+#include "ops/common.h"
+
+static void lower_identity(op_call *call) { give(call, call->in[0]); }
+
+/* Inside a kernel a narrow float is f32, so even a cast to its own type has rounding to do. */
+static void cast_to(op_call *call, frit_dtype dtype) {
+    buffer *x = call->in[0];
+    if (x->dtype == dtype && dtype_is_narrow_float(dtype)) x = converted(x, FRIT_F32);
+    give(call, converted(x, dtype));
+}
+
+static void lower_cast(op_call *call) {
+    int64_t code = attribute_int(call, "to");
+    if (!dtype_from_code(code))
+        fail(call->r->memory, FRIT_UNSUPPORTED, "it casts to the unsupported type %s",
+             foreign_dtype_name(call->r->memory, code));
+    cast_to(call, dtype_from_code(code));
+}
+
+static void lower_cast_like(op_call *call) { cast_to(call, call->in[1]->dtype); }
+
+static void lower_dropout(op_call *call) {
+    routine *r = call->r;
+    if (call->in[2] && is_true(buffer_constants(scalar_input(call, 2)).at[0]))
+        fail(r->memory, FRIT_UNSUPPORTED, "training mode is not supported; export for inference");
+    give(call, call->in[0]);
+    give(call, filled(r, FRIT_BOOL, call->in[0]->shape, bool_constant(r->pool, true)));
+}
+
+/* They only concern 8-bit floats. */
+#define NARROWING_ATTRIBUTES                                                                       \
+    {"saturate", ATTRIBUTE_INT, 1}, {                                                              \
+        "round_mode", ATTRIBUTE_STRING, .choices = {"up", "down", "nearest"}                       \
+    }
+
+const op_def cast_ops[] = {
+    {"Identity", INPUT_TO_OUTPUT, .types = ALL_DTYPES, .lower = lower_identity},
+    {"Cast", INPUT_TO_OUTPUT, .types = ALL_DTYPES,
+     .attributes = {{"to", .required = true}, NARROWING_ATTRIBUTES}, .lower = lower_cast},
+    {"CastLike", .inputs = {{"input"}, {"target_type", ALL_DTYPES}}, .outputs = {"output"},
+     .types = ALL_DTYPES, .attributes = {NARROWING_ATTRIBUTES}, .lower = lower_cast_like},
+    {"Dropout",
+     .inputs = {{"data"},
+                {"ratio", FLOATS, PORT_OPTIONAL},
+                {"training_mode", BOOLS, PORT_OPTIONAL}},
+     .outputs = {"output", "mask"}, .types = FLOATS, .attributes = {{"seed"}},
+     .lower = lower_dropout},
+    {0},
+};

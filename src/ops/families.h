@@ -1,0 +1,13 @@
+/* The tables of operators, one for each file of this folder. */
+#pragma once
+
+#include "graph/operator.h"
+
+#define FAMILIES(X)                                                                                \
+    X(arithmetic)                                                                                  \
+    X(logic) X(activation) X(cast) X(reduction) X(normalization) X(matmul) X(creation) X(reshape)  \
+        X(slice) X(gather) X(segment) X(control)
+
+#define X(family) extern const op_def family##_ops[];
+FAMILIES(X)
+#undef X

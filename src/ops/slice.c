@@ -1,0 +1,276 @@
+/* Views that cut tensors apart, join them or add a border. */
+#include "ops/common.h"
+
+#include "base/tensor.h"
+
+/* The elements at `first + i * step` along each axis. */
+typedef struct window {
+    dims shape, first, step;
+} window;
+
+static window whole_of(const buffer *source) {
+    window all = {source->shape, {source->shape.rank}, {source->shape.rank}};
+    for (int axis = 0; axis < source->shape.rank; axis++) {
+        all.first.at[axis] = size_of(source->owner, 0);
+        all.step.at[axis] = size_of(source->owner, 1);
+    }
+    return all;
+}
+
+static buffer *seen_through(const buffer *source, const window *view) {
+    stage *s = stage_begin(source->owner, view->shape);
+    dims index = s->index;
+    for (int axis = 0; axis < index.rank; axis++)
+        index.at[axis] = add(view->first.at[axis], mul(index.at[axis], view->step.at[axis]));
+    return stage_end(s, source->dtype, load(source, index));
+}
+
+/* Files say "to the end" with huge numbers, which must not enter arithmetic. */
+static expr tamed(expr value) {
+    return clamp(value, integer(value, -MAX_EXTENT), integer(value, MAX_EXTENT));
+}
+
+/* ---- Slice ---- */
+
+static expr slice_bound(expr given, expr size, expr low, expr high) {
+    if (given->low >= MAX_EXTENT) return high;
+    if (given->high <= -MAX_EXTENT) return minimum(low, high);
+    return clamp(from_end(given->low < 0 ? tamed(given) : given, size), low, high);
+}
+
+static void slice_axis(window *view, int axis, expr start, expr end, expr step) {
+    expr size = view->shape.at[axis], zero = zero_like(size), distance;
+    if (step->value.i > 0) {
+        start = slice_bound(start, size, zero, size);
+        distance = sub(slice_bound(end, size, zero, size), start);
+    } else {
+        start = slice_bound(start, size, zero, plus(size, -1));
+        distance = sub(start, slice_bound(end, size, integer(size, -1), plus(size, -1)));
+    }
+    view->shape.at[axis] = ceil_div(maximum(distance, zero), maximum(step, negate(step)));
+    view->first.at[axis] = start;
+    view->step.at[axis] = step;
+}
+
+static void lower_slice(op_call *call) {
+    enum { DATA, STARTS, ENDS, AXES, STEPS };
+    buffer **in = call->in;
+    int_list axes = listed_axes(call, in[AXES], in[DATA]->shape.rank);
+    expr_list steps = in[STEPS] ? buffer_constants(in[STEPS]) : (expr_list){0};
+    expr_list starts = size_list(call, STARTS), ends = size_list(call, ENDS);
+    int count = starts.count;
+    if (ends.count != count || (in[AXES] ? axes.count != count : axes.count < count) ||
+        (in[STEPS] && steps.count != count))
+        REJECT(call,
+               "starts, ends, axes and steps must be equally long, and no longer than the "
+               "rank of %s",
+               buffer_text(in[DATA]));
+    window view = whole_of(in[DATA]);
+    for (int i = 0; i < count; i++) {
+        expr step = in[STEPS] ? tamed(steps.at[i]) : size_of(call->r, 1);
+        if (is_number(step, 0)) REJECT(call, "the step on axis %d is zero", axes.at[i]);
+        slice_axis(&view, axes.at[i], starts.at[i], ends.at[i], step);
+    }
+    give(call, seen_through(in[DATA], &view));
+}
+
+/* ---- Split ---- */
+
+static expr_list listed_parts(const op_call *call, expr size) {
+    routine *r = call->r;
+    expr_list given = size_list(call, 1), parts = {0};
+    expr total = size_of(r, 0);
+    EACH (part, given) {
+        PUSH(r->memory, parts, valid_size(r, *part, "the size of a part"));
+        total = add(total, LAST(parts));
+    }
+    require(r, equal(total, size), "the parts add up to " DETAIL ", but the axis has size " DETAIL,
+            (details){{total, size}});
+    return parts;
+}
+
+/* With "num_outputs" the last part may be smaller. Only parts that the node uses are listed. */
+static expr_list even_parts(const op_call *call, expr size) {
+    routine *r = call->r;
+    bool counted = node_attribute(call->node, "num_outputs");
+    int64_t count = counted ? attribute_int(call, "num_outputs") : call->node->output_count;
+    if (count < 1 || count > MAX_NODES) REJECT(call, "it cannot make %" PRId64 " parts", count);
+    expr part = ceil_div(size, size_of(r, count)), last = sub(size, times(part, count - 1));
+    require(r, counted ? invert(is_negative(last)) : equal(last, part),
+            "an axis of size " DETAIL " cannot be split into " DETAIL " equal parts",
+            (details){{size, size_of(r, count)}});
+    expr_list parts = {0};
+    for (int i = 0; i < count && i < call->node->output_count; i++)
+        PUSH(r->memory, parts, counted && i == count - 1 ? maximum(last, size_of(r, 0)) : part);
+    return parts;
+}
+
+static void lower_split(op_call *call) {
+    buffer *x = call->in[0];
+    int axis = axis_attribute(call);
+    if (call->in[1] && node_attribute(call->node, "num_outputs"))
+        REJECT(call, "it has both input \"split\" and attribute \"num_outputs\"");
+    expr_list parts = (call->in[1] ? listed_parts : even_parts)(call, x->shape.at[axis]);
+    window view = whole_of(x);
+    EACH (part, parts) {
+        view.shape.at[axis] = *part;
+        give(call, seen_through(x, &view));
+        view.first.at[axis] = add(view.first.at[axis], *part);
+    }
+}
+
+/* ---- Concat ---- */
+
+typedef struct joining {
+    buffer **parts;
+    expr *offsets; /* where each part begins */
+    int axis;
+    dims index;
+} joining;
+
+/* A balanced tree of choices among the parts from `begin` up to `end`. */
+static expr load_joined(const joining *join, int begin, int end) {
+    expr position = join->index.at[join->axis];
+    if (end - begin == 1)
+        return load(join->parts[begin],
+                    dims_with(join->index, join->axis, sub(position, join->offsets[begin])));
+    int middle = (begin + end) / 2;
+    expr early = less(position, join->offsets[middle]);
+    if (is_true(early)) return load_joined(join, begin, middle);
+    if (is_false(early)) return load_joined(join, middle, end);
+    expr first = load_joined(join, begin, middle);
+    return choose_guarded(early, first, load_joined(join, middle, end));
+}
+
+static void lower_concat(op_call *call) {
+    routine *r = call->r;
+    joining join = {NEW_ARRAY(r->memory, buffer *, call->input_count),
+                    NEW_ARRAY(r->memory, expr, call->input_count), axis_attribute(call)};
+    const buffer *first = call->in[0];
+    dims shape = dims_with(first->shape, join.axis, size_of(r, 0));
+    int count = 0;
+    for (int i = 0; i < call->input_count; i++) {
+        buffer *part = call->in[i];
+        if (part->shape.rank != shape.rank)
+            REJECT(call, "cannot join %s with %s: their ranks differ", buffer_text(first),
+                   buffer_text(part));
+        for (int axis = 0; axis < shape.rank; axis++) {
+            if (axis == join.axis) continue;
+            expr size = matching_size(first, axis, part, axis);
+            if (is_constant(size)) shape.at[axis] = size;
+        }
+        if (is_number(part->shape.at[join.axis], 0)) continue;
+        join.parts[count] = part;
+        join.offsets[count++] = shape.at[join.axis];
+        shape.at[join.axis] = add(shape.at[join.axis], part->shape.at[join.axis]);
+    }
+    if (!count) {
+        give(call, call->in[0]);
+        return;
+    }
+    stage *s = stage_begin(r, shape);
+    join.index = s->index;
+    give(call, stage_end(s, call->dtype, load_joined(&join, 0, count)));
+}
+
+/* ---- Pad and Trilu ---- */
+
+typedef enum pad_mode { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP } pad_mode;
+
+/* Brings a position from the border back among `size` elements. */
+static expr folded_back(pad_mode mode, expr position, expr size) {
+    expr last = plus(size, -1);
+    if (mode == PAD_EDGE) return maximum(minimum(position, last), zero_like(size));
+    if (mode == PAD_WRAP) return mod(position, size);
+    expr period = maximum(times(last, 2), one_like(size)), phase = mod(position, period);
+    return minimum(phase, sub(period, phase));
+}
+
+/* Negative pads crop, and that comes first. Leaves in `before` and `shape` what remains to do. */
+static buffer *crop_for_pad(const op_call *call, dims *before, dims *shape) {
+    routine *r = call->r;
+    buffer *x = call->in[0];
+    int_list axes = listed_axes(call, call->in[3], x->shape.rank);
+    expr_list pads = size_list(call, 1);
+    if (pads.count != 2 * axes.count)
+        REJECT(call, "input \"pads\" has %d values; expected %d", pads.count, 2 * axes.count);
+    window kept = whole_of(x);
+    *before = kept.first;
+    *shape = x->shape;
+    expr zero = size_of(r, 0);
+    for (int i = 0; i < axes.count; i++) {
+        int axis = axes.at[i];
+        expr size = x->shape.at[axis], head = tamed(pads.at[i]),
+             tail = tamed(pads.at[axes.count + i]);
+        shape->at[axis] = valid_size(r, add(size, add(head, tail)), "a size after padding");
+        before->at[axis] = maximum(head, zero);
+        kept.first.at[axis] = maximum(negate(head), zero);
+        kept.shape.at[axis] =
+            maximum(add(size, add(minimum(head, zero), minimum(tail, zero))), zero);
+    }
+    return seen_through(x, &kept);
+}
+
+static void lower_pad(op_call *call) {
+    routine *r = call->r;
+    pad_mode mode = (pad_mode)attribute_int(call, "mode");
+    dims before, shape;
+    buffer *x = crop_for_pad(call, &before, &shape);
+    buffer *fill = mode == PAD_CONSTANT && call->in[2] ? scalar_input(call, 2) : NULL;
+    if (mode != PAD_CONSTANT)
+        require(
+            r,
+            either(invert(is_zero(element_count(r, x->shape))), is_zero(element_count(r, shape))),
+            "an empty tensor can only be padded with a constant", (details){0});
+    stage *s = stage_begin(r, shape);
+    dims index = s->index;
+    expr inside = bool_constant(r->pool, true);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        expr size = x->shape.at[axis], position = sub(index.at[axis], before.at[axis]);
+        if (size == shape.at[axis]) continue;
+        if (mode == PAD_CONSTANT) inside = both(inside, in_range(position, size));
+        index.at[axis] = mode == PAD_CONSTANT ? position : folded_back(mode, position, size);
+    }
+    expr border = fill ? load_scalar(fill) : cast(size_of(r, 0), dtype_computed(x->dtype));
+    expr value =
+        is_false(inside) ? border : choose(inside, guarded(load(x, index), inside), border);
+    give(call, stage_end(s, x->dtype, value));
+}
+
+static void lower_trilu(op_call *call) {
+    buffer *x = call->in[0];
+    require_rank(call, 0, 2, FRIT_MAX_RANK);
+    expr diagonal = call->in[1] ? tamed(cast(load_scalar(scalar_input(call, 1)), DTYPE_INDEX))
+                                : size_of(call->r, 0);
+    stage *s = stage_begin(call->r, x->shape);
+    expr here = sub(s->index.at[x->shape.rank - 1], s->index.at[x->shape.rank - 2]);
+    expr kept =
+        attribute_int(call, "upper") ? less_equal(diagonal, here) : less_equal(here, diagonal);
+    expr value = load(x, s->index);
+    give(call, stage_end(s, x->dtype, choose(kept, value, zero_like(value))));
+}
+
+const op_def slice_ops[] = {
+    {"Slice",
+     .inputs = {{"data"},
+                {"starts", INDICES},
+                {"ends", INDICES},
+                {"axes", INDICES, PORT_OPTIONAL},
+                {"steps", INDICES, PORT_OPTIONAL}},
+     .outputs = {"output"}, .types = ALL_DTYPES, .lower = lower_slice},
+    {"Split", .inputs = {{"input"}, {"split", I64_ONLY, PORT_OPTIONAL}}, .outputs = {"outputs"},
+     .types = ALL_DTYPES, .attributes = {{"axis"}, {"num_outputs"}}, .lower = lower_split},
+    {"Concat", .inputs = {{"inputs", .use = PORT_VARIADIC}}, .outputs = {"concat_result"},
+     .types = ALL_DTYPES, .attributes = {{"axis", .required = true}}, .lower = lower_concat},
+    {"Pad",
+     .inputs = {{"data"},
+                {"pads", I64_ONLY},
+                {"constant_value", .use = PORT_OPTIONAL},
+                {"axes", INDICES, PORT_OPTIONAL}},
+     .outputs = {"output"}, .types = ALL_DTYPES,
+     .attributes = {{"mode", ATTRIBUTE_STRING, .choices = {"constant", "reflect", "edge", "wrap"}}},
+     .lower = lower_pad},
+    {"Trilu", .inputs = {{"input"}, {"k", I64_ONLY, PORT_OPTIONAL}}, .outputs = {"output"},
+     .types = ALL_DTYPES, .attributes = {{"upper", ATTRIBUTE_INT, 1}}, .lower = lower_trilu},
+    {0},
+};
