@@ -57,6 +57,8 @@ FRIT_API size_t frit_dtype_size(frit_dtype dtype);
 FRIT_API int64_t frit_tensor_count(const frit_tensor *tensor);
 /* Gives dense, uninitialised, owned data to a tensor whose dtype and shape are set. */
 FRIT_API frit_error *frit_tensor_allocate(frit_tensor *tensor);
+/* Reads a serialized ONNX TensorProto into a dense, owned tensor, which gets no name. */
+FRIT_API frit_error *frit_tensor_parse(const void *bytes, size_t size, frit_tensor *out_tensor);
 /* Releases owned data, from any thread and also after its session is gone. */
 FRIT_API void frit_tensor_free(frit_tensor *tensor);
 
