@@ -73,7 +73,9 @@ class Worker:
         # Without this package OpenVINO sends no usage reports.
         sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
         module, class_name = ENGINES[name]
-        engine_class = getattr(importlib.import_module(f"bench.engines.{module}"), class_name)
+        engine_class: type[Engine] = getattr(
+            importlib.import_module(f"bench.engines.{module}"), class_name
+        )
         self.engine = engine_class(settings)
         return self.engine.describe()
 

@@ -1,0 +1,89 @@
+# Each goal sets up what it needs: system packages, .venv and folders under build/.
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+VENV := .venv
+PIP := $(VENV)/bin/pip install --quiet
+EXAMPLES := $(basename $(wildcard examples/*.c))
+C_FOLDERS := include src cli python examples tests bench
+C_FILES = $(shell find $(C_FOLDERS) -name '*.[ch]' -o -name '*.cpp')
+WHEEL_SOURCES := CMakeLists.txt pyproject.toml \
+    $(shell find cmake include src cli python -name __pycache__ -prune -o -print)
+
+export PYTHON
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+MAKEFLAGS += --no-print-directory
+.NOTPARALLEL:
+.PHONY: help setup demo similarity examples test lint format bench clean
+
+help:
+	@echo "make setup   install the system packages that a build needs"
+	@echo "make demo    run a real model"
+	@echo "make test    run the C tests, plain and sanitized, and the Python tests"
+	@echo "make lint    run the formatters' checks, the linters and the type checker"
+	@echo "make format  format the C and Python code"
+	@echo "make bench   time Frit beside its peers; ARGS=--help lists the options"
+	@echo "make clean   remove build/ and $(VENV)"
+
+setup:
+	@tools/setup
+
+demo: setup
+	@if $(PYTHON) tools/reach_model.py; then $(MAKE) similarity; \
+	else echo "Running the C examples instead."; $(MAKE) examples; fi
+
+similarity: $(VENV)/has-frit $(VENV)/has-demo
+	@$(VENV)/bin/python examples/similarity.py
+
+examples: setup
+	$(call build,examples,-DFRIT_TESTS=OFF)
+	@cd build/examples && for example in $(EXAMPLES); do echo "== $$example"; $$example || exit; done
+
+test: $(VENV)/has-frit $(VENV)/has-test
+	@tools/setup test
+	$(call build,test)
+	ctest --test-dir build/test --parallel $(JOBS) --output-on-failure --no-tests=error
+	$(call build,sanitize,-DFRIT_SANITIZE=ON)
+	ctest --test-dir build/sanitize --parallel $(JOBS) --output-on-failure --no-tests=error
+	env -u PYTHONPATH $(VENV)/bin/pytest -q tests/python tests/wheel
+
+lint: $(VENV)/has-lint
+	@tools/setup test lint
+	clang-format-19 --dry-run -Werror $(C_FILES)
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+	$(VENV)/bin/python tools/check_includes.py
+	c++ -std=c++17 -Wall -Wextra -Wpedantic -Werror -fsyntax-only -Iinclude -x c++ include/frit/*.h
+	$(call build,lint,-DFRIT_WERROR=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python)
+	@echo clang-tidy-19
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -n 4 \
+	    clang-tidy-19 --quiet -p build/lint --extra-arg=-fno-caret-diagnostics
+
+format: $(VENV)/has-lint
+	@tools/setup lint
+	clang-format-19 -i $(C_FILES)
+	$(VENV)/bin/ruff format
+
+bench: $(VENV)/has-frit $(VENV)/has-bench
+	$(VENV)/bin/python -m bench $(ARGS)
+
+clean:
+	rm -rf build $(VENV)
+
+# $(call build,FOLDER,CMAKE_OPTIONS)
+build = cmake -S . -B build/$(1) -G Ninja --log-level=WARNING $(2) && cmake --build build/$(1)
+
+# Dependency groups need pip 25.1.
+$(VENV)/has-pip: | setup
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) 'pip>=25.1'
+	@touch $@
+
+$(VENV)/has-frit: $(WHEEL_SOURCES) | $(VENV)/has-pip
+	@echo "Building Frit, which takes a minute or two"
+	$(PIP) .
+	@touch $@
+
+$(VENV)/has-%: pyproject.toml | $(VENV)/has-pip
+	$(PIP) --group $*
+	@touch $@
