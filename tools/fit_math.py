@@ -12,7 +12,8 @@ Array = NDArray[np.float64]
 
 def points(low: float, high: float) -> Array:
     """Denser towards the ends, where a minimax error swings fastest."""
-    return low + (high - low) * (1 - np.cos(np.linspace(0.001, math.pi, 2000))) / 2
+    angles = np.linspace(0.001, math.pi, 2000)
+    return np.asarray(low + (high - low) * (1 - np.cos(angles)) / 2, np.float64)
 
 
 def minimax(basis: Array, target: Array, weight: Array) -> Array:

@@ -19,6 +19,11 @@ static expr clamp(expr x, double low, double high) {
     return minimum(maximum(x, number(x, low)), number(x, high));
 }
 
+static expr with_sign_of(expr x, expr magnitude) {
+    expr bits = bitcast(x, FRIT_U32), sign = both(bits, integer(bits, INT64_C(1) << 31));
+    return bitcast(either(bitcast(magnitude, FRIT_U32), sign), FRIT_F32);
+}
+
 /* ---- Powers of two ---- */
 
 typedef struct power {
@@ -81,7 +86,7 @@ expr inline_sigmoid(expr x, native_math native) {
 /* With e^2x = s e^2r, where s is a power of two, and b = r / (1 - e^2r):
  * tanh x = t / (t - 2b), where t = (1 - s) b + s r. A plain rational function is two instructions
  * shorter, but its rounding errors add up where tanh is flat, and carry it past 1. */
-expr inline_tanh(expr x) {
+static expr tanh_by_exp(expr x) {
     static const double c[] = {-0.5, 0.5, -0.166666254, 5.62201983e-08, 0.0110665374};
     x = clamp(x, -10, 10);
     power n = nearest_power(x, 2 * M_LOG2E, EXPONENT_BIAS);
@@ -89,6 +94,11 @@ expr inline_tanh(expr x) {
     expr b = POLYNOMIAL(r, 1, c);
     expr t = multiply_add(sub(number(x, 1), s), b, mul(s, r));
     return divide(t, multiply_add(b, number(x, -2), t));
+}
+
+/* Errors in t count double for negative x, which is too much without FMA. */
+expr inline_tanh(expr x, native_math native) {
+    return native.fma ? tanh_by_exp(x) : with_sign_of(x, tanh_by_exp(absolute(x)));
 }
 
 /* ---- erf ---- */
@@ -99,9 +109,9 @@ expr inline_erf(expr x) {
     static const double c[] = {1.12837911,     0.557046175,   0.0166816339,    -0.0526104309,
                                -0.00165118882, 0.00422310364, -0.000754449691, 4.43561075e-05};
     expr a = minimum(absolute(x), number(x, 4)), v = mul(a, POLYNOMIAL(a, 1, c));
-    for (int k = 16; k > 2; k /= 2) v = multiply_add(mul(v, number(x, -1.0 / k)), v, v);
-    expr bits = bitcast(x, FRIT_U32), sign = both(bits, integer(bits, INT64_C(1) << 31));
-    return bitcast(either(bitcast(v, FRIT_U32), sign), FRIT_F32);
+    static const double fourth_power[] = {-0.1875, 0x1p-6, -0x1p-11};
+    v = multiply_add(mul(v, POLYNOMIAL(v, 1, fourth_power)), v, v); /* 2 - 2 (1 - v/8)^4 */
+    return with_sign_of(x, multiply_add(mul(v, number(x, -0.25)), v, v));
 }
 
 /* ---- log ---- */

@@ -21,7 +21,7 @@ expr math_expand(expr e, native_math native) {
     switch (e->op) {
     case OP_EXP: return single ? inline_exp(x, native) : call_libm(LIBM_exp, x, NULL);
     case OP_LOG: return single ? inline_log(x) : call_libm(LIBM_log, x, NULL);
-    case OP_TANH: return single ? inline_tanh(x) : call_libm(LIBM_tanh, x, NULL);
+    case OP_TANH: return single ? inline_tanh(x, native) : call_libm(LIBM_tanh, x, NULL);
     case OP_ERF: return single ? inline_erf(x) : call_libm(LIBM_erf, x, NULL);
     case OP_SIN: return single ? inline_sin(x) : call_libm(LIBM_sin, x, NULL);
     case OP_COS: return single ? inline_cos(x) : call_libm(LIBM_cos, x, NULL);
