@@ -17,15 +17,15 @@
     X(AXIS, "axis", 0, 0)         /* a loop index, at least 0; ref: the expr it stays below */     \
     X(VARIABLE, "variable", 0, 0) /* an accumulator or register */                                 \
     X(LANE, "lane", 0, 0)         /* 0, 1, 2... across a vector */                                 \
-    X(LOAD, "load", -1, 0)        /* guard, indices; ref: the buffer; zero where not guarded in */ \
-    X(CHECK, "check", -1, 2)      /* ok, value, details; ref: the message */                       \
+    X(LOAD, "load", -1, 0)   /* guard, indices; ref: the buffer; value: lanes in a row, or 0 */    \
+    X(CHECK, "check", -1, 2) /* ok, value, details; ref: the message */                            \
     X(ADD, "+", 2, 1)                                                                              \
     X(SUB, "-", 2, 1)                                                                              \
     X(MUL, "*", 2, 1)                                                                              \
-    X(DIV, "/", 2, 6)       /* integers truncate, and give 0 for a zero divisor */                 \
-    X(REM, "rem", 2, 30)    /* has the sign of the dividend, as C's % and fmod */                  \
+    X(DIV, "/", 2, 6)        /* integers truncate, and give 0 for a zero divisor */                \
+    X(REM, "rem", 2, 30)     /* has the sign of the dividend, as C's % and fmod */                 \
     X(FLOOR_DIV, "//", 2, 0) /* of indices, by a divisor that is positive wherever it matters */   \
-    X(MOD, "%", 2, 0)       /* what FLOOR_DIV leaves */                                            \
+    X(MOD, "%", 2, 0)        /* what FLOOR_DIV leaves */                                           \
     X(FMA, "fma", 3, 1)                                                                            \
     X(NEG, "neg", 1, 1)                                                                            \
     X(ABS, "abs", 1, 1)                                                                            \
@@ -160,7 +160,9 @@ UNARY(sigmoid, OP_SIGMOID) UNARY(error_function, OP_ERF) UNARY(sine, OP_SIN) UNA
 #undef UNARY
 #undef BINARY
 
-static inline expr multiply_add(expr a, expr b, expr c) { return expr_apply(OP_FMA, a, b, c); }
+                                        static inline expr multiply_add(expr a, expr b, expr c) {
+    return expr_apply(OP_FMA, a, b, c);
+}
 static inline expr choose(expr condition, expr yes, expr no) {
     return expr_apply(OP_SELECT, condition, yes, no);
 }
@@ -179,15 +181,16 @@ expr shuffle(expr a, expr b, int lanes, const int positions[]);
 
 /* name, operands */
 #define LIBM_FUNCTIONS(X)                                                                          \
-    X(exp, 1) X(log, 1) X(tanh, 1) X(erf, 1) X(sin, 1) X(cos, 1) X(pow, 2) X(fmod, 2) X(log1p, 1)  \
-    X(expm1, 1) X(tan, 1) X(asin, 1) X(acos, 1) X(atan, 1) X(sinh, 1) X(cosh, 1) X(asinh, 1)       \
-    X(acosh, 1) X(atanh, 1)
+    X(exp, 1)                                                                                      \
+    X(log, 1) X(tanh, 1) X(erf, 1) X(sin, 1) X(cos, 1) X(pow, 2) X(fmod, 2) X(log1p, 1)            \
+        X(expm1, 1) X(tan, 1) X(asin, 1) X(acos, 1) X(atan, 1) X(sinh, 1) X(cosh, 1) X(asinh, 1)   \
+            X(acosh, 1) X(atanh, 1)
 
 typedef enum libm_function {
 #define X(name, operands) LIBM_##name,
     LIBM_FUNCTIONS(X)
 #undef X
-    LIBM_COUNT
+        LIBM_COUNT
 } libm_function;
 
 typedef struct libm_entry {

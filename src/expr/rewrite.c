@@ -1,0 +1,68 @@
+/* Walking and rebuilding expressions. Fusion bounds their depth, so recursion is safe. */
+#include "expr/rewrite.h"
+
+void rewriter_replace(rewriter *self, expr from, expr to) {
+    self->leaves |= from->leaves;
+    if (!from->leaves) self->ops |= OP_BIT(from->op);
+    map_put(expr_arena(from), &self->done, from, to);
+}
+
+expr rewrite(rewriter *self, expr e) {
+    if (!e || (!(e->ops & self->ops) && !(e->leaves & self->leaves))) return e;
+    expr result = map_get(&self->done, e);
+    if (result) return result;
+    expr args[MAX_OPERANDS];
+    bool changed = false;
+    for (int i = 0; i < e->count; i++) {
+        args[i] = rewrite(self, e->args[i]);
+        changed |= args[i] != e->args[i];
+    }
+    result = changed ? expr_remake(e, args) : e;
+    /* If it simplified to an operand, the rule has seen it already. */
+    bool seen = false;
+    for (int i = 0; i < e->count; i++) seen |= result == args[i];
+    if (self->rule && !seen) result = self->rule(self, result);
+    if (e->count || self->rule) map_put(expr_arena(e), &self->done, e, result);
+    return result;
+}
+
+expr substitute(expr e, expr from, expr to) {
+    if (from->leaves && !(e->leaves & from->leaves)) return e;
+    rewriter swap = {0};
+    rewriter_replace(&swap, from, to);
+    return rewrite(&swap, e);
+}
+
+static expr add_guard(rewriter *self, expr e) {
+    if (e->op != OP_LOAD && e->op != OP_CHECK) return e;
+    expr condition = self->context, args[MAX_OPERANDS];
+    for (int i = 1; i < e->count; i++) args[i] = e->args[i];
+    args[0] =
+        e->op == OP_LOAD ? both(e->args[0], condition) : either(e->args[0], invert(condition));
+    return expr_remake(e, args);
+}
+
+expr guarded(expr e, expr condition) {
+    if (is_true(condition)) return e;
+    rewriter guard = {add_guard, (void *)condition, OP_BIT(OP_LOAD) | OP_BIT(OP_CHECK)};
+    return rewrite(&guard, e);
+}
+
+void walk_add(expr_walk *walk, expr e) {
+    if (!e || !(e->ops & walk->ops) || map_get(&walk->seen, e)) return;
+    map_put(expr_arena(e), &walk->seen, e, e);
+    for (int i = 0; i < e->count; i++) walk_add(walk, e->args[i]);
+    if (walk->ops & OP_BIT(e->op)) PUSH(expr_arena(e), walk->nodes, e);
+}
+
+/* Shallow expressions are cheaper to search again than to remember. */
+static bool search(expr e, expr leaf, map *seen) {
+    if (e == leaf) return true;
+    if (!(e->leaves & leaf->leaves) || map_get(seen, e)) return false;
+    if (e->depth > 4) map_put(expr_arena(e), seen, e, e);
+    for (int i = 0; i < e->count; i++)
+        if (search(e->args[i], leaf, seen)) return true;
+    return false;
+}
+
+bool depends_on(expr e, expr leaf) { return e && search(e, leaf, &(map){0}); }

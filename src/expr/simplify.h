@@ -1,0 +1,19 @@
+/* What the files that make expressions share. */
+#pragma once
+
+#include "expr/expr.h"
+
+/* The node exactly as described. */
+expr expr_intern(expr_pool *pool, struct expr_node shape);
+
+/* Each gives a simpler equal of `shape`, which is not interned yet, or NULL. */
+expr simplify_value(expr_pool *pool, const struct expr_node *shape);
+expr simplify_index(const struct expr_node *shape);
+
+/* Sets `low` and `high`. INT64_MIN and INT64_MAX stand for no bound. */
+void bound_index(struct expr_node *node);
+
+int64_t saturating_add(int64_t a, int64_t b);
+int64_t saturating_mul(int64_t a, int64_t b);
+/* A divisor below 1 counts as 1. */
+int64_t floor_quotient(int64_t a, int64_t b);

@@ -1,0 +1,258 @@
+/* Simplifying indices: comparisons that bounds decide, and the divisions that reshapes leave. */
+#include "expr/polynomial.h"
+#include "expr/simplify.h"
+
+/* ---- Proofs ---- */
+
+enum { PROOF_STEPS = 40 };
+
+/* These leave out add()'s search for divisions to undo, which itself asks for proofs. */
+static expr scaled(expr a, int64_t factor) {
+    return polynomial_mul(a, index_constant(a->pool, factor));
+}
+static expr difference(expr a, expr b) { return polynomial_add(a, scaled(b, -1)); }
+static expr one_less(expr a) { return polynomial_add(a, index_constant(a->pool, -1)); }
+
+/* What `factor` never exceeds, or with `upper` false, never falls below. */
+static int symbolic_bounds(expr factor, bool upper, expr out[2]) {
+    if (factor->op == (upper ? OP_MIN : OP_MAX)) {
+        out[0] = factor->args[0];
+        out[1] = factor->args[1];
+        return 2;
+    }
+    if (upper && factor->op == OP_AXIS && factor->ref) {
+        out[0] = one_less(factor->ref);
+        return 1;
+    }
+    if (upper && factor->op == OP_MOD && !is_size(factor)) {
+        out[0] = one_less(factor->args[1]);
+        return 1;
+    }
+    return 0;
+}
+
+static bool never_negative(expr e, int *steps);
+
+/* Tries `e` again with one factor of `part` moved to the bound that is worst for it. */
+static bool holds_at_bound(expr e, term part, int *steps) {
+    expr others = difference(e, term_value(e->pool, part));
+    for (expr rest = part.product; rest;) {
+        expr factor = take_factor(&rest), bounds[2];
+        term cofactor = part;
+        remove_factor(&cofactor.product, factor);
+        if (cofactor.product && cofactor.product->low < 0) continue;
+        expr scale = term_value(e->pool, cofactor);
+        if (factor->op == OP_FLOOR_DIV && is_number(scale, -1) && !is_size(factor)) {
+            /* x // d <= n is x <= (n + 1) * d - 1. */
+            expr limit = polynomial_mul(polynomial_add(others, integer(e, 1)), factor->args[1]);
+            return never_negative(one_less(difference(limit, factor->args[0])), steps);
+        }
+        int count = symbolic_bounds(factor, part.coefficient < 0, bounds);
+        for (int i = 0; i < count; i++)
+            if (never_negative(polynomial_add(others, polynomial_mul(scale, bounds[i])), steps))
+                return true;
+    }
+    return false;
+}
+
+static bool never_negative(expr e, int *steps) {
+    if (e->low >= 0) return true;
+    if (e->high < 0 || --*steps < 0) return false;
+    int count = term_count(e);
+    term terms[count];
+    terms_of(e, terms);
+    for (int i = 0; i < count; i++) {
+        expr product = terms[i].product;
+        bool promising = product && (terms[i].coefficient < 0 || has_op(product, OP_MAX));
+        if (promising && holds_at_bound(e, terms[i], steps)) return true;
+    }
+    return false;
+}
+
+/* Whether `a + margin <= b` always holds. */
+static bool at_most(expr a, int margin, expr b) {
+    if (a->high != INT64_MAX && b->low != INT64_MIN && a->high + margin <= b->low) return true;
+    if (a->low > b->high) return false;
+    int steps = PROOF_STEPS;
+    expr gap = difference(b, a);
+    return never_negative(margin ? one_less(gap) : gap, &steps);
+}
+
+static bool lies_below(expr e, expr end) {
+    return at_most(integer(e, 0), 0, e) && at_most(e, 1, end);
+}
+
+/* ---- Division ---- */
+
+typedef struct division {
+    expr quotient, rest;
+} division;
+
+static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
+
+static expr common_factor(expr_pool *pool, term a, term b) {
+    int64_t number = common_divisor(b.coefficient, a.coefficient % b.coefficient);
+    expr common = index_constant(pool, number < 0 ? -number : number);
+    for (expr rest = b.product; rest;) {
+        expr factor = take_factor(&rest);
+        if (remove_factor(&a.product, factor)) common = polynomial_mul(common, factor);
+    }
+    return common;
+}
+
+static bool divides(expr divisor, expr e, expr *quotient) {
+    expr rest;
+    polynomial_divide(e, divisor, quotient, &rest);
+    return is_number(rest, 0);
+}
+
+static division divide_index(expr a, expr divisor);
+
+/* (g * x + r) // (g * d) is x // d when r is below g. */
+static bool cancel_common_factor(expr a, expr divisor, division *out) {
+    int count = term_count(a);
+    term terms[count], below;
+    terms_of(a, terms);
+    terms_of(divisor, &below);
+    for (int i = 0; i < count; i++) {
+        expr factor = common_factor(a->pool, terms[i], below), coarse, fine, reduced;
+        if (!terms[i].product || is_number(factor, 1) || factor == divisor) continue;
+        polynomial_divide(a, factor, &coarse, &fine);
+        if (is_constant(factor) && fine->low != INT64_MIN) {
+            expr carried = integer(a, floor_quotient(fine->low, factor->value.i));
+            coarse = polynomial_add(coarse, carried);
+            fine = difference(fine, polynomial_mul(carried, factor));
+        }
+        if (!is_number(fine, 0) && !lies_below(fine, factor)) continue;
+        divides(factor, divisor, &reduced);
+        *out = divide_index(coarse, reduced);
+        out->rest = polynomial_add(polynomial_mul(out->rest, factor), fine);
+        return true;
+    }
+    return false;
+}
+
+static expr raw_division(primitive op, expr a, expr divisor) {
+    return expr_intern(
+        a->pool, (struct expr_node){op, DTYPE_INDEX, .count = 2, .args = (expr[]){a, divisor}});
+}
+
+/* For an `a` that has no term left that the divisor divides. */
+static division divide_rest(expr a, expr divisor) {
+    division out;
+    expr ratio;
+    if (is_number(a, 0) || lies_below(a, divisor)) return (division){integer(a, 0), a};
+    if (divisor->op != OP_ADD && cancel_common_factor(a, divisor, &out)) return out;
+    if (a->op == OP_MOD && divides(divisor, a->args[1], &ratio)) {
+        division inner = divide_index(a->args[0], divisor);
+        return (division){divide_index(inner.quotient, ratio).rest, inner.rest};
+    }
+    out.rest = raw_division(OP_MOD, a, divisor);
+    out.quotient =
+        a->op == OP_FLOOR_DIV && (!is_size(a) || (a->args[1]->low > 0 && divisor->low > 0))
+            ? divide_index(a->args[0], polynomial_mul(a->args[1], divisor)).quotient
+            : raw_division(OP_FLOOR_DIV, a, divisor);
+    return out;
+}
+
+static division divide_index(expr a, expr divisor) {
+    if (divisor->high <= 1) return (division){a, integer(a, 0)};
+    expr whole, rest;
+    polynomial_divide(a, divisor, &whole, &rest);
+    if (is_constant(divisor) && rest->low != INT64_MIN) {
+        expr carried = integer(a, floor_quotient(rest->low, divisor->value.i));
+        whole = polynomial_add(whole, carried);
+        rest = difference(rest, polynomial_mul(carried, divisor));
+    }
+    if (divisor->op == OP_ADD && !is_number(rest, 0) && !lies_below(rest, divisor)) {
+        whole = integer(a, 0);
+        rest = a;
+    }
+    division out = divide_rest(rest, divisor);
+    out.quotient = polynomial_add(out.quotient, whole);
+    return out;
+}
+
+static bool has_all_terms(expr sum, expr parts) {
+    int in_sum = term_count(sum), in_parts = term_count(parts);
+    term whole[in_sum], wanted[in_parts];
+    terms_of(sum, whole);
+    terms_of(parts, wanted);
+    for (int i = 0; i < in_parts; i++) {
+        bool found = !wanted[i].product;
+        for (int j = 0; j < in_sum; j++)
+            found |= whole[j].product == wanted[i].product &&
+                     whole[j].coefficient == wanted[i].coefficient;
+        if (!found) return false;
+    }
+    return !is_constant(parts);
+}
+
+/* With `low` = x % d in the sum, times `scale`: joins it to d * (x // d) or d * (x // d % e). */
+static expr rejoin_digit(expr sum, expr low, expr scale) {
+    expr x = low->args[0], d = low->args[1], quotient = divide_index(x, d).quotient;
+    expr without = difference(sum, polynomial_mul(scale, low)), step = polynomial_mul(scale, d);
+    expr partner = polynomial_mul(step, quotient);
+    if (has_all_terms(without, partner))
+        return polynomial_add(difference(without, partner), polynomial_mul(scale, x));
+    int count = term_count(without);
+    term terms[count];
+    terms_of(without, terms);
+    for (int i = 0; i < count; i++)
+        for (expr rest = terms[i].product; rest;) {
+            expr high = take_factor(&rest);
+            if (high->op != OP_MOD || high->args[0] != quotient) continue;
+            partner = polynomial_mul(step, high);
+            if (!has_all_terms(without, partner)) continue;
+            expr joined = divide_index(x, polynomial_mul(d, high->args[1])).rest;
+            return polynomial_add(difference(without, partner), polynomial_mul(scale, joined));
+        }
+    return NULL;
+}
+
+static expr rejoin_digits(expr sum) {
+    if (sum->op != OP_ADD || !has_op(sum, OP_MOD)) return sum;
+    int count = term_count(sum);
+    term terms[count];
+    terms_of(sum, terms);
+    for (int i = 0; i < count; i++)
+        for (expr rest = terms[i].product; rest;) {
+            expr factor = take_factor(&rest);
+            if (factor->op != OP_MOD) continue;
+            term cofactor = terms[i];
+            remove_factor(&cofactor.product, factor);
+            expr joined = rejoin_digit(sum, factor, term_value(sum->pool, cofactor));
+            if (joined) return rejoin_digits(joined);
+        }
+    return sum;
+}
+
+/* ---- The rules ---- */
+
+static expr decide(expr a, int margin, expr b) {
+    if (at_most(a, margin, b)) return bool_constant(a->pool, true);
+    return at_most(b, !margin, a) ? bool_constant(a->pool, false) : NULL;
+}
+
+expr simplify_index(const struct expr_node *shape) {
+    if (!shape->count || shape->args[0]->type != DTYPE_INDEX) return NULL;
+    expr a = shape->args[0], b = shape->args[shape->count > 1];
+    switch (shape->op) {
+    case OP_ADD: return rejoin_digits(polynomial_add(a, b));
+    case OP_SUB: return rejoin_digits(difference(a, b));
+    case OP_MUL: return polynomial_mul(a, b);
+    case OP_FMA: return add(mul(a, b), shape->args[2]);
+    case OP_NEG: return scaled(a, -1);
+    case OP_ABS: return maximum(a, negate(a));
+    case OP_DIV: return a->low >= 0 && b->low > 0 ? floor_div(a, b) : NULL;
+    case OP_REM: return a->low >= 0 && b->low > 0 ? mod(a, b) : NULL;
+    case OP_FLOOR_DIV: return divide_index(a, b).quotient;
+    case OP_MOD: return divide_index(a, b).rest;
+    case OP_MIN: return at_most(a, 0, b) ? a : at_most(b, 0, a) ? b : NULL;
+    case OP_MAX: return at_most(a, 0, b) ? b : at_most(b, 0, a) ? a : NULL;
+    case OP_LT: return decide(a, 1, b);
+    case OP_LE: return decide(a, 0, b);
+    case OP_EQ: return at_most(a, 1, b) || at_most(b, 1, a) ? bool_constant(a->pool, false) : NULL;
+    default: return NULL;
+    }
+}

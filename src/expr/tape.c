@@ -1,0 +1,88 @@
+/* Expressions laid out as steps, each of which fills the register of its own number. */
+#include "expr/tape.h"
+
+#include "expr/rewrite.h"
+#include "expr/simplify.h"
+
+typedef struct tape_step {
+    primitive op;
+    frit_dtype type, from;
+    int count, args[2 + MAX_DETAILS];
+    scalar value; /* also the position of a leaf or buffer */
+    const char *message;
+} tape_step;
+
+struct tape {
+    int step_count, output_count;
+    tape_step *steps;
+    int *outputs;
+    bool wide;
+};
+
+static int position_in(arena *memory, const void *const *items, int count, const void *item) {
+    for (int i = 0; i < count; i++)
+        if (items[i] == item) return i;
+    fail(memory, FRIT_INTERNAL, "an expression uses a value that is not at hand");
+}
+
+tape *tape_new(arena *owner, tape_source source) {
+    expr_walk walk = {ALL_OPS};
+    for (int i = 0; i < source.output_count; i++) walk_add(&walk, source.outputs[i]);
+    tape *result = NEW(owner, tape);
+    *result =
+        (tape){walk.nodes.count, source.output_count, NEW_ARRAY(owner, tape_step, walk.nodes.count),
+               NEW_ARRAY(owner, int, source.output_count), source.wide};
+    map registers = {0};
+    for (int i = 0; i < walk.nodes.count; i++) {
+        expr e = walk.nodes.at[i];
+        arena *memory = expr_arena(e);
+        tape_step *step = &result->steps[map_number(memory, &registers, e)];
+        *step = (tape_step){e->op, e->type, .count = e->count, .value = e->value};
+        for (int j = 0; j < e->count; j++) {
+            step->args[j] = map_number(memory, &registers, e->args[j]);
+            step->from = e->args[j]->type;
+        }
+        if (e->op == OP_CHECK) step->message = arena_string(owner, e->ref);
+        if (e->op == OP_LOAD)
+            step->value.i = position_in(memory, source.buffers, source.buffer_count, e->ref);
+        if (e->op == OP_AXIS || e->op == OP_VARIABLE)
+            step->value.i =
+                position_in(memory, (const void *const *)source.leaves, source.leaf_count, e);
+    }
+    for (int i = 0; i < source.output_count; i++)
+        result->outputs[i] = *(int *)map_get(&registers, source.outputs[i]);
+    return result;
+}
+
+int tape_registers(const tape *steps) { return steps->step_count; }
+
+const char *tape_run(const tape *steps, tape_frame *frame, scalar outputs[]) {
+    scalar *registers = frame->registers;
+    for (int i = 0; i < steps->step_count; i++) {
+        const tape_step *step = &steps->steps[i];
+        scalar args[COUNT_OF(step->args)] = {0};
+        for (int j = 0; j < step->count; j++) args[j] = registers[step->args[j]];
+        switch (step->op) {
+        case OP_CONST: registers[i] = step->value; break;
+        case OP_SYMBOL: registers[i].i = frame->symbols[step->value.i]; break;
+        case OP_AXIS:
+        case OP_VARIABLE: registers[i] = frame->leaves[step->value.i]; break;
+        case OP_LOAD: {
+            const tape_buffer *source = &frame->buffers[step->value.i];
+            registers[i] =
+                args[0].i ? scalar_read(source->dtype, source->data, args[1].i) : (scalar){0};
+            break;
+        }
+        case OP_CHECK:
+            registers[i] = args[1];
+            if (args[0].i) break;
+            for (int j = 0; j < MAX_DETAILS; j++) frame->found[j] = args[2 + j].i;
+            return step->message;
+        default:
+            registers[i] = evaluate_primitive(step->op, step->type, step->from, step->value, args,
+                                              steps->wide);
+        }
+    }
+    for (int i = 0; i < steps->output_count; i++) outputs[i] = registers[steps->outputs[i]];
+    return NULL;
+}
