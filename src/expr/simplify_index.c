@@ -95,7 +95,8 @@ static expr common_factor(expr_pool *pool, term a, term b) {
     expr common = index_constant(pool, number < 0 ? -number : number);
     for (expr rest = b.product; rest;) {
         expr factor = take_factor(&rest);
-        if (remove_factor(&a.product, factor)) common = polynomial_mul(common, factor);
+        if (factor->low >= 0 && remove_factor(&a.product, factor))
+            common = polynomial_mul(common, factor);
     }
     return common;
 }
@@ -105,6 +106,9 @@ static bool divides(expr divisor, expr e, expr *quotient) {
     polynomial_divide(e, divisor, quotient, &rest);
     return is_number(rest, 0);
 }
+
+/* Shifting by a bound as far off as a symbol's would make constants whose products overflow. */
+static bool has_near_floor(expr e) { return e->low > -(1 << 20); }
 
 static division divide_index(expr a, expr divisor);
 
@@ -118,7 +122,7 @@ static bool cancel_common_factor(expr a, expr divisor, division *out) {
         expr factor = common_factor(a->pool, terms[i], below), coarse, fine, reduced;
         if (!terms[i].product || is_number(factor, 1) || factor == divisor) continue;
         polynomial_divide(a, factor, &coarse, &fine);
-        if (is_constant(factor) && fine->low != INT64_MIN) {
+        if (is_constant(factor) && has_near_floor(fine)) {
             expr carried = integer(a, floor_quotient(fine->low, factor->value.i));
             coarse = polynomial_add(coarse, carried);
             fine = difference(fine, polynomial_mul(carried, factor));
@@ -159,7 +163,7 @@ static division divide_index(expr a, expr divisor) {
     if (divisor->high <= 1) return (division){a, integer(a, 0)};
     expr whole, rest;
     polynomial_divide(a, divisor, &whole, &rest);
-    if (is_constant(divisor) && rest->low != INT64_MIN) {
+    if (is_constant(divisor) && has_near_floor(rest)) {
         expr carried = integer(a, floor_quotient(rest->low, divisor->value.i));
         whole = polynomial_add(whole, carried);
         rest = difference(rest, polynomial_mul(carried, divisor));
