@@ -217,3 +217,9 @@ typedef struct details {
 expr checked(expr ok, expr value, const char *message, details found);
 /* The message with its details filled in. */
 frit_error *check_error(frit_status status, const char *message, const int64_t found[MAX_DETAILS]);
+
+/* `b`, but the run fails if it is an integer zero. */
+static inline expr checked_divisor(expr b) {
+    if (dtype_is_float(b->type)) return b;
+    return checked(not_equal(b, integer(b, 0)), b, "integer division by zero", (details){0});
+}

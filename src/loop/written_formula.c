@@ -13,17 +13,10 @@ enum { MAX_TERMS = 256, MAX_DEGREE = 64 };
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_" DIGITS
 
 static bool same_sizes(const monomial *a, const monomial *b) {
-    if (a->sizes.count != b->sizes.count) return false;
-    for (int i = 0; i < a->sizes.count; i++)
-        if (a->sizes.at[i] != b->sizes.at[i]) return false;
-    return true;
-}
-
-static monomial *like_term(formula f, const monomial *term) {
-    EACH (other, f) {
-        if (same_sizes(other, term)) return other;
+    EACH (size, a->sizes) {
+        if (monomial_power(a, *size) != monomial_power(b, *size)) return false;
     }
-    return NULL;
+    return a->sizes.count == b->sizes.count;
 }
 
 static int64_t bounded_factor(arena *memory, double factor) {
@@ -34,8 +27,8 @@ static int64_t bounded_factor(arena *memory, double factor) {
 
 static void add_term(arena *memory, formula *sum, monomial term) {
     if (!term.factor) return;
-    monomial *like = like_term(*sum, &term);
-    if (like) {
+    EACH (like, *sum) {
+        if (!same_sizes(like, &term)) continue;
         like->factor = bounded_factor(memory, (double)(like->factor + term.factor));
         if (!like->factor) *like = sum->at[--sum->count];
         return;
@@ -82,11 +75,11 @@ formula formula_product(arena *memory, formula a, formula b) {
 }
 
 bool formula_equal(formula a, formula b) {
-    EACH (term, a) {
-        const monomial *like = like_term(b, term);
-        if (!like || like->factor != term->factor) return false;
+    int shared = 0;
+    EACH (left, a) {
+        EACH (right, b) shared += left->factor == right->factor && same_sizes(left, right);
     }
-    return a.count == b.count;
+    return shared == a.count && shared == b.count;
 }
 
 bool formula_is_one(formula f) { return f.count == 1 && f.at->factor == 1 && !f.at->sizes.count; }

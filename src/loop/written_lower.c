@@ -118,7 +118,7 @@ static buffer *lower_reshaping_load(const lowering *l, const written_node *node)
 static buffer *lower_load(const lowering *l, const written_node *node) {
     const buffer *source = *buffer_slot(l, node->inputs[0]);
     bool of_data = node->inputs[0]->op->kind == WRITTEN_DATA;
-    int from[FRIT_MAX_RANK];
+    int from[FRIT_MAX_RANK] = {0};
     if (of_data)
         require_within(l, node, source->shape.at[0]);
     else if (!match_dims(node, from))
@@ -270,13 +270,13 @@ void loops_lower(const frit_loops *loops, routine *r) {
     declare_ports(graph, r);
 
     expr_list sizes = {0};
-    buffer_list inputs = {0};
+    buffer **inputs = NEW_ARRAY(memory, buffer *, graph->inputs.count);
     buffer **outputs = NEW_ARRAY(memory, buffer *, graph->outputs.count);
     EACH (name, loops->sizes.by_number) {
         PUSH(memory, sizes, named_size(r, arena_string(memory, *name)));
     }
-    EACH (input, r->inputs) PUSH(memory, inputs, input->tensor);
-    written_add_stages(graph, r, sizes.at, inputs.at, outputs);
+    for (int i = 0; i < graph->inputs.count; i++) inputs[i] = r->inputs.at[i].tensor;
+    written_add_stages(graph, r, sizes.at, inputs, outputs);
     for (int i = 0; i < graph->outputs.count; i++)
         routine_set_output(r, i, outputs[i],
                            strides_of(graph->outputs.at[i]->inputs[0], r, sizes.at));

@@ -9,13 +9,8 @@ static expr greater(const expr in[]) { return less(in[1], in[0]); }
 static expr greater_equal(const expr in[]) { return less_equal(in[1], in[0]); }
 static expr power(const expr in[]) { return call_libm(LIBM_pow, in[0], in[1]); }
 
-static expr divisor(expr b) {
-    if (dtype_is_float(b->type)) return b;
-    return checked(not_equal(b, integer(b, 0)), b, "integer division by zero", (details){0});
-}
-
-static expr quotient(const expr in[]) { return divide(in[0], divisor(in[1])); }
-static expr left_over(const expr in[]) { return rem(in[0], divisor(in[1])); }
+static expr quotient(const expr in[]) { return divide(in[0], checked_divisor(in[1])); }
+static expr left_over(const expr in[]) { return rem(in[0], checked_divisor(in[1])); }
 
 static const written_op ops[] = {
     {"data", WRITTEN_DATA, 0, ALL_DTYPES},

@@ -67,7 +67,8 @@ static void describe_from(written_graph *graph, written_node *root, progress sta
 }
 
 const written_graph *written_resolve(const frit_loops *loops, arena *memory) {
-    fail_on(memory, loops ? error_copy(loops->error) : error_no_memory());
+    if (!loops) fail(memory, FRIT_NO_MEMORY, "out of memory");
+    fail_on(memory, error_copy(loops->error));
     const char *outer_context = arena_context(memory);
     int count = loops->nodes.count;
     written_graph *graph = NEW(memory, written_graph);

@@ -31,16 +31,11 @@ FROM_LIBM(asinh) FROM_LIBM(acosh) FROM_LIBM(atanh) FROM_LIBM(log1p) FROM_LIBM(ex
     return choose(less(zero_like(x), x), one_like(x), choose(is_negative(x), integer(x, -1), x));
 }
 
-static expr divisor(expr b) {
-    if (dtype_is_float(b->type)) return b;
-    return checked(invert(is_zero(b)), b, "integer division by zero", (details){0});
-}
-
-static expr quotient_of(const expr in[]) { return divide(in[0], divisor(in[1])); }
+static expr quotient_of(const expr in[]) { return divide(in[0], checked_divisor(in[1])); }
 
 /* The remainder has the sign of the dividend with fmod, and of the divisor without. */
 static expr remainder_of(const expr in[]) {
-    expr b = in[1], rest = rem(in[0], divisor(b));
+    expr b = in[1], rest = rem(in[0], checked_divisor(b));
     if (is_true(in[2])) return rest;
     expr zero = zero_like(b);
     if (dtype_is_float(b->type)) zero = choose(is_negative(b), number(b, -0.0), zero);
