@@ -43,8 +43,9 @@ frit_node *node_new(frit_graph *owner, const char *domain, const char *type, con
 }
 
 void graph_check_scope(const frit_graph *graph, frit_value value) {
-    for (const frit_graph *scope = graph; scope; scope = scope->outer)
-        if (scope == value->owner) return;
+    const frit_graph *scope = graph;
+    while (scope->depth > value->owner->depth) scope = scope->outer;
+    if (scope == value->owner) return;
     fail(graph->memory, FRIT_BAD_MODEL,
          "the value belongs to another graph: a graph sees its own values and those of the graphs "
          "around it");

@@ -82,6 +82,8 @@ static inline void give(op_call *call, buffer *output) { PUSH(call->r->memory, c
 int64_t attribute_int(const op_call *call, const char *name);
 double attribute_float(const op_call *call, const char *name);
 
+/* All inputs, broadcast and combined from the left. A single one is given as it is. */
+buffer *fold_inputs(const op_call *call, expr (*combine)(const expr in[]), frit_dtype dtype);
 buffer *weight_buffer(routine *r, const weight *tensor);
 /* Lowers a branch or body into the current block, and gives its outputs. */
 buffer_list lower_subgraph(const op_call *call, const char *name, buffer_list inputs);

@@ -10,10 +10,14 @@ static expr attribute_constant(const op_call *call, const attribute_def *def) {
     return constant(call->r->pool, type, scalar_convert(value, FRIT_F64, type));
 }
 
-static expr fold_inputs(const op_call *call, const stage *s) {
-    expr total = load_at(s, call->in[0]);
-    for (int i = 1; i < call->input_count; i++)
-        total = call->def->pointwise((expr[]){total, load_at(s, call->in[i])});
+/* A stage for each input, so that any number of them makes no deep expression. */
+buffer *fold_inputs(const op_call *call, expr (*combine)(const expr in[]), frit_dtype dtype) {
+    buffer *total = call->in[0];
+    for (int i = 1; i < call->input_count; i++) {
+        stage *s = stage_begin(call->r, broadcast_pair(total, call->in[i], 0));
+        expr value = combine((expr[]){load_at(s, total), load_at(s, call->in[i])});
+        total = stage_end(s, i == call->input_count - 1 ? dtype : value->type, value);
+    }
     return total;
 }
 
@@ -28,8 +32,11 @@ static expr apply_to_ports(const op_call *call, const stage *s) {
 }
 
 void lower_pointwise(op_call *call) {
+    if (call->def->inputs[0].use == PORT_VARIADIC) {
+        give(call, fold_inputs(call, call->def->pointwise, call->dtype));
+        return;
+    }
     stage *s = stage_begin(call->r, broadcast_all(call->input_count, call->in));
-    bool folds = call->def->inputs[0].use == PORT_VARIADIC;
-    expr value = folds ? fold_inputs(call, s) : apply_to_ports(call, s);
+    expr value = apply_to_ports(call, s);
     give(call, stage_end(s, value->type == FRIT_BOOL ? FRIT_BOOL : call->dtype, value));
 }

@@ -8,11 +8,7 @@
 #define BINARY(name, function)                                                                     \
     static expr name(const expr in[]) { return function(in[0], in[1]); }
 #define FROM_LIBM(name)                                                                            \
-    static expr name##_of(const expr in[]) { return libm(LIBM_##name, in[0], NULL); }
-
-static expr libm(libm_function function, expr a, expr b) {
-    return cast(call_libm(function, cast(a, FRIT_F64), b ? cast(b, FRIT_F64) : NULL), a->type);
-}
+    static expr name##_of(const expr in[]) { return call_libm(LIBM_##name, in[0], NULL); }
 
 // clang-format off
 BINARY(sum_of, add) BINARY(difference_of, sub) BINARY(product_of, mul)
@@ -57,7 +53,7 @@ static expr integer_power(expr base, expr exponent) {
 static expr power_of(const expr in[]) {
     expr x = in[0], y = in[1];
     if (!dtype_is_float(x->type))
-        return dtype_is_float(y->type) ? libm(LIBM_pow, x, y) : integer_power(x, y);
+        return dtype_is_float(y->type) ? call_libm(LIBM_pow, x, y) : integer_power(x, y);
     expr exponent = cast(y, FRIT_F64);
     if (is_number(exponent, 0)) return one_like(x);
     if (is_number(exponent, 1)) return x;
@@ -67,13 +63,13 @@ static expr power_of(const expr in[]) {
     /* Unlike sqrt, pow gives +0 for -0 and +inf for -inf. */
     if (is_number(exponent, 0.5))
         return absolute(choose(equal(x, number(x, -INFINITY)), x, square_root(x)));
-    return libm(LIBM_pow, x, y);
+    return call_libm(LIBM_pow, x, y);
 }
 
 static void lower_mean(op_call *call) {
-    stage *s = stage_begin(call->r, broadcast_all(call->input_count, call->in));
-    expr total = load_at(s, call->in[0]);
-    for (int i = 1; i < call->input_count; i++) total = add(total, load_at(s, call->in[i]));
+    buffer *sum = fold_inputs(call, sum_of, dtype_computed(call->dtype));
+    stage *s = stage_begin(call->r, sum->shape);
+    expr total = load(sum, s->index);
     give(call, stage_end(s, call->dtype, divide(total, integer(total, call->input_count))));
 }
 

@@ -5,8 +5,9 @@
 
 #define FAMILIES(X)                                                                                \
     X(arithmetic)                                                                                  \
-    X(logic) X(activation) X(cast) X(reduction) X(normalization) X(matmul) X(creation) X(reshape)  \
-        X(slice) X(gather) X(segment) X(control)
+    X(logic)                                                                                       \
+    X(activation) X(cast) X(reduction) X(normalization) X(matmul) X(creation) X(reshape) X(slice)  \
+        X(gather) X(segment) X(control)
 
 #define X(family) extern const op_def family##_ops[];
 FAMILIES(X)
