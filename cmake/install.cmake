@@ -14,3 +14,12 @@ file(RELATIVE_PATH headers_from_library ${CMAKE_INSTALL_FULL_LIBDIR}
      ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(cmake/frit.pc.in frit.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/frit.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+file(RELATIVE_PATH library_from_command ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(frit_command PROPERTIES INSTALL_RPATH $ORIGIN/${library_from_command})
+install(TARGETS frit_command)
+
+# A sanitized library cannot be linked into an ordinary program.
+if(FRIT_TESTS AND NOT FRIT_SANITIZE)
+  add_test(NAME install COMMAND ${PROJECT_SOURCE_DIR}/tests/install/check.sh ${PROJECT_BINARY_DIR})
+endif()

@@ -1,0 +1,5 @@
+# The `frit` command.
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(frit_command ${sources})
+target_link_libraries(frit_command PRIVATE frit PkgConfig::JSON_C)
+set_target_properties(frit_command PROPERTIES OUTPUT_NAME frit)

@@ -1,0 +1,69 @@
+/* Reading and writing whole files. */
+#include "files.h"
+
+#include "report.h"
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static _Noreturn void die_of_errno(const char *action, const char *path) {
+    die(EXIT_BAD_INPUT, "cannot %s %s: %s", action, path, strerror(errno));
+}
+
+bytes file_read(const char *path) {
+    FILE *file = fopen(path, "rb");
+    if (!file) die_of_errno("read", path);
+    bytes content = {0};
+    for (size_t room = 1 << 16; !feof(file); room *= 2) {
+        char *larger = realloc(content.data, room);
+        if (!larger) die_of_errno("read", path);
+        content.data = larger;
+        content.size += fread(content.data + content.size, 1, room - content.size, file);
+        if (ferror(file)) die_of_errno("read", path);
+    }
+    fclose(file);
+    return content;
+}
+
+void folder_make(const char *path) {
+    char *prefix = format_text("%s/", path);
+    for (char *slash = strchr(prefix + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(prefix, 0777) && errno != EEXIST) die_of_errno("make the folder", prefix);
+        *slash = '/';
+    }
+    free(prefix);
+}
+
+static bool write_all(int descriptor, bytes part) {
+    for (size_t done = 0; done < part.size;) {
+        ssize_t written = write(descriptor, part.data + done, part.size - done);
+        if (written < 0) return false;
+        done += (size_t)written;
+    }
+    return true;
+}
+
+/* Renaming also replaces a symbolic link at the path, where opening would follow it. */
+void file_write(const char *folder, const char *name, bytes header, bytes body) {
+    char *path = format_text("%s/%s", folder, name),
+         *draft = format_text("%s/.frit-XXXXXX", folder);
+    int descriptor = mkstemp(draft);
+    if (descriptor < 0) die_of_errno("write", path);
+    mode_t mask = umask(0);
+    umask(mask);
+    if (!write_all(descriptor, header) || !write_all(descriptor, body) ||
+        fchmod(descriptor, 0666 & ~mask) || close(descriptor) || rename(draft, path)) {
+        int cause = errno;
+        unlink(draft);
+        errno = cause;
+        die_of_errno("write", path);
+    }
+    free(draft);
+    free(path);
+}

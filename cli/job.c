@@ -1,0 +1,58 @@
+/* Loading a model and running it. */
+#include "job.h"
+
+#include "report.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+job job_open(const request *asked) {
+    double start = seconds_now();
+    job work = {.asked = asked, .session = frit_session_new()};
+    frit_graph *graph;
+    die_on(frit_graph_load(asked->model_path, &graph));
+    die_on(frit_graph_describe(graph, &work.description));
+    die_on(frit_session_add(work.session, graph, &asked->options, &work.model));
+    frit_graph_free(graph);
+    work.load_seconds = seconds_now() - start;
+    work.input_count = frit_model_input_count(work.model);
+    work.output_count = frit_model_output_count(work.model);
+    work.inputs = allocate((size_t)work.input_count, sizeof(frit_tensor));
+    work.outputs = allocate((size_t)work.output_count, sizeof(frit_tensor));
+    return work;
+}
+
+static void clear_tensors(frit_tensor *tensors, int count) {
+    for (int i = 0; i < count; i++) {
+        frit_tensor_free(&tensors[i]);
+        tensors[i] = (frit_tensor){0};
+    }
+}
+
+frit_error *job_run(job *work) {
+    /* The library words the error for a missing input, so pass it only those that exist. */
+    frit_tensor *given = allocate((size_t)work->input_count, sizeof(frit_tensor));
+    int given_count = 0;
+    for (int i = 0; i < work->input_count; i++)
+        if (work->inputs[i].name) given[given_count++] = work->inputs[i];
+    clear_tensors(work->outputs, work->output_count);
+    frit_error *error =
+        frit_run(work->model, given, given_count, work->outputs, work->output_count);
+    free(given);
+    return error;
+}
+
+void job_close(job *work) {
+    clear_tensors(work->inputs, work->input_count);
+    clear_tensors(work->outputs, work->output_count);
+    free(work->inputs);
+    free(work->outputs);
+    free(work->description);
+    frit_session_free(work->session);
+}

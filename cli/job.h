@@ -1,0 +1,32 @@
+/* A loaded model with its tensors, and the commands that work on one. */
+#pragma once
+
+#include "request.h"
+
+typedef struct job {
+    const request *asked;
+    frit_session *session;
+    frit_model *model;
+    char *description; /* from frit_graph_describe */
+    double load_seconds;
+    /* One for each port, in order. An input that has no value yet has no name. */
+    frit_tensor *inputs, *outputs;
+    int input_count, output_count;
+} job;
+
+/* job.c */
+job job_open(const request *asked);
+void job_close(job *work);
+/* Runs on the inputs that have values, and replaces the outputs. */
+frit_error *job_run(job *work);
+double seconds_now(void);
+
+/* inputs.c */
+/* Gives values to the inputs that -i names. */
+void inputs_read(job *work);
+/* Makes up the other inputs, and runs the model once to show that it takes them. */
+void inputs_invent(job *work);
+
+void command_run(job *work);
+void command_bench(job *work);
+void command_inspect(job *work);

@@ -1,0 +1,30 @@
+/* The `frit` command. */
+#include "job.h"
+#include "report.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+int main(int argc, char **argv) {
+    static void (*const commands[COMMAND_COUNT])(job *) = {
+        [COMMAND_RUN] = command_run,
+        [COMMAND_BENCH] = command_bench,
+        [COMMAND_INSPECT] = command_inspect,
+    };
+    /* ONNX names are UTF-8 whatever the user's locale is. */
+    setlocale(LC_CTYPE, "C.UTF-8");
+    /* A write past the file size limit then fails like any other, and is cleaned up. */
+    signal(SIGXFSZ, SIG_IGN);
+
+    request asked = request_parse(argc, argv);
+    job work = job_open(&asked);
+    commands[asked.command](&work);
+    job_close(&work);
+    request_free(&asked);
+    if (fflush(stdout) || ferror(stdout))
+        die(EXIT_BAD_INPUT, "cannot write to standard output: %s", strerror(errno));
+    return 0;
+}

@@ -1,0 +1,14 @@
+/* NumPy's .npy format, versions 1 to 3. */
+#pragma once
+
+#include "files.h"
+
+#include <frit/tensor.h>
+
+enum { NPY_HEADER_ROOM = 512 };
+
+bool npy_has_magic(bytes file);
+/* Gives an owned tensor and NULL, or what is wrong with the file. Free that text. */
+char *npy_parse(bytes file, frit_tensor *out_tensor);
+/* What stands before a dense tensor's data. */
+bytes npy_header(const frit_tensor *tensor, char room[NPY_HEADER_ROOM]);

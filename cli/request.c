@@ -1,0 +1,156 @@
+/* Parsing the command line. */
+#include "request.h"
+
+#include "report.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <getopt.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char usage[] =
+    "Usage: frit run MODEL -i NAME=FILE... [-o DIR] [--raw]\n"
+    "       frit bench MODEL [-i NAME=FILE...] [--runs N]\n"
+    "       frit inspect MODEL [--json] [--loops]\n"
+    "\n"
+    "  run       run an ONNX model and write each output to DIR/OUTPUT.npy\n"
+    "  bench     measure its latency, making up the inputs that are not given\n"
+    "  inspect   show its inputs, outputs, operators and plan\n"
+    "\n"
+    "  -i, --input NAME=FILE   an input: .npy, .pb (ONNX TensorProto) or raw .bin\n"
+    "      --shape NAME=1x128  the shape of a raw or made-up input\n"
+    "  -o, --output DIR        where outputs go (default: the current folder)\n"
+    "      --raw               write raw .bin files\n"
+    "      --runs N            timed runs (default: as many as fit in a second)\n"
+    "      --json              print JSON\n"
+    "      --loops             show each task's loops\n"
+    "      --threads N         default: every core that the process may use\n"
+    "      --device NAME       cpu\n"
+    "      --target NAME       x86-64-v2, x86-64-v3, x86-64-v4 or aarch64 (default: the best)\n"
+    "      --interpret         use the reference interpreter, which is slow\n"
+    "  -h, --help\n"
+    "      --version\n"
+    "\n"
+    "Exit status: 0; 1 for a bad model or input; 2 for bad usage.\n";
+
+static const char *const command_names[COMMAND_COUNT] = {"run", "bench", "inspect"};
+
+enum { OPERAND = 1 };
+enum { SHAPE = 256, RAW, RUNS, JSON, LOOPS, THREADS, DEVICE, TARGET, INTERPRET, VERSION };
+
+static const struct option long_options[] = {
+    {"input", required_argument, NULL, 'i'},     {"shape", required_argument, NULL, SHAPE},
+    {"output", required_argument, NULL, 'o'},    {"raw", no_argument, NULL, RAW},
+    {"runs", required_argument, NULL, RUNS},     {"json", no_argument, NULL, JSON},
+    {"loops", no_argument, NULL, LOOPS},         {"threads", required_argument, NULL, THREADS},
+    {"device", required_argument, NULL, DEVICE}, {"target", required_argument, NULL, TARGET},
+    {"interpret", no_argument, NULL, INTERPRET}, {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, VERSION},     {0},
+};
+
+/* Moves `*text` past a number; gives -1 if there is none or it is too large. */
+static int64_t take_number(const char **text) {
+    if (!isdigit((unsigned char)**text)) return -1;
+    errno = 0;
+    int64_t value = strtoll(*text, (char **)text, 10);
+    return errno ? -1 : value;
+}
+
+static int parse_count(const char *option, const char *text, int least) {
+    const char *at = text;
+    int64_t value = take_number(&at);
+    if (*at || value < least || value > INT_MAX)
+        die(EXIT_BAD_USAGE, "%s takes a whole number from %d up, not \"%s\"", option, least, text);
+    return (int)value;
+}
+
+void parse_shape(const char *text, frit_tensor *out_tensor) {
+    out_tensor->rank = 0;
+    for (const char *at = text; *at;) {
+        if (out_tensor->rank == FRIT_MAX_RANK)
+            die(EXIT_BAD_USAGE, "the shape %s has more than %d axes", text, FRIT_MAX_RANK);
+        bool separated = !out_tensor->rank || *at++ == 'x';
+        int64_t size = separated ? take_number(&at) : -1;
+        if (size < 0) die(EXIT_BAD_USAGE, "a shape is written like 1x128, not \"%s\"", text);
+        out_tensor->shape[out_tensor->rank++] = size;
+    }
+}
+
+static void add_assignment(assignments *list, const char *text, const char *form) {
+    if (!strchr(text, '=')) die(EXIT_BAD_USAGE, "expected %s, not \"%s\"", form, text);
+    list->items[list->count++] = text;
+}
+
+static command find_command(const char *name) {
+    for (int i = 0; i < COMMAND_COUNT; i++)
+        if (!strcmp(name, command_names[i])) return i;
+    die(EXIT_BAD_USAGE, "\"%s\" is not a command; there are run, bench and inspect", name);
+}
+
+static void take_operand(request *asked, const char *text) {
+    if (asked->command == COMMAND_COUNT)
+        asked->command = find_command(text);
+    else if (!asked->model_path)
+        asked->model_path = text;
+    else if (asked->files.count)
+        add_assignment(&asked->files, text, "NAME=FILE");
+    else
+        die(EXIT_BAD_USAGE, "unexpected \"%s\" after the model; inputs follow -i", text);
+}
+
+static void take_option(request *asked, int option, const char *typed) {
+    switch (option) {
+    case OPERAND: take_operand(asked, optarg); break;
+    case 'i': add_assignment(&asked->files, optarg, "NAME=FILE"); break;
+    case SHAPE:
+        add_assignment(&asked->shapes, optarg, "NAME=1x128");
+        parse_shape(strrchr(optarg, '=') + 1, &(frit_tensor){0});
+        break;
+    case 'o': asked->output_folder = optarg; break;
+    case RAW: asked->raw = true; break;
+    case RUNS: asked->runs = parse_count("--runs", optarg, 1); break;
+    case JSON: asked->json = true; break;
+    case LOOPS: asked->loops = true; break;
+    case THREADS: asked->options.threads = parse_count("--threads", optarg, 0); break;
+    case DEVICE: asked->options.device = optarg; break;
+    case TARGET: asked->options.target = optarg; break;
+    case INTERPRET: asked->options.interpret = true; break;
+    case 'h': say("%s", usage); exit(EXIT_SUCCESS);
+    case VERSION: say("frit %s\n", frit_version()); exit(EXIT_SUCCESS);
+    case ':': die(EXIT_BAD_USAGE, "%s needs a value", typed);
+    default: die(EXIT_BAD_USAGE, "unknown option %s", typed);
+    }
+}
+
+static void allow_only_in(command owner, const request *asked, bool used, const char *options) {
+    if (used && asked->command != owner)
+        die(EXIT_BAD_USAGE, "only frit %s takes %s", command_names[owner], options);
+}
+
+request request_parse(int argc, char **argv) {
+    request asked = {.command = COMMAND_COUNT,
+                     .files.items = allocate((size_t)argc, sizeof(char *)),
+                     .shapes.items = allocate((size_t)argc, sizeof(char *)),
+                     .options = FRIT_OPTIONS_INIT};
+    for (;;) {
+        const char *typed = argv[optind];
+        int option = getopt_long(argc, argv, "-:i:o:h", long_options, NULL);
+        if (option < 0) break;
+        take_option(&asked, option, typed);
+    }
+    while (optind < argc) take_operand(&asked, argv[optind++]);
+    if (asked.command == COMMAND_COUNT)
+        die(EXIT_BAD_USAGE, "name a command: run, bench or inspect");
+    if (!asked.model_path) die(EXIT_BAD_USAGE, "%s needs a model", command_names[asked.command]);
+    allow_only_in(COMMAND_RUN, &asked, asked.output_folder || asked.raw, "-o and --raw");
+    allow_only_in(COMMAND_BENCH, &asked, asked.runs, "--runs");
+    allow_only_in(COMMAND_INSPECT, &asked, asked.json || asked.loops, "--json and --loops");
+    return asked;
+}
+
+void request_free(request *asked) {
+    free(asked->files.items);
+    free(asked->shapes.items);
+}

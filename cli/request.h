@@ -1,0 +1,28 @@
+/* The command line, parsed. */
+#pragma once
+
+#include <frit/frit.h>
+
+/* Each is NAME=VALUE as typed: only the model can tell where a name that contains = ends. */
+typedef struct assignments {
+    const char **items;
+    int count;
+} assignments;
+
+typedef enum command { COMMAND_RUN, COMMAND_BENCH, COMMAND_INSPECT, COMMAND_COUNT } command;
+
+typedef struct request {
+    command command;
+    const char *model_path, *output_folder;
+    assignments files, shapes;
+    frit_options options;
+    int runs; /* 0: as many as fit in a second */
+    bool raw, json, loops;
+} request;
+
+/* Exits after --help, --version or bad usage. */
+request request_parse(int argc, char **argv);
+void request_free(request *asked);
+
+/* Reads "1x128", or "" for a scalar, into the tensor's rank and shape. */
+void parse_shape(const char *text, frit_tensor *out_tensor);

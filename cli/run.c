@@ -1,0 +1,44 @@
+/* frit run: one run, with each output written to a file. */
+#include "job.h"
+#include "npy.h"
+#include "report.h"
+#include "types.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Distinct outputs get distinct names, none of which leaves the folder: /, % and control
+ * characters become %XX, and a name that is too long ends in %~ and the output's index. */
+static char *file_name(const char *output, int index, const char *suffix) {
+    char stem[NAME_MAX], *end = stem, *limit = stem + NAME_MAX - sizeof "%XX%~2147483647.npy";
+    const unsigned char *at = (const unsigned char *)output;
+    for (; *at && end < limit; at++) {
+        bool plain = *at >= ' ' && *at != 0x7F && *at != '/' && *at != '%';
+        end += sprintf(end, plain ? "%c" : "%%%02X", *at);
+    }
+    *end = '\0';
+    return *at ? format_text("%s%%~%d%s", stem, index, suffix) : format_text("%s%s", stem, suffix);
+}
+
+static void write_output(const job *work, int index, const char *folder) {
+    const frit_tensor *tensor = &work->outputs[index];
+    const char *output = frit_model_output(work->model, index)->name;
+    char *name = file_name(output, index, work->asked->raw ? ".bin" : ".npy");
+    char room[NPY_HEADER_ROOM], *type = tensor_type(tensor);
+    size_t size = (size_t)frit_tensor_count(tensor) * frit_dtype_size(tensor->dtype);
+    file_write(folder, name, work->asked->raw ? (bytes){0} : npy_header(tensor, room),
+               (bytes){tensor->data, size});
+    say("%s %s -> %s/%s\n", output, type, folder, name);
+    free(type);
+    free(name);
+}
+
+void command_run(job *work) {
+    const char *folder = work->asked->output_folder;
+    if (!folder || !*folder) folder = ".";
+    inputs_read(work);
+    die_on(job_run(work));
+    folder_make(folder);
+    for (int i = 0; i < work->output_count; i++) write_output(work, i, folder);
+}
