@@ -1,0 +1,251 @@
+"""Reading ONNX files, good and bad."""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+import frit
+from onnx_models import ALL_DTYPES, Fixed, Model, check, load, name_of, one_node, parse, run, sample
+
+WEIGHT = sample(np.float32, 3, 50)
+
+
+def holding(tensor: TensorProto) -> Model:
+    """A model whose output is this initializer."""
+    model = one_node("Identity", [Fixed(0)])
+    model.graph.initializer[0].CopyFrom(tensor)
+    model.graph.initializer[0].name = "x0"
+    return model
+
+
+def assert_unreadable(source: Any, message: str) -> None:
+    with pytest.raises(frit.Error, match=message):
+        frit.InferenceSession(source.SerializeToString() if isinstance(source, Model) else source)
+
+
+@pytest.mark.parametrize("shape", [(), (0, 2), (3, 50)])
+@pytest.mark.parametrize("dtype", ALL_DTYPES, ids=name_of)
+def test_raw_and_listed_data(dtype: Any, shape: tuple[int, ...]) -> None:
+    values = sample(dtype, *shape)
+    code = helper.np_dtype_to_tensor_dtype(values.dtype)
+    listed = helper.make_tensor("x0", code, shape, values.ravel())
+    assert not listed.raw_data
+    for tensor in (listed, numpy_helper.from_array(values)):
+        (actual,) = run(load(holding(tensor), "interpreted"), [])
+        np.testing.assert_array_equal(actual, values, strict=True)
+
+
+def test_nodes_need_not_be_sorted() -> None:
+    model = parse("g (float[2] x) => (y) { y = Sub(b, a) b = Mul(a, a) a = Neg(x) }")
+    check(model, [np.float32([1, 2])], [np.float32([2, 6])])
+
+
+def test_a_long_chain_needs_no_recursion() -> None:
+    count = 200_000
+    model = parse("g (float[2] v0) => (y) { y = Neg(last) }")
+    names = [f"v{i}" for i in range(count)] + ["last"]
+    model.graph.node.extend(
+        helper.make_node("Identity", [names[i]], [names[i + 1]]) for i in reversed(range(count))
+    )
+    assert run(load(model), [np.float32([1, 2])])[0].tolist() == [-1, -2]
+
+
+def test_an_input_with_an_initializer_is_not_listed() -> None:
+    model = parse("g (float[2] w = {1, 2}, float[2] x) => (y) { y = Add(x, w) }")
+    assert [port.name for port in load(model).get_inputs()] == ["x"]
+    check(model, [np.float32([1, 1])], [np.float32([2, 3])])
+
+
+def test_nodes_that_no_output_needs_are_not_lowered() -> None:
+    model = parse("g (float[2] x) => (y) { y = Neg(x) unused = Softmax<axis=7>(x) }")
+    check(model, [np.float32([1, 2])], [np.float32([-1, -2])])
+
+
+def test_one_error_lists_all_unsupported_operators() -> None:
+    model = parse("""g (bool c, string[2] x) => (y) {
+        a = Mystery(x)
+        b = com.example.Relu(a)
+        y = If(c) <then_branch = yes () => (p) { p = Mystery(b) },
+                   else_branch = no () => (q) { q = SoftplusGrad(b, b) }>
+    }""")
+    listed = r"Mystery \(2 nodes\), SoftplusGrad \(1 node\), com.example.Relu \(1 node\)$"
+    assert_unreadable(model, f"unsupported operators: {listed}")
+
+
+@pytest.mark.parametrize(
+    ("graph", "message"),
+    [
+        ("(float x) => (y) { y = Add(x, w) }", r'"Add_0" \(Add\): its input "w" is not a graph'),
+        ("(float x) => (z) { y = Neg(x) }", 'output "z" is not a graph input'),
+        ("(float x) => (y) { y = Neg(x) y = Abs(x) }", 'two values are named "y"'),
+        ("(float x, float x) => (y) { y = Neg(x) }", 'two values are named "x"'),
+        ("(float x) => () { y = Neg(x) }", "the graph has no outputs"),
+        ("(x) => (y) { y = Neg(x) }", 'input "x" has no type'),
+        ("(float x) => (y) { y = Elu<alpha=1.0, alpha=2.0>(x) }", '"alpha" is set twice'),
+        ("(float x) => (y) { y = Add(x, y) }", 'cycle: "Add_0" -> "Add_0"'),
+        (
+            "(float x) => (y) { a = Add(x, y) b = Neg(a) y = Abs(b) }",
+            'cycle: "Add_0" -> "Neg_1" -> "Abs_2" -> "Add_0"',
+        ),
+        (
+            "(bool c) => (y) { y = If(c) <then_branch = a () => (y) {}> }",
+            'cycle: "If_0" -> "If_0"',
+        ),
+        ("(string[2] x) => (y) { y = Identity(x) }", 'input "x" has the unsupported type string'),
+        ("(seq(float) x) => (y) { y = Identity(x) }", "unsupported type sequence"),
+        ('() => (y) <string[1] w = {"a"}> { y = Identity(w) }', "unsupported type string"),
+        (f"(float[{'1,' * 16}1] x) => (y) {{ y = Neg(x) }}", "rank 17, above the limit of 16"),
+    ],
+)
+def test_bad_graph(graph: str, message: str) -> None:
+    assert_unreadable(parse(f"g {graph}"), message)
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"dims": [3], "raw_data": bytes(8)}, r"f32\[3\] needs 12 bytes, but it has 8"),
+        ({"dims": [3], "float_data": [1, 2, 3, 4]}, "needs 3 values, but it has 4"),
+        ({"dims": [3], "int64_data": [1, 2, 3]}, "needs 3 values, but it has 0"),
+        ({"dims": [2**45]}, "needs 35184372088832 values"),
+        ({"dims": [-1]}, "has a negative size"),
+        ({"dims": [2**40, 2**40]}, "has more than 2"),
+        ({"dims": [1] * 17, "float_data": [1]}, "limit of 16"),
+    ],
+)
+def test_bad_tensor(fields: dict[str, Any], message: str) -> None:
+    tensor = TensorProto(data_type=TensorProto.FLOAT, **fields)
+    assert_unreadable(holding(tensor), f'tensor "x0": .*{message}')
+
+
+def field(number: int, content: bytes) -> bytes:
+    """A field with a length, for files that protobuf itself will not write."""
+    size, length = len(content), b""
+    while size >= 128:
+        size, length = size >> 7, length + bytes([size & 127 | 128])
+    return bytes([number << 3 | 2]) + length + bytes([size]) + content
+
+
+def test_deep_nesting_is_refused() -> None:
+    graph, is_graph = b"", b"\xa0\x01\x05"
+    for _ in range(5000):
+        graph = field(1, field(4, b"If") + field(5, field(6, graph) + is_graph))
+    opset = field(8, b"\x10\x15")
+    assert_unreadable(opset + field(7, graph), "nested deeper than the limit of 64")
+
+
+def test_a_string_that_is_written_as_a_number() -> None:
+    assert_unreadable(field(7, b"\x10\x41"), "damaged")
+
+
+def test_every_truncation_is_an_error() -> None:
+    model = one_node("Add", [WEIGHT[0], Fixed(WEIGHT[1])])
+    del model.opset_import[1]
+    content = model.SerializeToString()
+    for size in range(1, len(content)):
+        assert_unreadable(content[:size], "truncated|which ONNX opset")
+
+
+def test_damage_gives_an_error_or_a_model() -> None:
+    content = parse("""g (float[n,4] x, bool c) => (y) <int64[2] shape = {-1, 2}> {
+        a = Reshape(x, shape)
+        y = If(c) <then_branch = yes () => (p) { p = Transpose<perm=[1,0]>(a) },
+                   else_branch = no () => (q) { q = Softmax<axis=0>(a) }>
+    }""").SerializeToString()
+    readable = 0
+    for position in range(len(content)):
+        for byte in (0, 1, 0x10, 0x7F, 0xFF):
+            with contextlib.suppress(frit.Error):
+                damaged = content[:position] + bytes([byte]) + content[position + 1 :]
+                frit.InferenceSession(damaged, interpret=True)
+                readable += 1
+    assert 0 < readable < len(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "it is empty"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS pointer"),
+        (b"\n<!DOCTYPE html><html></html>", "an HTML page"),
+        (b"PK\x03\x04" + bytes(30), "PyTorch checkpoint"),
+        (b"\x80\x02\x8a\x0a", "PyTorch checkpoint"),
+        (b"just some words", "not an ONNX model"),
+    ],
+)
+def test_other_files_are_named(content: bytes, message: str, tmp_path: Path) -> None:
+    path = tmp_path / "model.onnx"
+    path.write_bytes(content)
+    assert_unreadable(path, f"model.onnx: .*{message}")
+    assert_unreadable(content, message)
+
+
+def test_paths_that_are_no_files(tmp_path: Path) -> None:
+    assert_unreadable(tmp_path / "absent.onnx", "absent.onnx.*No such file")
+    assert_unreadable(tmp_path, "it is a folder")
+
+
+def save_external(folder: Path, location: str = "weights.bin", **extra: str) -> Path:
+    """Writes a model whose weight lies at offset 8 of `weights.bin`, as far as `location` says."""
+    tensor = TensorProto(data_type=TensorProto.FLOAT, dims=WEIGHT.shape)
+    tensor.data_location = TensorProto.EXTERNAL
+    for key, value in {"location": location, "offset": "8", **extra}.items():
+        tensor.external_data.add(key=key, value=value)
+    folder.mkdir(exist_ok=True)
+    (folder / "weights.bin").write_bytes(bytes(8) + WEIGHT.tobytes())
+    (folder / "model.onnx").write_bytes(holding(tensor).SerializeToString())
+    return folder / "model.onnx"
+
+
+def test_external_data_is_copied(tmp_path: Path) -> None:
+    session = frit.InferenceSession(save_external(tmp_path))
+    for path in tmp_path.iterdir():
+        path.write_bytes(b"")
+    np.testing.assert_array_equal(run(session, [])[0], WEIGHT)
+
+
+def test_external_data_as_onnx_writes_it(tmp_path: Path) -> None:
+    model = one_node("Sub", [Fixed(WEIGHT), Fixed(WEIGHT[::-1])])
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
+    (actual,) = run(frit.InferenceSession(tmp_path / "m.onnx"), [])
+    np.testing.assert_array_equal(actual, WEIGHT - WEIGHT[::-1])
+
+
+def test_external_data_in_a_cache_of_links(tmp_path: Path) -> None:
+    save_external(tmp_path / "blobs")
+    (tmp_path / "snapshot").mkdir()
+    for name in ("model.onnx", "weights.bin"):
+        (tmp_path / "snapshot" / name).symlink_to(f"../blobs/{name}")
+    session = frit.InferenceSession(tmp_path / "snapshot" / "model.onnx")
+    np.testing.assert_array_equal(run(session, [])[0], WEIGHT)
+
+
+def test_external_data_stays_in_the_models_folder(tmp_path: Path) -> None:
+    outside = save_external(tmp_path / "model-2").with_name("weights.bin")
+    folder = save_external(tmp_path / "model").parent
+    (folder / "link").symlink_to(outside)
+    for location in ("../model-2/weights.bin", str(outside), "link"):
+        assert_unreadable(save_external(folder, location), "lies outside the model's folder")
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"location": "absent.bin"}, "absent.bin.*No such file"),
+        ({"location": ""}, "has no location"),
+        ({"offset": "9"}, '600 bytes at offset 9, but "weights.bin" has only 608'),
+        ({"offset": "-8"}, "expected a number"),
+        ({"length": "4"}, "needs 600 bytes, but it has 4"),
+    ],
+)
+def test_bad_external_data(fields: dict[str, str], message: str, tmp_path: Path) -> None:
+    assert_unreadable(save_external(tmp_path, **fields), message)
+
+
+def test_external_data_needs_a_path(tmp_path: Path) -> None:
+    assert_unreadable(save_external(tmp_path).read_bytes(), "load the model from its path")
