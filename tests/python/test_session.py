@@ -12,7 +12,8 @@ import onnxruntime
 import pytest
 
 import frit
-from text_models import SUM_AND_PRODUCT, parse, serialize, with_outputs
+from onnx_models import parse
+from text_models import SUM_AND_PRODUCT, serialize, with_outputs
 
 MODEL = serialize(SUM_AND_PRODUCT)
 X = np.arange(6, dtype=np.float32).reshape(2, 3)

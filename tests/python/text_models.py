@@ -1,7 +1,8 @@
 """Small models, written in ONNX's text syntax."""
 
 import onnx
-import onnx.parser
+
+from onnx_models import parse
 
 DTYPES = {
     "float": "float32",
@@ -22,10 +23,6 @@ LOOKUP = """
     lookup (float[rows, 2] table, int64[count] ids) => (float[count, 2] found) {
         found = Gather(table, ids)
     }"""
-
-
-def parse(graph):
-    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {graph}')
 
 
 def serialize(graph):
