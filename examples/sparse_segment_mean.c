@@ -67,10 +67,10 @@ int main(void) {
         frit_model *model = compile(session, index_type, id_type);
 
         /* An id that is negative or out of order, or an index that is no row of x. */
-        check_refusal(model, (picks){4, {0, 2, 1, 0}, {-1, 0, 1, 2}}, "segment_ids[0]");
-        check_refusal(model, (picks){4, {0, 2, 1, 0}, {0, 2, 1, 2}}, "segment_ids[2]");
-        check_refusal(model, (picks){4, {0, 2, 1, 3}, {0, 0, 1, 2}}, "indices[3]");
-        check_refusal(model, (picks){4, {0, -1, 1, 0}, {0, 0, 1, 2}}, "indices[1]");
+        check_refusal(model, (picks){4, {0, 2, 1, 0}, {-1, 0, 1, 2}}, "id at position 0");
+        check_refusal(model, (picks){4, {0, 2, 1, 0}, {0, 2, 1, 2}}, "id at position 2");
+        check_refusal(model, (picks){4, {0, 2, 1, 3}, {0, 0, 1, 2}}, "index at position 3");
+        check_refusal(model, (picks){4, {0, -1, 1, 0}, {0, 0, 1, 2}}, "index at position 1");
 
         check_means(model, (picks){4, {0, 2, 1, 0}, {0, 0, 1, 2}}, 3, (double[]){3, 4, 3, 4, 1, 2});
         /* Segments 0 and 2 are empty, so they are zeros. */
