@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer
 
 import frit
 
@@ -24,9 +24,8 @@ SENTENCES = [
 
 
 def tokenize(sentences: list[str]) -> dict[str, NDArray[np.int64]]:
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.enable_padding()  # to the longest sentence
-    encodings = tokenizer.encode_batch(sentences)
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
+    encodings = tokenizer.encode_batch(sentences, padding=Padding())  # to the longest sentence
     return {
         "input_ids": np.array([each.ids for each in encodings], np.int64),
         "attention_mask": np.array([each.attention_mask for each in encodings], np.int64),
