@@ -32,11 +32,19 @@ struct arena {
     size_t spare_bytes;
     deferred *releases;
     jmp_buf *exit;
+    arena *outer;
     frit_error *error;
     const char *context;
 };
 
 arena *arena_new(void) { return calloc(1, sizeof(arena)); }
+
+arena *arena_new_within(arena *outer) {
+    arena *memory = arena_new();
+    if (!memory) fail_on(outer, error_no_memory());
+    memory->outer = outer;
+    return memory;
+}
 
 void arena_free(arena *memory) {
     if (!memory) return;
@@ -63,6 +71,7 @@ frit_error *arena_try(arena *memory, void (*work)(void *), void *context) {
 }
 
 static _Noreturn void leave(arena *memory, frit_error *error) {
+    while (!memory->exit) memory = memory->outer;
     memory->error = error;
     longjmp(*memory->exit, 1);
 }

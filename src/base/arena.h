@@ -13,6 +13,9 @@ typedef struct arena arena;
 
 /* NULL when memory is short. */
 arena *arena_new(void);
+/* An arena whose failures are those of `outer`, which must outlive the work done in both. It is
+ * freed by itself. */
+arena *arena_new_within(arena *outer);
 void arena_free(arena *memory);
 
 frit_error *arena_try(arena *memory, void (*work)(void *context), void *context);

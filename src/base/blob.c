@@ -1,14 +1,14 @@
-/* Counted references to blocks. */
+/* Counted references to slabs. */
 #include "base/blob.h"
 
-#include "base/block.h"
+#include "base/slab.h"
 
 #include <stdlib.h>
 
 static void release(void *resource) {
     blob *shared = resource;
     if (atomic_fetch_sub(&shared->references, 1) > 1) return;
-    block_free(shared->data);
+    slab_free(shared->data);
     free(shared);
 }
 
@@ -16,7 +16,7 @@ blob *blob_new(arena *owner, size_t bytes) {
     blob *fresh = calloc(1, sizeof *fresh);
     if (!fresh) fail(owner, FRIT_NO_MEMORY, "out of memory");
     blob_share(owner, fresh);
-    fresh->data = block_new(bytes);
+    fresh->data = slab_new(bytes);
     if (!fresh->data) fail(owner, FRIT_NO_MEMORY, "cannot allocate %zu bytes", bytes);
     fresh->bytes = bytes;
     return fresh;

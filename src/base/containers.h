@@ -25,6 +25,12 @@
 #define EACH(item, list)                                                                           \
     for (__typeof__(*(list).at) *item = (list).at; item && item < (list).at + (list).count; item++)
 
+/* Gives a copied list items of its own. */
+#define DETACH(memory, list)                                                                       \
+    ((list).at = (__typeof__((list).at))arena_copy(memory, (const void *)(list).at,                \
+                                                   (size_t)(list).count, sizeof *(list).at),       \
+     (list).capacity = (list).count)
+
 #define LAST(list) ((list).at[(list).count - 1])
 
 void *list_grow(arena *memory, const void *items, int *capacity, size_t item_size);

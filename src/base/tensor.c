@@ -1,8 +1,8 @@
 /* Users' tensors. */
 #include "base/tensor.h"
 
-#include "base/block.h"
 #include "base/dtype.h"
+#include "base/slab.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -72,10 +72,20 @@ static int64_t offset_of(const frit_tensor *tensor, int64_t position) {
     return offset;
 }
 
+bool tensor_equals(const frit_tensor *a, const frit_tensor *b) {
+    bool same = a->dtype == b->dtype && a->rank == b->rank &&
+                !memcmp(a->shape, b->shape, sizeof *a->shape * (size_t)a->rank);
+    for (int64_t i = 0, count = frit_tensor_count(a); same && i < count; i++)
+        same = scalar_read(a->dtype, a->data, offset_of(a, i)).u ==
+               scalar_read(b->dtype, b->data, offset_of(b, i)).u;
+    return same;
+}
+
 /* Inlined with a constant size, each memcpy is one move. */
 static inline void copy_elements(char *to, const char *from, int64_t count, int64_t stride,
                                  int64_t size) {
-    for (int64_t i = 0; i < count; i++) memcpy(to + i * size, from + i * stride * size, (size_t)size);
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * size, from + i * stride * size, (size_t)size);
 }
 
 void tensor_copy_dense(const frit_tensor *tensor, void *destination) {
@@ -117,7 +127,7 @@ frit_error *frit_tensor_allocate(frit_tensor *tensor) {
     const char *fault = tensor_shape_fault(tensor);
     if (fault) return error_new(FRIT_BAD_INPUT, "the tensor %s", fault);
     size_t bytes = tensor_dense_bytes(tensor);
-    void *data = block_new(bytes);
+    void *data = slab_new(bytes);
     if (!data) return error_new(FRIT_NO_MEMORY, "cannot allocate %zu bytes", bytes);
     tensor->data = data;
     tensor->bytes = bytes;
@@ -128,7 +138,7 @@ frit_error *frit_tensor_allocate(frit_tensor *tensor) {
 
 void frit_tensor_free(frit_tensor *tensor) {
     if (!tensor || !tensor->owned) return;
-    block_recycle(tensor->data);
+    slab_recycle(tensor->data);
     tensor->data = NULL;
     tensor->bytes = 0;
     tensor->owned = false;

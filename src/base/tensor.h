@@ -16,6 +16,8 @@ const char *tensor_fault(const frit_tensor *tensor);
 /* These take a tensor without a fault. */
 size_t tensor_dense_bytes(const frit_tensor *tensor);
 bool tensor_is_dense(const frit_tensor *tensor);
+/* In dtype, shape and the bits of every element. */
+bool tensor_equals(const frit_tensor *a, const frit_tensor *b);
 void tensor_copy_dense(const frit_tensor *tensor, void *destination);
 blob *tensor_to_blob(arena *owner, const frit_tensor *tensor);
 

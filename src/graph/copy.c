@@ -74,7 +74,7 @@ static frit_node *copy_node(copier *self, frit_node *source) {
 }
 
 static void copy_port(copier *self, graph_port *end) {
-    end->declared = port_copy(self->memory, end->declared);
+    end->declared = port_copy(&end->declared, self->memory);
     end->value = copy_value(self, end->value);
     copy_string(self, &end->unsupported);
 }

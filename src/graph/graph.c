@@ -117,13 +117,6 @@ weight *weight_of(arena *memory, frit_dtype dtype, int count, const void *values
     return tensor;
 }
 
-frit_port port_copy(arena *memory, frit_port source) {
-    source.name = arena_string(memory, source.name);
-    for (int axis = 0; axis < source.rank; axis++)
-        source.symbols[axis] = arena_string(memory, source.symbols[axis]);
-    return source;
-}
-
 frit_dtype dtype_from_code(int64_t code) {
     bool known = code > 0 && code < DTYPE_INDEX && frit_dtype_size((frit_dtype)code);
     return known ? (frit_dtype)code : FRIT_NO_DTYPE;

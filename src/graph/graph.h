@@ -136,7 +136,6 @@ void graph_check_built(arena *memory, const frit_graph *graph);
 weight *weight_new(arena *memory, const frit_tensor *form);
 /* A list of `count` values, or a scalar if `count` is -1. */
 weight *weight_of(arena *memory, frit_dtype dtype, int count, const void *values);
-frit_port port_copy(arena *memory, frit_port source);
 
 /* The dtype that ONNX numbers so, or FRIT_NO_DTYPE. */
 frit_dtype dtype_from_code(int64_t code);

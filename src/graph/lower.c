@@ -107,7 +107,7 @@ static void declare_outputs(routine *r, const frit_graph *graph) {
     if (!graph->outputs.count && !graph->assignments.count)
         fail(r->memory, FRIT_BAD_MODEL, "the graph has no outputs");
     EACH (output, graph->outputs) {
-        frit_port declared = port_copy(r->memory, output->declared);
+        frit_port declared = output->declared;
         frit_value namesake = map_get_name(&values, declared.name);
         if (namesake && namesake != output->value)
             fail(r->memory, FRIT_BAD_MODEL, "two outputs are named \"%s\"", declared.name);
@@ -120,7 +120,7 @@ static void declare_ports(lowering *self, const frit_graph *graph) {
     routine *r = self->r;
     const graph_port **inputs = inputs_by_index(r->memory, graph);
     for (int i = 0; i < graph->inputs.count; i++) {
-        frit_port declared = port_copy(r->memory, inputs[i]->declared);
+        frit_port declared = inputs[i]->declared;
         routine_add_input(r, &declared);
     }
     declare_outputs(r, graph);

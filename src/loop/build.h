@@ -18,7 +18,8 @@ routine *routine_new(arena *memory);
 void routine_add_input(routine *r, const frit_port *declared);
 /* An input of any shape, seen as one row; its length is `tensor->shape.at[0]`. */
 void routine_add_flat_input(routine *r, const char *name, frit_dtype dtype);
-/* The dtype and shape are what users are told until the routine says better; they may be unknown. */
+/* The dtype and shape are what users are told until the routine says better; they may be unknown.
+ */
 void routine_add_output(routine *r, const frit_port *declared);
 /* Afterwards `r->inputs.at[i].tensor` are set. */
 void routine_ports_done(routine *r);
@@ -33,6 +34,8 @@ void routine_assign(routine *r, buffer *current, buffer *next);
 static inline expr size_of(const routine *r, int64_t value) {
     return index_constant(r->pool, value);
 }
+/* A new symbol; `name` may be NULL. */
+expr routine_symbol(routine *r, const char *name, int64_t low, int64_t high, bool varies);
 /* The size of this name, which the inputs or the caller give at the start of a run. */
 expr named_size(routine *r, const char *name);
 /* Fails now if `ok` is known to be false, and otherwise the run fails if it is. */

@@ -9,6 +9,9 @@ block *block_new(routine *r);
  * that is never given to `branch` or `repeat` is forgotten. */
 block *block_enter(routine *r, block *target);
 
+/* Ends the current segment with `then`, and opens the next. */
+void end_segment(routine *r, action then);
+
 /* A size, at least 0, that only hand_over sets. */
 expr varying_size(routine *r);
 buffer *carried_buffer(routine *r, frit_dtype dtype, dims shape);

@@ -6,7 +6,8 @@
 #pragma once
 
 #include "base/blob.h"
-#include "expr/expr.h"
+#include "expr/print.h"
+#include "expr/rewrite.h"
 
 #include <frit/session.h>
 
@@ -40,8 +41,9 @@ typedef struct buffer {
     stage *writer;
     blob *data;            /* of a constant, or a variable's initial value */
     expr *elements;        /* of a small buffer that is known now, in terms of sizes; else NULL */
-    struct buffer *shares; /* the buffer whose memory this one takes over, or NULL */
+    struct buffer *shares; /* the buffer whose memory this one lies in, or NULL */
     bool kept;             /* it has to be in memory, dense, for something other than a load */
+    bool local;            /* only its own kernel reads it, so it lives in that kernel's scratch */
 } buffer;
 
 typedef LIST(buffer *) buffer_list;
@@ -70,7 +72,7 @@ typedef struct result {
 
 /* For every point of `axes`, in any order: start the accumulators, step through `reduce` in order,
  * and store the results. With no `reduce` it is a map. A scan stores at each step. A scatter stores
- * at each step, at computed indices, into a buffer that `shares` a copy of its base. */
+ * at each step, at computed indices, into a buffer that a copy of its base `shares`. */
 struct stage {
     routine *owner;
     segment *home;
@@ -146,6 +148,8 @@ typedef struct port {
     bool flat; /* an input of any shape, seen as one row of elements */
 } port;
 
+frit_port port_copy(const frit_port *declared, arena *owner);
+
 typedef struct variable {
     const char *name;
     buffer *current, *next; /* `next` is NULL if the routine only reads it */
@@ -176,3 +180,38 @@ struct routine {
 
 /* The stages and actions of a block and of those inside it, in the order of the text. */
 void block_segments(const block *outer, arena *memory, segment_list *out);
+/* The same for the whole routine, the init segment first. */
+segment_list routine_segments(const routine *r);
+
+typedef LIST(expr *) expr_slots;
+
+/* Where the stage keeps each of its expressions, other than the axes and variables themselves. */
+expr_slots stage_slots(stage *s);
+void stage_rewrite(stage *s, rewriter *change);
+/* The distinct nodes of the primitives in `ops`. */
+expr_list stage_nodes(stage *s, uint64_t ops);
+static inline expr_list stage_loads(stage *s) { return stage_nodes(s, OP_BIT(OP_LOAD)); }
+/* Its lists are its own. */
+stage *stage_clone(const stage *s);
+/* Records that `s` now also computes what `other` did. */
+void stage_adopt_nodes(stage *s, const stage *other);
+static inline bool stage_is_map(const stage *s) { return !s->reduce.count && !s->scatters; }
+/* How many steps a reduction loop takes at most, as a size; NULL if that depends on more. */
+expr loop_extent(const loop *range);
+
+static inline buffer *loaded_buffer(expr load) { return (buffer *)load->ref; }
+dims loaded_index(expr load);
+expr load_guarded(const buffer *source, dims index, expr guard);
+bool same_dims(const dims *a, const dims *b);
+
+/* The buffer that owns the memory. */
+buffer *buffer_storage(buffer *tensor);
+expr buffer_offset(const buffer *tensor, dims index);
+/* From its first element to just past its last. */
+expr buffer_bytes(const buffer *tensor);
+
+/* Removes the stages and results that nothing needs. */
+void routine_prune(routine *r);
+/* Fails if a stage is ill-typed, or uses an axis, variable or buffer that it does not have. */
+void routine_verify(const routine *r);
+void stage_print(stage *s, expr_printer *printer);

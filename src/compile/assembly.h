@@ -1,0 +1,49 @@
+/* What the files that put a program together share. */
+#pragma once
+
+#include "compile/compile.h"
+
+/* One way to run a group, as an engine gives it. */
+typedef struct recipe {
+    expr formulas[VARIANT_FORMULAS];
+    buffer_list buffers;
+    expr_list sizes;
+    variant code; /* with its object and messages, or its host function */
+} recipe;
+
+typedef LIST(recipe) recipe_list;
+
+typedef struct engine {
+    const char *name;
+    recipe_list (*prepare)(void *context, group *kernel);
+    void *context;
+} engine;
+
+/* When a storage is in use, in the ids of tasks. */
+typedef struct usage {
+    buffer *tensor;
+    int last_writer;  /* -1 before the first */
+    int_list readers; /* since then */
+    int_list users;   /* all, in order */
+    int held_until;   /* it is in use when tasks below this id start, though they do not use it */
+} usage;
+
+typedef struct assembly {
+    routine *source;
+    program *made;
+    arena *owner;
+    engine runs_on;
+    map storages;         /* by buffer: its number */
+    LIST(usage) usages;   /* by storage */
+    LIST(task *) tasks;   /* by id */
+    int_list first_tasks; /* by task: the id of the first in its segment */
+} assembly;
+
+void assemble(assembly *a);
+
+/* Makes the latest task wait for the earlier uses of a storage that it reads or writes. */
+void order_access(assembly *a, int storage, bool writes);
+/* Makes task `id` wait for task `earlier`, if they are in one segment. */
+void order_after(assembly *a, int id, int earlier);
+/* Gives each storage of the arena its slot. */
+void plan_memory(assembly *a);

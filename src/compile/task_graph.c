@@ -1,0 +1,32 @@
+/* Which task waits for which. */
+#include "compile/assembly.h"
+
+static void insert_sorted(arena *memory, int_list *list, int value) {
+    int position = list->count;
+    while (position && list->at[position - 1] > value) position--;
+    if (position && list->at[position - 1] == value) return;
+    PUSH(memory, *list, value);
+    for (int i = list->count - 1; i > position; i--) list->at[i] = list->at[i - 1];
+    list->at[position] = value;
+}
+
+void order_after(assembly *a, int id, int earlier) {
+    int first = a->first_tasks.at[id];
+    if (earlier < first || earlier == id) return;
+    insert_sorted(a->owner, &a->tasks.at[id]->after, earlier - first);
+    insert_sorted(a->owner, &a->tasks.at[earlier]->before, id - first);
+}
+
+void order_access(assembly *a, int index, bool writes) {
+    usage *use = &a->usages.at[index];
+    int id = a->tasks.count - 1;
+    order_after(a, id, use->last_writer);
+    insert_sorted(a->source->memory, &use->users, id);
+    if (!writes) {
+        insert_sorted(a->source->memory, &use->readers, id);
+        return;
+    }
+    EACH (reader, use->readers) order_after(a, id, *reader);
+    use->readers.count = 0;
+    use->last_writer = id;
+}

@@ -1,0 +1,102 @@
+/* Buffers, their shapes and loads from them. */
+#include "base/tensor.h"
+#include "loop/build.h"
+#include "loop/known.h"
+
+expr element_count(const routine *r, dims shape) {
+    expr count = size_of(r, 1);
+    for (int d = 0; d < shape.rank; d++) count = mul(count, shape.at[d]);
+    return count;
+}
+
+expr flatten_index(const routine *r, dims shape, dims index) {
+    expr position = size_of(r, 0);
+    for (int d = 0; d < shape.rank; d++) position = add(mul(position, shape.at[d]), index.at[d]);
+    return position;
+}
+
+dims unflatten_index(const routine *r, dims shape, expr position) {
+    dims index = {shape.rank};
+    int outermost = 0;
+    for (; outermost < shape.rank && is_number(shape.at[outermost], 1); outermost++)
+        index.at[outermost] = size_of(r, 0);
+    for (int d = shape.rank - 1; d >= outermost; d--) {
+        index.at[d] = d == outermost ? position : mod(position, shape.at[d]);
+        position = floor_div(position, shape.at[d]);
+    }
+    return index;
+}
+
+const char *buffer_text(const buffer *tensor) {
+    text out = {tensor->owner->memory};
+    text_add(&out, "%s[", dtype_name(tensor->dtype));
+    for (int d = 0; d < tensor->shape.rank; d++)
+        text_add(&out, "%s%s", d ? "," : "", expr_text(tensor->shape.at[d]));
+    text_add(&out, "]");
+    return text_chars(&out);
+}
+
+buffer *buffer_new(routine *r, frit_dtype dtype, dims shape) {
+    buffer *tensor = NEW(r->memory, buffer);
+    *tensor = (buffer){r, r->buffers.count, .dtype = dtype, .shape = shape};
+    if (element_count(r, shape)->low > MAX_EXTENT)
+        fail(r->memory, FRIT_NO_MEMORY, "%s has more than 2^47 elements", buffer_text(tensor));
+    PUSH(r->memory, r->buffers, tensor);
+    return tensor;
+}
+
+buffer *constant_buffer(routine *r, const frit_tensor *form, blob *data) {
+    dims shape = {form->rank};
+    for (int d = 0; d < form->rank; d++) shape.at[d] = size_of(r, form->shape[d]);
+    buffer *tensor = buffer_new(r, form->dtype, shape);
+    tensor->role = BUFFER_CONSTANT;
+    tensor->data = blob_share(r->memory, data);
+    int64_t count = frit_tensor_count(form);
+    if (count > MAX_KNOWN_ELEMENTS) return tensor;
+    tensor->elements = NEW_ARRAY(r->memory, expr, count);
+    for (int i = 0; i < count; i++)
+        tensor->elements[i] =
+            constant(r->pool, form->dtype, scalar_read(form->dtype, data->data, i));
+    return tensor;
+}
+
+static expr pick(expr position, const expr values[], int64_t begin, int64_t end) {
+    if (end - begin == 1) return values[begin];
+    int64_t middle = (begin + end) / 2;
+    return choose(less(position, integer(position, middle)), pick(position, values, begin, middle),
+                  pick(position, values, middle, end));
+}
+
+buffer *buffer_of(routine *r, frit_dtype dtype, dims shape, const expr values[]) {
+    int64_t count = element_count(r, shape)->value.i;
+    expr *elements = NEW_ARRAY(r->memory, expr, count);
+    for (int i = 0; i < count; i++) elements[i] = cast(values[i], dtype);
+    stage *s = stage_begin(r, shape);
+    return stage_end(s, dtype,
+                     count ? pick(flatten_index(r, shape, s->index), elements, 0, count)
+                           : constant(r->pool, dtype, (scalar){0}));
+}
+
+expr load_guarded(const buffer *source, dims index, expr guard) {
+    routine *r = source->owner;
+    expr args[MAX_OPERANDS] = {guard};
+    bool fixed = source->elements;
+    for (int d = 0; d < index.rank; d++) {
+        if (is_number(source->shape.at[d], 1) && !has_op(index.at[d], OP_CHECK))
+            index.at[d] = size_of(r, 0);
+        fixed &= is_constant(index.at[d]) && index.at[d]->low >= 0 &&
+                 index.at[d]->low < source->shape.at[d]->low;
+        args[1 + d] = index.at[d];
+    }
+    if (fixed) return source->elements[flatten_index(r, source->shape, index)->value.i];
+    return expr_make(r->pool,
+                     (struct expr_node){OP_LOAD, dtype_computed(source->dtype),
+                                        .count = 1 + index.rank, .ref = source, .args = args});
+}
+
+expr load(const buffer *source, dims index) {
+    if (index.rank != source->shape.rank)
+        fail(source->owner->memory, FRIT_INTERNAL, "%d indices for %s", index.rank,
+             buffer_text(source));
+    return load_guarded(source, index, bool_constant(source->owner->pool, true));
+}

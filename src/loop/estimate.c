@@ -1,0 +1,59 @@
+/* Typical sizes and rough costs. */
+#include "loop/estimate.h"
+
+#include "loop/build.h"
+
+enum { TYPICAL_SIZE = 384, TYPICAL_RAGGED_LENGTH = 16 };
+
+static expr typical_symbol(rewriter *self, expr e) {
+    (void)self;
+    return e->op == OP_SYMBOL  ? integer(e, e->high < TYPICAL_SIZE ? e->high : TYPICAL_SIZE)
+           : e->op == OP_CHECK ? e->args[1]
+                               : e;
+}
+
+double estimate(expr size) {
+    expr value = rewrite(&(rewriter){typical_symbol, .ops = OP_BIT(OP_SYMBOL)}, size);
+    return is_constant(value) ? (double)value->value.i : TYPICAL_SIZE;
+}
+
+static expr typical_extent(const loop *range) {
+    expr extent = loop_extent(range);
+    return extent ? extent : integer(range->end, TYPICAL_RAGGED_LENGTH);
+}
+
+double estimate_loop(const loop *range) { return estimate(typical_extent(range)); }
+
+double estimate_loops(loop_list loops) {
+    double points = 1;
+    EACH (range, loops) points *= estimate_loop(range);
+    return points;
+}
+
+int expressions_cost(int count, const expr roots[]) {
+    expr_walk walk = {ALL_OPS};
+    for (int i = 0; i < count; i++) walk_add(&walk, roots[i]);
+    int cost = 0;
+    EACH (node, walk.nodes) {
+        expr e = *node;
+        bool addresses = e->type == DTYPE_INDEX || (e->count && e->args[0]->type == DTYPE_INDEX);
+        bool calls = e->type == FRIT_F64 && e->op >= OP_EXP && e->op <= OP_COS;
+        cost += e->op == OP_LOAD ? 1 : addresses ? 0 : primitives[calls ? OP_CALL : e->op].cost;
+    }
+    return cost;
+}
+
+int stage_step_cost(const stage *s) {
+    expr_list roots = {0};
+    EACH (total, s->accumulators) PUSH(s->owner->memory, roots, total->step);
+    EACH (out, s->results)
+        if (out->each_step || !s->reduce.count) PUSH(s->owner->memory, roots, out->value);
+    return expressions_cost(roots.count, roots.at) + roots.count - s->accumulators.count;
+}
+
+expr stage_steps(const stage *s) {
+    expr steps = size_of(s->owner, 1);
+    EACH (range, s->axes) steps = mul(steps, range->end);
+    EACH (range, s->reduce) steps = mul(steps, maximum(typical_extent(range), integer(steps, 1)));
+    return steps;
+}

@@ -1,0 +1,15 @@
+/* Guesses that cost models work from. No result may depend on them for being right. */
+#pragma once
+
+#include "loop/form.h"
+
+/* The value of a size, with each symbol at a typical value. */
+double estimate(expr size);
+double estimate_loop(const loop *range);
+double estimate_loops(loop_list loops);
+/* Vector instructions for one evaluation of some expressions, loads included. */
+int expressions_cost(int count, const expr roots[]);
+/* The same for one step of a stage's innermost loop, with its stores. */
+int stage_step_cost(const stage *s);
+/* How many times that step is taken, as a size. */
+expr stage_steps(const stage *s);

@@ -1,0 +1,103 @@
+/* Reading and rewriting the loop form. */
+#include "loop/build.h"
+
+void block_segments(const block *outer, arena *memory, segment_list *out) {
+    EACH (part, outer->segments) {
+        PUSH(memory, *out, *part);
+        if ((*part)->then.body) block_segments((*part)->then.body, memory, out);
+        if ((*part)->then.otherwise) block_segments((*part)->then.otherwise, memory, out);
+    }
+}
+
+segment_list routine_segments(const routine *r) {
+    segment_list all = {0};
+    PUSH(r->memory, all, r->init);
+    block_segments(r->root, r->memory, &all);
+    return all;
+}
+
+expr_slots stage_slots(stage *s) {
+    arena *memory = s->owner->memory;
+    expr_slots slots = {0};
+    EACH (range, s->reduce) {
+        PUSH(memory, slots, &range->begin);
+        PUSH(memory, slots, &range->end);
+    }
+    EACH (total, s->accumulators) {
+        PUSH(memory, slots, &total->init);
+        PUSH(memory, slots, &total->step);
+        if (total->merge) PUSH(memory, slots, &total->merge);
+    }
+    EACH (out, s->results) {
+        for (int d = 0; d < out->index.rank; d++) PUSH(memory, slots, &out->index.at[d]);
+        PUSH(memory, slots, &out->value);
+    }
+    return slots;
+}
+
+void stage_rewrite(stage *s, rewriter *change) {
+    expr_slots slots = stage_slots(s);
+    EACH (slot, slots) **slot = rewrite(change, **slot);
+}
+
+expr_list stage_nodes(stage *s, uint64_t ops) {
+    expr_walk walk = {ops};
+    expr_slots slots = stage_slots(s);
+    EACH (slot, slots) walk_add(&walk, **slot);
+    return walk.nodes;
+}
+
+stage *stage_clone(const stage *s) {
+    arena *memory = s->owner->memory;
+    stage *copy = arena_copy(memory, s, 1, sizeof *s);
+    DETACH(memory, copy->axes);
+    DETACH(memory, copy->reduce);
+    DETACH(memory, copy->accumulators);
+    DETACH(memory, copy->results);
+    copy->nodes.capacity = copy->nodes.count;
+    return copy;
+}
+
+void stage_adopt_nodes(stage *s, const stage *other) {
+    EACH (name, other->nodes) PUSH(s->owner->memory, s->nodes, *name);
+}
+
+expr loop_extent(const loop *range) {
+    expr extent = sub(range->end, range->begin);
+    return is_size(extent) ? extent : NULL;
+}
+
+dims loaded_index(expr load) {
+    dims index = {load->count - 1};
+    for (int d = 0; d < index.rank; d++) index.at[d] = load->args[1 + d];
+    return index;
+}
+
+bool same_dims(const dims *a, const dims *b) {
+    bool same = a->rank == b->rank;
+    for (int d = 0; same && d < a->rank; d++) same = a->at[d] == b->at[d];
+    return same;
+}
+
+buffer *buffer_storage(buffer *tensor) {
+    while (tensor->shares) tensor = tensor->shares;
+    return tensor;
+}
+
+expr buffer_offset(const buffer *tensor, dims index) {
+    if (!tensor->strides) return flatten_index(tensor->owner, tensor->shape, index);
+    expr offset = size_of(tensor->owner, 0);
+    for (int d = 0; d < index.rank; d++) offset = add(offset, mul(index.at[d], tensor->strides[d]));
+    return offset;
+}
+
+expr buffer_bytes(const buffer *tensor) {
+    expr count = element_count(tensor->owner, tensor->shape);
+    if (tensor->strides) {
+        dims last = tensor->shape;
+        for (int d = 0; d < last.rank; d++) last.at[d] = plus(last.at[d], -1);
+        expr span = plus(buffer_offset(tensor, last), 1);
+        if (span != count) count = choose(equal(count, integer(count, 0)), count, span);
+    }
+    return times(count, dtype_size(tensor->dtype));
+}

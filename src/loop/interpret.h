@@ -1,0 +1,16 @@
+/* The reference interpreter: it runs a stage one point at a time, in float64. */
+#pragma once
+
+#include "loop/form.h"
+
+typedef struct interpreted_stage interpreted_stage;
+
+/* Makes the buffers between stages hold f64, so that only casts and outputs round. */
+void routine_widen(routine *r);
+
+/* `out_buffers` gets those that a run must pass, in order. The result refers only to `owner`. */
+const interpreted_stage *interpreter_prepare(stage *s, arena *owner, buffer_list *out_buffers);
+size_t interpreter_scratch_bytes(const interpreted_stage *prepared);
+/* Returns NULL, or the message of the check that failed, with its details in `found`. */
+const char *interpreter_run(const void *prepared, void *const buffers[], const int64_t symbols[],
+                            void *scratch, int64_t found[MAX_DETAILS]);

@@ -1,0 +1,108 @@
+/* Building stages. */
+#include "loop/build.h"
+#include "loop/known.h"
+
+stage *stage_begin(routine *r, dims shape) {
+    stage *s = NEW(r->memory, stage);
+    *s = (stage){r, .shape = shape, .index = {shape.rank}};
+    for (int d = 0; d < shape.rank; d++) {
+        bool single = is_number(shape.at[d], 1);
+        s->index.at[d] = single ? size_of(r, 0) : axis_new(shape.at[d]);
+        if (!single) PUSH(r->memory, s->axes, (loop){s->index.at[d], size_of(r, 0), shape.at[d]});
+    }
+    if (r->node) PUSH(r->memory, s->nodes, r->node);
+    return s;
+}
+
+expr stage_reduce_range(stage *s, expr begin, expr end) {
+    expr axis = axis_new(end);
+    PUSH(s->owner->memory, s->reduce, (loop){axis, begin, end});
+    return is_number(sub(end, begin), 1) ? begin : axis;
+}
+
+expr stage_reduce(stage *s, expr extent) {
+    return stage_reduce_range(s, size_of(s->owner, 0), extent);
+}
+
+accumulator *stage_accumulators(stage *s, int count, const expr inits[]) {
+    expr_pool *pool = s->owner->pool;
+    for (int i = 0; i < count; i++)
+        PUSH(s->owner->memory, s->accumulators,
+             (accumulator){.value = variable_new(pool, inits[i]->type, 1),
+                           .init = inits[i],
+                           .other = variable_new(pool, inits[i]->type, 1)});
+    return &s->accumulators.at[s->accumulators.count - count];
+}
+
+static expr identity_of(primitive op, expr like) {
+    switch (op) {
+    case OP_MUL: return number(like, 1);
+    case OP_MIN: return constant(like->pool, like->type, scalar_highest(like->type));
+    case OP_MAX: return constant(like->pool, like->type, scalar_lowest(like->type));
+    case OP_AND: return invert(number(like, 0));
+    default: return number(like, 0);
+    }
+}
+
+expr stage_fold(stage *s, primitive op, expr term) {
+    accumulator *total = stage_accumulators(s, 1, (expr[]){identity_of(op, term)});
+    total->step = expr_apply(op, total->value, term, NULL);
+    total->merge = expr_apply(op, total->value, total->other, NULL);
+    return total->value;
+}
+
+expr stage_dot(stage *s, expr a, expr b) {
+    expr total = stage_sum(s, a);
+    LAST(s->accumulators).step = multiply_add(a, b, total);
+    return total;
+}
+
+static buffer *add_result(stage *s, result out) {
+    out.target->writer = s;
+    if (out.value->type != dtype_computed(out.target->dtype))
+        fail(s->owner->memory, FRIT_INTERNAL, "a value of %s is stored in %s",
+             dtype_name(out.value->type), buffer_text(out.target));
+    PUSH(s->owner->memory, s->results, out);
+    return out.target;
+}
+
+buffer *stage_result(stage *s, frit_dtype dtype, expr value) {
+    return add_result(s, (result){buffer_new(s->owner, dtype, s->shape), s->index, value});
+}
+
+buffer *stage_step_result(stage *s, frit_dtype dtype, dims shape, dims index, expr value) {
+    return add_result(s, (result){buffer_new(s->owner, dtype, shape), index, value, true});
+}
+
+buffer *stage_scatter_target(stage *s, buffer *base) {
+    buffer *copy = buffer_copy(base);
+    copy->shares = buffer_new(s->owner, base->dtype, base->shape);
+    s->scatters = true;
+    return copy->shares;
+}
+
+void stage_scatter(stage *s, buffer *target, dims index, expr value) {
+    add_result(s, (result){target, index, value, true});
+}
+
+void stage_close(stage *s) {
+    routine *r = s->owner;
+    /* Accumulators and stores at each step are defined by a loop, if only of one step. */
+    bool steps = s->accumulators.count;
+    EACH (out, s->results) steps |= out->each_step;
+    if (steps && !s->reduce.count) stage_reduce(s, size_of(r, 1));
+    s->home = LAST(r->current->segments);
+    PUSH(r->memory, s->home->stages, s);
+    stage_find_elements(s);
+}
+
+buffer *stage_end(stage *s, frit_dtype dtype, expr value) {
+    buffer *out = stage_result(s, dtype, value);
+    stage_close(s);
+    return out;
+}
+
+buffer *buffer_copy(buffer *source) {
+    stage *s = stage_begin(source->owner, source->shape);
+    return stage_end(s, source->dtype, load(source, s->index));
+}

@@ -1,0 +1,148 @@
+/* A compiled program: object code, size formulas and a tree of task graphs. It is plain data and
+ * refers to nothing of the compiler. */
+#pragma once
+
+#include "base/blob.h"
+#include "expr/tape.h"
+
+#include <frit/session.h>
+
+enum { MAX_THREADS = 256 };
+
+/* Runs tiles `begin` to `end`, of which there is at least one. Returns 0, or the number, from 1,
+ * of a check that failed, with its details in `found`. */
+typedef int kernel_function(void *const buffers[], const int64_t sizes[], int64_t begin,
+                            int64_t end, void *scratch, int64_t found[MAX_DETAILS]);
+#define KERNEL_SYMBOL "kernel"
+
+/* A task in C, run as one tile. Returns NULL or the message of a check that failed. */
+typedef const char *host_function(const void *context, void *const buffers[],
+                                  const int64_t symbols[], void *scratch,
+                                  int64_t found[MAX_DETAILS]);
+
+/* A relocatable ELF file that defines KERNEL_SYMBOL. */
+typedef struct object_code {
+    const void *bytes;
+    size_t size;
+} object_code;
+
+typedef enum place {
+    PLACE_INPUT,
+    PLACE_OUTPUT,
+    PLACE_CONSTANT,
+    PLACE_VARIABLE,
+    PLACE_ARENA,
+    PLACE_DYNAMIC, /* allocated during the run */
+} place;
+
+typedef struct storage {
+    place where;
+    int index; /* of the input, output, variable or arena slot; -1 for a constant only `init` uses
+                */
+    frit_dtype dtype;
+    blob *data; /* of a constant */
+} storage;
+
+/* The outputs of a variant's formulas. */
+enum { VARIANT_APPLIES, VARIANT_TILES, VARIANT_SCRATCH_BYTES, VARIANT_CYCLES, VARIANT_FORMULAS };
+
+/* One way to do a task, for the sizes that it applies to. */
+typedef struct variant {
+    const tape *formulas;
+    int_list buffers; /* storages */
+    int_list sizes;   /* slots of symbols */
+    int object;
+    string_list messages; /* of its checks */
+    host_function *host;  /* instead of the object, if not NULL */
+    const void *context;
+} variant;
+
+typedef struct task {
+    int id;                 /* in the whole program */
+    LIST(variant) variants; /* the first that applies is run; the last always applies */
+    int_list after, before; /* positions in the segment of those that it waits for and holds up */
+    string_list nodes;
+    const char *engine, *border, *loops;
+} task;
+
+/* Its formulas are the bytes, then an output's shape, then its strides if it has any. */
+typedef struct allocation {
+    int storage;
+    int rank;
+    bool strided;
+} allocation;
+
+typedef struct program_transfer {
+    int from, to;
+    bool append;
+} program_transfer;
+
+typedef enum step_kind {
+    STEP_NONE,
+    STEP_MEASURE,
+    STEP_BRANCH,
+    STEP_REPEAT,
+    STEP_HAND_OVER
+} step_kind;
+
+typedef LIST(struct program_segment) program_block;
+
+/* Checks sizes, allocates, runs a graph of tasks, and takes one step on the host. */
+typedef struct program_segment {
+    int id;
+    const tape *sizes; /* makes the checks, and gives the formulas of each allocation in turn */
+    int first_size, size_count; /* of its outputs; those before are the checks */
+    LIST(allocation) allocations;
+    LIST(task) tasks;
+
+    step_kind step;
+    const tape *formulas; /* a condition, or the new values of `symbols` */
+    int_list symbols;
+    int measured;
+    LIST(program_transfer) transfers;
+    program_block body, otherwise;
+} program_segment;
+
+typedef LIST(frit_port) port_list;
+
+typedef struct signature {
+    port_list inputs, outputs;
+} signature;
+
+typedef struct input_binding {
+    int storage;              /* -1 if no task reads it */
+    bool flat;                /* its count of elements is its one size */
+    int rank;                 /* 0 if its value was compiled in */
+    int slots[FRIT_MAX_RANK]; /* of the symbol that each axis gives, or -1 */
+} input_binding;
+
+typedef struct program_variable {
+    const char *name;
+    frit_tensor form;
+    blob *initial;
+} program_variable;
+
+typedef struct program {
+    const char *target;
+    signature ports;
+    LIST(input_binding) inputs;
+    LIST(program_variable) variables;
+    LIST(storage) storages;
+    LIST(object_code) objects;
+
+    string_list symbol_names; /* by slot; NULL for those that users cannot bind */
+    int threads_slot;
+
+    /* A slot of the arena is as large as the largest of the storages that take turns in it. */
+    int slot_count;
+    int_list arena_storages;
+    const tape *arena_bytes; /* of each of those */
+
+    program_segment init; /* fills constants; it runs once, on loading */
+    arena *init_memory;   /* holds the constants that only `init` uses */
+    program_block root;
+
+    int task_count, segment_count;
+    int most_registers,
+        most_formulas; /* of any tape; the second is at least the count of symbols */
+} program;

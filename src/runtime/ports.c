@@ -1,0 +1,164 @@
+/* Matching tensors to ports, and the errors that say what a model expects. */
+#include "runtime/ports.h"
+
+#include "base/slab.h"
+#include "base/tensor.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static void describe_port(text *out, const frit_port *expected) {
+    text_add(out, "\"%s\"", expected->name);
+    if (!expected->dtype) return;
+    text_add(out, " %s[%s", dtype_name(expected->dtype), expected->rank < 0 ? "..." : "");
+    for (int d = 0; d < expected->rank; d++) {
+        if (d) text_add(out, ",");
+        if (expected->shape[d] >= 0)
+            text_add(out, "%" PRId64, expected->shape[d]);
+        else
+            text_add(out, "%s", expected->symbols[d] ? expected->symbols[d] : "?");
+    }
+    text_add(out, "]");
+}
+
+typedef struct complaint {
+    arena *memory;
+    const frit_error *fault;
+    const char *verb;
+    const frit_port *ports;
+    int count;
+} complaint;
+
+static void word_complaint(void *context) {
+    const complaint *c = context;
+    text out = {c->memory};
+    for (int i = 0; i < c->count; i++) {
+        if (i) text_add(&out, ", ");
+        describe_port(&out, &c->ports[i]);
+    }
+    fail(c->memory, FRIT_BAD_INPUT, "%s; the model %s %s", frit_error_message(c->fault), c->verb,
+         c->count ? text_chars(&out) : "none");
+}
+
+/* Adds to `fault`, which it frees, what the ports are. */
+static frit_error *complain(frit_error *fault, const char *verb, const frit_port *ports,
+                            int count) {
+    complaint c = {arena_new(), fault, verb, ports, count};
+    frit_error *error = arena_try(c.memory, word_complaint, &c);
+    arena_free(c.memory);
+    frit_error_free(fault);
+    return error;
+}
+
+#define BAD_INPUT(...) error_new(FRIT_BAD_INPUT, __VA_ARGS__)
+
+/* Tensors mostly come in the order of the ports, so the search starts there. */
+static int find_port(const port_list *ports, const char *name, int position) {
+    if (!name) return position < ports->count ? position : -1;
+    for (int i = 0; i < ports->count; i++) {
+        int candidate = (position + i) % ports->count;
+        if (!strcmp(ports->at[candidate].name, name)) return candidate;
+    }
+    return -1;
+}
+
+static frit_error *match(const port_list *ports, const char *kind, const frit_tensor *tensors,
+                         int count, const frit_tensor *out[]) {
+    for (int i = 0; i < ports->count; i++) out[i] = NULL;
+    for (int i = 0; i < count; i++) {
+        const char *name = tensors[i].name;
+        int position = find_port(ports, name, i);
+        if (position < 0 && name) return BAD_INPUT("there is no %s named \"%s\"", kind, name);
+        if (position < 0) return BAD_INPUT("%d %ss are too many", count, kind);
+        if (out[position])
+            return BAD_INPUT("%s \"%s\" is given twice", kind, ports->at[position].name);
+        out[position] = &tensors[i];
+    }
+    return NULL;
+}
+
+static bool fits(const frit_port *expected, const frit_tensor *input) {
+    if (input->dtype != expected->dtype) return false;
+    if (expected->rank >= 0 && input->rank != expected->rank) return false;
+    for (int d = 0; d < expected->rank; d++)
+        if (expected->shape[d] >= 0 && expected->shape[d] != input->shape[d]) return false;
+    return true;
+}
+
+frit_error *match_inputs(const port_list *ports, const frit_tensor *inputs, int count,
+                         const frit_tensor *out[]) {
+    frit_error *fault = match(ports, "input", inputs, count, out);
+    for (int i = 0; !fault && i < ports->count; i++)
+        if (!out[i]) fault = BAD_INPUT("input \"%s\" is missing", ports->at[i].name);
+    if (fault) return complain(fault, "expects", ports->at, ports->count);
+    for (int i = 0; i < ports->count; i++) {
+        const frit_port *expected = &ports->at[i];
+        const char *flaw = tensor_fault(out[i]);
+        if (flaw || !fits(expected, out[i]))
+            return complain(BAD_INPUT("input \"%s\" %s%s", expected->name, flaw ? flaw : "is ",
+                                      flaw ? "" : tensor_describe(out[i]).chars),
+                            "expects", expected, 1);
+    }
+    return NULL;
+}
+
+frit_error *match_outputs(const port_list *ports, frit_tensor *outputs, int count,
+                          frit_tensor *out[]) {
+    frit_error *fault = match(ports, "output", outputs, count, (const frit_tensor **)out);
+    return fault ? complain(fault, "gives", ports->at, ports->count) : NULL;
+}
+
+static frit_error *bind_named(const program *p, const frit_size *given, int64_t symbols[]) {
+    if (given->value < 0 || given->value > MAX_EXTENT)
+        return BAD_INPUT("size \"%s\" is %" PRId64 ", outside 0 to 2^47", given->name,
+                         given->value);
+    for (int slot = 0; slot < p->symbol_names.count; slot++) {
+        const char *name = p->symbol_names.at[slot];
+        if (!name || strcmp(name, given->name) != 0) continue;
+        symbols[slot] = given->value;
+        return NULL;
+    }
+    return complain(BAD_INPUT("there is no size named \"%s\"", given->name), "expects",
+                    p->ports.inputs.at, p->ports.inputs.count);
+}
+
+frit_error *bind_symbols(const program *p, const frit_size *sizes, int size_count,
+                         const frit_tensor *const inputs[], int64_t symbols[]) {
+    for (int i = 0; i < size_count; i++) {
+        frit_error *error = bind_named(p, &sizes[i], symbols);
+        if (error) return error;
+    }
+    for (int i = 0; i < p->inputs.count; i++) {
+        const input_binding *binding = &p->inputs.at[i];
+        for (int d = 0; d < binding->rank; d++) {
+            int slot = binding->slots[d];
+            if (slot < 0) continue;
+            int64_t size = binding->flat ? frit_tensor_count(inputs[i]) : inputs[i]->shape[d];
+            if (symbols[slot] >= 0 && symbols[slot] != size)
+                return complain(BAD_INPUT("input \"%s\" is %s, but %s is %" PRId64 " elsewhere",
+                                          p->ports.inputs.at[i].name,
+                                          tensor_describe(inputs[i]).chars,
+                                          p->symbol_names.at[slot], symbols[slot]),
+                                "expects", p->ports.inputs.at, p->ports.inputs.count);
+            symbols[slot] = size;
+        }
+    }
+    return NULL;
+}
+
+frit_error *provide_output(frit_tensor *output, const char *name, size_t bytes, bool *allocated) {
+    if (output->owned && output->bytes < bytes) frit_tensor_free(output);
+    if (output->data && output->bytes < bytes)
+        return BAD_INPUT("output \"%s\" is %s and needs %zu bytes, but its buffer has %zu", name,
+                         tensor_describe(output).chars, bytes, output->bytes);
+    if ((uintptr_t)output->data % frit_dtype_size(output->dtype))
+        return BAD_INPUT("the buffer of output \"%s\" is not aligned to its dtype", name);
+    if (output->data) return NULL;
+    output->data = slab_new(bytes);
+    if (!output->data)
+        return error_new(FRIT_NO_MEMORY, "cannot allocate %zu bytes for output \"%s\"", bytes,
+                         name);
+    output->bytes = bytes;
+    output->owned = *allocated = true;
+    return NULL;
+}
