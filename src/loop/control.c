@@ -47,8 +47,10 @@ void hand_over(routine *r, int transfer_count, const transfer transfers[], int u
         move.from->role = BUFFER_CARRIED;
         move.from->kept = true;
         PUSH(r->memory, then.transfers, move);
-        for (int d = 0; !move.append && d < move.to->shape.rank; d++) {
-            size_update update = {move.to->shape.at[d], move.from->shape.at[d]};
+        for (int d = 0; d < move.to->shape.rank; d++) {
+            expr size = move.to->shape.at[d];
+            size_update update = {size, d < move.append ? plus(size, 1)
+                                                        : move.from->shape.at[d - move.append]};
             if (update.symbol != update.value) PUSH(r->memory, then.updates, update);
         }
     }

@@ -16,10 +16,9 @@ void end_segment(routine *r, action then);
 expr varying_size(routine *r);
 buffer *carried_buffer(routine *r, frit_dtype dtype, dims shape);
 
-/* Gives each carried `to` the value of its `from` and makes the updates, all at once. Where their
- * sizes differ, that of `to` must be a varying size, and is updated too. An appended row is held
- * against the sizes of `to` after the first, which the caller updates; hand over an empty tensor
- * before the first row, and require that rows agree. */
+/* Gives each carried `to` the value of its `from` and makes the updates, all at once. A size of
+ * `to` that changes, as the first does with each appended row, must be a varying one, and is
+ * updated too. Hand over an empty tensor before the first row, and require that rows agree. */
 void hand_over(routine *r, int transfer_count, const transfer transfers[], int update_count,
                const size_update updates[]);
 
