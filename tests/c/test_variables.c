@@ -59,7 +59,7 @@ static void a_variable_keeps_its_name_and_form(void **state) {
     frit_graph *g = frit_graph_new("other");
     frit_output(g, "y", frit_variable(g, "total", &longer));
     frit_model *model;
-    assert_error(frit_session_add(f->session, g, &f->options, &model), FRIT_BAD_MODEL, "\"total\"");
+    assert_error(frit_session_add(f->session, g, &f->options, &model), FRIT_BAD_INPUT, "\"total\"");
     frit_graph_free(g);
 }
 
