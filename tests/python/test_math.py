@@ -13,8 +13,9 @@ import onnx
 import pytest
 
 import frit
-from bounded import distance, erf
+from bounded import distance
 from conftest import runnable_targets
+from graph_generator import erf
 
 FUNCTIONS = {
     "Exp": (np.exp, 0, math.inf),
