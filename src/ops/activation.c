@@ -5,12 +5,6 @@
 
 static expr scaled(expr x, double factor) { return mul(x, number(x, factor)); }
 
-/* log(1 + t) for 0 <= t <= 1. The quotient undoes the rounding of 1 + t. */
-static expr log_one_plus(expr t) {
-    expr sum = plus(t, 1), kept = plus(sum, -1);
-    return choose(is_zero(kept), t, mul(logarithm(sum), divide(t, kept)));
-}
-
 /* e^x - 1 for x <= 0, without the cancellation near 0. */
 static expr exp_minus_one(expr x) {
     expr t = hyperbolic_tangent(scaled(x, 0.5));

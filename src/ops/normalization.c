@@ -5,33 +5,32 @@ static buffer *end_step(stage *s, expr value) { return stage_end(s, value->type,
 
 /* ---- Softmax ---- */
 
-typedef struct softmax_parts {
-    buffer *largest, *exponentials, *total;
-} softmax_parts;
-
-static softmax_parts softmax_parts_of(const op_call *call) {
+static void lower_softmax(op_call *call) {
     buffer *x = call->in[0];
     axis_set axes = 1u << axis_attribute(call);
     buffer *largest = folded(x, axes, OP_MAX);
     stage *s = stage_begin(call->r, x->shape);
     buffer *exponentials = end_step(s, exponential(sub(load_at(s, x), load_at(s, largest))));
-    return (softmax_parts){largest, exponentials, folded(exponentials, axes, OP_ADD)};
+    buffer *total = folded(exponentials, axes, OP_ADD);
+    s = stage_begin(call->r, x->shape);
+    give(call, stage_end(s, call->dtype, divide(load_at(s, exponentials), load_at(s, total))));
 }
 
-static void lower_softmax(op_call *call) {
-    softmax_parts parts = softmax_parts_of(call);
-    stage *s = stage_begin(call->r, call->in[0]->shape);
-    expr share = divide(load_at(s, parts.exponentials), load_at(s, parts.total));
-    give(call, stage_end(s, call->dtype, share));
-}
-
+/* The largest terms, each 1, are counted apart: in one sum they would round the small ones away,
+ * and those are all that the result for the largest element is made of. */
 static void lower_log_softmax(op_call *call) {
-    softmax_parts parts = softmax_parts_of(call);
-    stage *s = stage_begin(call->r, parts.total->shape);
-    buffer *log_total = end_step(s, logarithm(load_at(s, parts.total)));
-    s = stage_begin(call->r, call->in[0]->shape);
-    expr shifted = sub(load_at(s, call->in[0]), load_at(s, parts.largest));
-    give(call, stage_end(s, call->dtype, sub(shifted, load_at(s, log_total))));
+    buffer *x = call->in[0];
+    axis_set axes = 1u << axis_attribute(call);
+    buffer *largest = folded(x, axes, OP_MAX);
+    reduction over = reduction_begin(call->r, x->shape, axes);
+    expr shifted = sub(load(x, over.index), load_at(over.s, largest));
+    expr ties = stage_sum(over.s, cast(is_zero(shifted), shifted->type));
+    expr rest =
+        stage_sum(over.s, choose(is_zero(shifted), zero_like(shifted), exponential(shifted)));
+    buffer *log_total = end_step(over.s, log_one_plus(add(plus(ties, -1), rest)));
+    stage *s = stage_begin(call->r, x->shape);
+    expr value = sub(sub(load_at(s, x), load_at(s, largest)), load_at(s, log_total));
+    give(call, stage_end(s, call->dtype, value));
 }
 
 static void lower_hardmax(op_call *call) {
