@@ -75,6 +75,9 @@ void stage_find_elements(stage *s) {
         if (!out->each_step) out->target->elements = result_elements(s, out, (int)count->value.i);
 }
 
+/* Axes, lengths and flags take few values; other types would need a compilation for each run. */
+static bool can_pin(frit_dtype dtype) { return dtype_is_signed(dtype) || dtype == FRIT_BOOL; }
+
 /* Leaves so that the session can compile again with what `source` depends on. */
 static _Noreturn void ask_for_inputs(buffer *source, bool values) {
     routine *r = source->owner;
@@ -95,7 +98,7 @@ static _Noreturn void ask_for_inputs(buffer *source, bool values) {
         bool needed = map_get(&reached, tensor);
         for (int d = 0; d < tensor->shape.rank; d++)
             needed |= map_get(&sizes.seen, tensor->shape.at[d]) != NULL;
-        if (needed && tensor->role == BUFFER_INPUT && dtype_is_signed(tensor->dtype))
+        if (needed && tensor->role == BUFFER_INPUT && can_pin(tensor->dtype))
             input->wanted = PIN_VALUE;
     }
     fail(r->memory, FRIT_UNSUPPORTED,
