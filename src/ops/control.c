@@ -7,15 +7,17 @@ typedef LIST(size_update) update_list;
 
 static expr truth_of(buffer *condition) { return invert(is_zero(scalar_size(condition))); }
 
+static const char *comparison(const char *what, int number, const buffer *a, const buffer *b) {
+    return arena_format(a->owner->memory, "%s %d is %s and then %s", what, number, buffer_text(a),
+                        buffer_text(b));
+}
+
 static void require_same_form(const op_call *call, const char *what, int number, const buffer *a,
                               const buffer *b) {
-    if (a->dtype != b->dtype)
-        REJECT(call, "%s %d is %s and then %s: the dtypes differ", what, number, buffer_text(a),
-               buffer_text(b));
+    if (a->dtype != b->dtype) REJECT(call, "%s: the dtypes differ", comparison(what, number, a, b));
     if (a->shape.rank != b->shape.rank)
-        fail(call->r->memory, FRIT_UNSUPPORTED,
-             "%s %d is %s and then %s: ranks that differ are not supported", what, number,
-             buffer_text(a), buffer_text(b));
+        fail(call->r->memory, FRIT_UNSUPPORTED, "%s: ranks that differ are not supported",
+             comparison(what, number, a, b));
 }
 
 /* ---- If ---- */
@@ -35,6 +37,15 @@ static void hand_over_in(routine *r, block *target, buffer_list from, buffer_lis
     block_enter(r, outer);
 }
 
+/* What follows is compiled for one rank, so a condition that chooses between two has to be known.
+ * Asking for it leaves: to compile again for the inputs of each run, or with an error. */
+static void ask_for_condition(const op_call *call, const char *difference) {
+    arena *memory = call->r->memory;
+    arena_set_context(memory, arena_format(memory, "%s: %s, so its condition decides a rank",
+                                           arena_context(memory), difference));
+    buffer_constants(call->in[0]);
+}
+
 static void lower_if(op_call *call) {
     routine *r = call->r;
     expr condition = truth_of(scalar_input(call, 0));
@@ -49,6 +60,8 @@ static void lower_if(op_call *call) {
     if (yes.count != no.count)
         REJECT(call, "its branches have %d and %d outputs", yes.count, no.count);
     for (int i = 0; i < yes.count; i++) {
+        if (yes.at[i]->shape.rank != no.at[i]->shape.rank)
+            ask_for_condition(call, comparison("branch output", i, yes.at[i], no.at[i]));
         require_same_form(call, "branch output", i, yes.at[i], no.at[i]);
         dims shape = yes.at[i]->shape;
         for (int axis = 0; axis < shape.rank; axis++)

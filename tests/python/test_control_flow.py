@@ -5,7 +5,18 @@ from typing import Any
 import numpy as np
 import pytest
 
-from onnx_models import Array, check, check_refused, check_with_peer, load, parse, sample
+from onnx_models import (
+    Array,
+    assert_agrees,
+    check,
+    check_refused,
+    check_with_peer,
+    load,
+    parse,
+    run,
+    sample,
+    sessions,
+)
 
 X = sample(np.float32, 19)
 TRUE, FALSE = np.array(True), np.array(False)
@@ -70,7 +81,6 @@ def test_a_constant_condition_lowers_one_branch() -> None:
     ("other", "message"),
     [
         ("(b) { b = Cast<to=7>(x) }", "the dtypes differ"),
-        ("(b) { b = ReduceMax<keepdims=0>(x) }", "ranks that differ are not supported"),
         ("(b, c) { b = Neg(x) c = Abs(x) }", "its branches have 1 and 2 outputs"),
     ],
 )
@@ -79,6 +89,27 @@ def test_branches_that_disagree(other: str, message: str) -> None:
         y = If(go) <then_branch = yes () => (a) {{ a = Neg(x) }}, else_branch = no () => {other}>
     }}""")
     check_refused(model, [TRUE, X], message)
+
+
+def choice_of_rank(source: str) -> Any:
+    return parse(f"""g ({source} flag, float[n] x) => (y) {{
+        go = Cast<to=9>(flag)
+        y = If(go) <then_branch = yes () => (a) {{ a = Neg(x) }},
+                    else_branch = no () => (b) {{ b = ReduceMax<keepdims=0>(x) }}>
+    }}""")
+
+
+@pytest.mark.parametrize(("source", "dtype"), [("bool", np.bool_), ("int64", np.int64)])
+def test_an_input_may_choose_between_ranks(source: str, dtype: Any) -> None:
+    for session in sessions(choice_of_rank(source)):
+        for flag in (1, 0, 1):
+            assert_agrees(run(session, [np.array(flag, dtype), X])[0], -X if flag else X.max())
+
+
+def test_floats_may_not_choose_between_ranks() -> None:
+    model = choice_of_rank("float")
+    message = r"\(If\): branch output 0 is f32\[n\] and then f32\[\], so its condition decides"
+    check_refused(model, [np.array(1, np.float32), X], message)
 
 
 def loop(body: str, outputs: str = "y", inputs: str = "trips, go, x") -> Any:
