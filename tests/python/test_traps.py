@@ -293,6 +293,17 @@ def test_an_index_is_checked_before_it_is_used(op: str, size: int, bad: int) -> 
         check_refused(one_node(op, inputs + updates), inputs + updates, message)
 
 
+@pytest.mark.parametrize(
+    "table", ["Expand(x, size)", "ConstantOfShape(size)", "Identity(x)", "Neg(x)"]
+)
+def test_an_index_is_checked_even_if_no_value_depends_on_it(table: str) -> None:
+    model = parse(f"""g (float[1] x, int64[n] i) => (y) <int64[1] size = {{3}}> {{
+        table = {table}
+        y = Gather(table, i)
+    }}""")
+    check_refused(model, [floats(5), np.array([0, 3])], "the index at position 1 is 3")
+
+
 @pytest.mark.parametrize("symbolic", [False, True])
 def test_no_index_fits_an_empty_axis(symbolic: bool) -> None:
     inputs = [sample(np.float32, 0, 4), np.array([0])]
