@@ -23,7 +23,8 @@
 
 /* `item` points at each element in turn. The list must not grow meanwhile. */
 #define EACH(item, list)                                                                           \
-    for (__typeof__(*(list).at) *item = (list).at; item && item < (list).at + (list).count; item++)
+    for (__typeof__(*(list).at) *(item) = (list).at; (item) && (item) < (list).at + (list).count;  \
+         (item)++)
 
 /* Gives a copied list items of its own. */
 #define DETACH(memory, list)                                                                       \

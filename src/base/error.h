@@ -7,10 +7,12 @@
 #define PRINTF_LIKE(format_position)                                                               \
     __attribute__((format(printf, format_position, (format_position) + 1)))
 
-/* These never return NULL: when memory is short they give the error that says so. */
-frit_error *error_new(frit_status status, const char *format, ...) PRINTF_LIKE(2);
+#define NEVER_NULL __attribute__((returns_nonnull))
+
+/* When memory is short, these give the error that says so. */
+NEVER_NULL frit_error *error_new(frit_status status, const char *format, ...) PRINTF_LIKE(2);
 /* `context`, if not NULL, stands before the message with a colon. */
-frit_error *error_in_context(frit_status status, const char *context, const char *format,
-                             va_list arguments);
+NEVER_NULL frit_error *error_in_context(frit_status status, const char *context, const char *format,
+                                        va_list arguments);
 frit_error *error_copy(const frit_error *error);
-frit_error *error_no_memory(void);
+NEVER_NULL frit_error *error_no_memory(void);

@@ -124,7 +124,7 @@ expr expr_remake(expr e, const expr args[]) {
 
 expr expr_apply(primitive op, expr a, expr b, expr c) {
     expr args[] = {a, b, c};
-    int count = primitives[op].operands;
+    int count = c ? 3 : b ? 2 : 1;
     frit_dtype type = args[count - 1]->type;
     for (int i = 0; i < count; i++) {
         frit_dtype expected = op == OP_SELECT && i == 0 ? FRIT_BOOL : type;

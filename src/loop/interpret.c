@@ -107,10 +107,10 @@ const interpreted_stage *interpreter_prepare(stage *s, arena *owner, buffer_list
     return made;
 }
 
-size_t interpreter_scratch_bytes(const interpreted_stage *s) {
-    return sizeof(scalar) *
-               (size_t)(s->registers + s->outputs + s->loop_count + s->accumulator_count) +
-           sizeof(tape_buffer) * (size_t)s->buffer_count;
+size_t interpreter_scratch_bytes(const interpreted_stage *prepared) {
+    int scalars = prepared->registers + prepared->outputs + prepared->loop_count +
+                  prepared->accumulator_count;
+    return sizeof(scalar) * (size_t)scalars + sizeof(tape_buffer) * (size_t)prepared->buffer_count;
 }
 
 typedef struct machine {

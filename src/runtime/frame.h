@@ -51,7 +51,7 @@ struct executable {
 
 frit_error *frame_take(executable *loaded, frame **out);
 void frame_give_back(frame *run);
-void frames_free(void *loaded);
+void frames_free(void *resource);
 
 /* Evaluates formulas on the frame's symbols, into `out`. */
 frit_error *frame_evaluate(frame *run, const tape *formulas, scalar out[]);
