@@ -9,10 +9,10 @@ static const struct {
     int size;
     int fraction_bits;
 } facts[DTYPE_INDEX + 1] = {
-    [FRIT_F32] = {"f32", 4, 23},  [FRIT_F64] = {"f64", 8, 52},    [FRIT_F16] = {"f16", 2, 10},
-    [FRIT_BF16] = {"bf16", 2, 7}, [FRIT_I8] = {"i8", 1},          [FRIT_I16] = {"i16", 2},
-    [FRIT_I32] = {"i32", 4},      [FRIT_I64] = {"i64", 8},        [FRIT_U8] = {"u8", 1},
-    [FRIT_U16] = {"u16", 2},      [FRIT_U32] = {"u32", 4},        [FRIT_U64] = {"u64", 8},
+    [FRIT_F32] = {"f32", 4, 23},  [FRIT_F64] = {"f64", 8, 52},  [FRIT_F16] = {"f16", 2, 10},
+    [FRIT_BF16] = {"bf16", 2, 7}, [FRIT_I8] = {"i8", 1},        [FRIT_I16] = {"i16", 2},
+    [FRIT_I32] = {"i32", 4},      [FRIT_I64] = {"i64", 8},      [FRIT_U8] = {"u8", 1},
+    [FRIT_U16] = {"u16", 2},      [FRIT_U32] = {"u32", 4},      [FRIT_U64] = {"u64", 8},
     [FRIT_BOOL] = {"bool", 1},    [DTYPE_INDEX] = {"index", 8},
 };
 

@@ -156,13 +156,11 @@ UNARY(negate, OP_NEG) UNARY(absolute, OP_ABS) UNARY(square_root, OP_SQRT)
 UNARY(round_down, OP_FLOOR) UNARY(round_up, OP_CEIL) UNARY(round_even, OP_ROUND)
 UNARY(exponential, OP_EXP) UNARY(logarithm, OP_LOG) UNARY(hyperbolic_tangent, OP_TANH)
 UNARY(sigmoid, OP_SIGMOID) UNARY(error_function, OP_ERF) UNARY(sine, OP_SIN) UNARY(cosine, OP_COS)
-// clang-format on
 #undef UNARY
 #undef BINARY
 
-                                        static inline expr multiply_add(expr a, expr b, expr c) {
-    return expr_apply(OP_FMA, a, b, c);
-}
+static inline expr multiply_add(expr a, expr b, expr c) { return expr_apply(OP_FMA, a, b, c); }
+// clang-format on
 static inline expr choose(expr condition, expr yes, expr no) {
     return expr_apply(OP_SELECT, condition, yes, no);
 }
@@ -180,11 +178,12 @@ expr decode(expr bits, frit_dtype narrow);
 expr shuffle(expr a, expr b, int lanes, const int positions[]);
 
 /* name, operands */
+// clang-format off
 #define LIBM_FUNCTIONS(X)                                                                          \
-    X(exp, 1)                                                                                      \
-    X(log, 1) X(tanh, 1) X(erf, 1) X(sin, 1) X(cos, 1) X(pow, 2) X(fmod, 2) X(log1p, 1)            \
-        X(expm1, 1) X(tan, 1) X(asin, 1) X(acos, 1) X(atan, 1) X(sinh, 1) X(cosh, 1) X(asinh, 1)   \
-            X(acosh, 1) X(atanh, 1)
+    X(exp, 1) X(log, 1) X(tanh, 1) X(erf, 1) X(sin, 1) X(cos, 1) X(pow, 2)                         \
+    X(fmod, 2) X(log1p, 1) X(expm1, 1) X(tan, 1) X(asin, 1) X(acos, 1) X(atan, 1)                  \
+    X(sinh, 1) X(cosh, 1) X(asinh, 1) X(acosh, 1) X(atanh, 1)
+// clang-format on
 
 typedef enum libm_function {
 #define X(name, operands) LIBM_##name,

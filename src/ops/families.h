@@ -3,11 +3,12 @@
 
 #include "graph/operator.h"
 
+// clang-format off
 #define FAMILIES(X)                                                                                \
-    X(arithmetic)                                                                                  \
-    X(logic)                                                                                       \
-    X(activation) X(cast) X(reduction) X(normalization) X(matmul) X(creation) X(reshape) X(slice)  \
-        X(gather) X(segment) X(control)
+    X(arithmetic) X(logic) X(activation) X(cast) X(reduction) X(normalization)                     \
+    X(matmul) X(creation) X(reshape) X(slice) X(gather) X(segment)                                 \
+    X(control)
+// clang-format on
 
 #define X(family) extern const op_def family##_ops[];
 FAMILIES(X)
