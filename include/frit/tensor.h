@@ -41,11 +41,11 @@ typedef struct frit_tensor {
     frit_dtype dtype;
     int rank;
     int64_t shape[FRIT_MAX_RANK];
-    void *data;       /* aligned to one element */
-    size_t bytes;     /* room at `data`; an input may leave it 0 to say "enough" */
-    const char *name; /* the port that it belongs to; NULL matches by position */
-    bool strided;     /* false: dense, last axis fastest */
-    bool owned;       /* Frit allocated `data`; release it with frit_tensor_free */
+    void *data;                     /* aligned to one element */
+    size_t bytes;                   /* room at `data`; an input may leave it 0 to say "enough" */
+    const char *name;               /* the port that it belongs to; NULL matches by position */
+    bool strided;                   /* false: dense, last axis fastest */
+    bool owned;                     /* Frit allocated `data`; release it with frit_tensor_free */
     int64_t strides[FRIT_MAX_RANK]; /* in elements, of any sign */
 } frit_tensor;
 

@@ -74,7 +74,7 @@ typedef struct segment_work {
 } segment_work;
 
 static void allocate_if_needed(assembly *a, segment_work *work, int index) {
-    place where = a->made->storages.at[index].where;
+    storage_place where = a->made->storages.at[index].where;
     const usage *use = &a->usages.at[index];
     if (use->last_writer >= 0 || (where != PLACE_OUTPUT && where != PLACE_DYNAMIC)) return;
     const buffer *tensor = use->tensor;

@@ -55,8 +55,8 @@
     X(TANH, "tanh", 1, 20)                                                                         \
     X(SIGMOID, "sigmoid", 1, 20)                                                                   \
     X(ERF, "erf", 1, 20)                                                                           \
-    X(SIN, "sin", 1, 30)                                                                           \
-    X(COS, "cos", 1, 30)                                                                           \
+    X(SIN, "sin", 1, 50)                                                                           \
+    X(COS, "cos", 1, 50)                                                                           \
     X(CALL, "call", -1, 300)    /* of the C library, on f64; value: its libm_function */           \
     X(SHUFFLE, "shuffle", 2, 1) /* lanes picked from two vectors; ref: their int positions */
 

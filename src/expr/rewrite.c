@@ -33,14 +33,16 @@ expr substitute(expr e, expr from, expr to) {
     return rewrite(&swap, e);
 }
 
-static expr add_guard(rewriter *self, expr e) {
+expr guard_node(expr e, expr condition) {
     if (e->op != OP_LOAD && e->op != OP_CHECK) return e;
-    expr condition = self->context, args[MAX_OPERANDS];
+    expr args[MAX_OPERANDS];
     for (int i = 1; i < e->count; i++) args[i] = e->args[i];
     args[0] =
         e->op == OP_LOAD ? both(e->args[0], condition) : either(e->args[0], invert(condition));
     return expr_remake(e, args);
 }
+
+static expr add_guard(rewriter *self, expr e) { return guard_node(e, self->context); }
 
 expr guarded(expr e, expr condition) {
     if (is_true(condition)) return e;

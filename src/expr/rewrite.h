@@ -24,6 +24,8 @@ expr substitute(expr e, expr from, expr to);
 
 /* `e`, with its loads and checks taking effect only where `condition` holds. */
 expr guarded(expr e, expr condition);
+/* The same for `e` alone, and not its operands. */
+expr guard_node(expr e, expr condition);
 
 /* The distinct nodes of some expressions, each after its operands. */
 typedef struct expr_walk {

@@ -100,6 +100,10 @@ expr simplify_value(expr_pool *pool, const struct expr_node *shape) {
     case OP_CHECK: return is_true(a) ? args[1] : NULL;
     case OP_SELECT:
         if (is_constant(a) || args[1] == args[2]) return is_false(a) ? args[2] : args[1];
+        if (args[1]->op == OP_SELECT && args[1]->args[0] == a)
+            return choose(a, args[1]->args[1], args[2]);
+        if (args[2]->op == OP_SELECT && args[2]->args[0] == a)
+            return choose(a, args[1], args[2]->args[2]);
         return a->op == OP_NOT ? choose(a->args[0], args[2], args[1]) : NULL;
     case OP_CAST: return simplify_cast(a, shape->type);
     case OP_BITCAST:

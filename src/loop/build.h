@@ -79,7 +79,7 @@ expr stage_reduce_range(stage *s, expr begin, expr end);
 accumulator *stage_accumulators(stage *s, int count, const expr inits[]);
 /* Accumulates `term` with OP_ADD, OP_MUL, OP_MIN, OP_MAX, OP_AND or OP_OR; gives the total. */
 expr stage_fold(stage *s, primitive op, expr term);
-static inline expr stage_sum(stage *s, expr term) { return stage_fold(s, OP_ADD, term); }
+static inline expr stage_sum(stage *s, expr part) { return stage_fold(s, OP_ADD, part); }
 /* The sum of `a * b`, which floats round once a step. Contractions are found by this. */
 expr stage_dot(stage *s, expr a, expr b);
 

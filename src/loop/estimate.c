@@ -13,13 +13,16 @@ static expr typical_symbol(rewriter *self, expr e) {
 }
 
 double estimate(expr size) {
+    if (is_constant(size)) return (double)size->value.i;
     expr value = rewrite(&(rewriter){typical_symbol, .ops = OP_BIT(OP_SYMBOL)}, size);
     return is_constant(value) ? (double)value->value.i : TYPICAL_SIZE;
 }
 
 static expr typical_extent(const loop *range) {
     expr extent = loop_extent(range);
-    return extent ? extent : integer(range->end, TYPICAL_RAGGED_LENGTH);
+    if (extent) return extent;
+    int64_t most = sub(range->end, range->begin)->high;
+    return integer(range->end, most < INT32_MAX / 2 ? most : TYPICAL_RAGGED_LENGTH);
 }
 
 double estimate_loop(const loop *range) { return estimate(typical_extent(range)); }
@@ -51,9 +54,15 @@ int stage_step_cost(const stage *s) {
     return expressions_cost(roots.count, roots.at) + roots.count - s->accumulators.count;
 }
 
-expr stage_steps(const stage *s) {
+expr stage_cycles(const stage *s, int lanes) {
+    expr instructions = times(stage_steps(s, (loop_list){0}), 1 + stage_step_cost(s));
+    return floor_div(instructions, integer(instructions, 2 * (int64_t)lanes));
+}
+
+expr stage_steps(const stage *s, loop_list fixed) {
     expr steps = size_of(s->owner, 1);
-    EACH (range, s->axes) steps = mul(steps, range->end);
+    EACH (range, s->axes)
+        if (!find_loop(fixed, range->axis)) steps = mul(steps, range->end);
     EACH (range, s->reduce) steps = mul(steps, maximum(typical_extent(range), integer(steps, 1)));
     return steps;
 }

@@ -11,5 +11,7 @@ double estimate_loops(loop_list loops);
 int expressions_cost(int count, const expr roots[]);
 /* The same for one step of a stage's innermost loop, with its stores. */
 int stage_step_cost(const stage *s);
-/* How many times that step is taken, as a size. */
-expr stage_steps(const stage *s);
+/* How many times that step is taken, as a size, at one point of the axes `fixed`. */
+expr stage_steps(const stage *s, loop_list fixed);
+/* Rough processor cycles for the whole stage, with vectors of `lanes`. */
+expr stage_cycles(const stage *s, int lanes);

@@ -59,7 +59,44 @@ stage *stage_clone(const stage *s) {
 }
 
 void stage_adopt_nodes(stage *s, const stage *other) {
-    EACH (name, other->nodes) PUSH(s->owner->memory, s->nodes, *name);
+    string_list all = other->nodes;
+    all.capacity = all.count;
+    EACH (name, s->nodes) {
+        bool known = false;
+        EACH (earlier, other->nodes) known |= *earlier == *name;
+        if (!known) PUSH(s->owner->memory, all, *name);
+    }
+    s->nodes = all;
+}
+
+loop *find_loop(loop_list loops, expr axis) {
+    EACH (range, loops)
+        if (range->axis == axis) return range;
+    return NULL;
+}
+
+void stage_rename(stage *s, rewriter *names) {
+    EACH (range, s->axes) range->axis = rewrite(names, range->axis);
+    EACH (range, s->reduce) range->axis = rewrite(names, range->axis);
+    stage_rewrite(s, names);
+}
+
+static expr resolve_load(rewriter *self, expr e) {
+    (void)self;
+    return e->op == OP_LOAD ? load_guarded(loaded_buffer(e), loaded_index(e), e->args[0]) : e;
+}
+
+expr result_at(const result *out, dims index) {
+    rewriter at = {resolve_load, .ops = OP_BIT(OP_LOAD)};
+    for (int d = 0; d < index.rank; d++)
+        if (!is_constant(out->index.at[d])) rewriter_replace(&at, out->index.at[d], index.at[d]);
+    return rewrite(&at, out->value);
+}
+
+result *stage_result_for(const stage *s, const buffer *target) {
+    EACH (out, s->results)
+        if (out->target == target) return out;
+    return NULL;
 }
 
 expr loop_extent(const loop *range) {

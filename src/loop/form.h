@@ -82,6 +82,7 @@ struct stage {
     LIST(result) results;
     string_list nodes; /* the source nodes that it computes */
     bool scatters;
+    bool packs; /* it lays an operand out for a contraction */
 };
 
 typedef LIST(stage *) stage_list;
@@ -193,9 +194,16 @@ expr_list stage_nodes(stage *s, uint64_t ops);
 static inline expr_list stage_loads(stage *s) { return stage_nodes(s, OP_BIT(OP_LOAD)); }
 /* Its lists are its own. */
 stage *stage_clone(const stage *s);
-/* Records that `s` now also computes what `other` did. */
+/* Records that `s` now also computes what `other` did, first. */
 void stage_adopt_nodes(stage *s, const stage *other);
 static inline bool stage_is_map(const stage *s) { return !s->reduce.count && !s->scatters; }
+/* The loop over `axis`, or NULL. */
+loop *find_loop(loop_list loops, expr axis);
+/* Gives the stage's loops other axes, as well as its expressions. */
+void stage_rename(stage *s, rewriter *names);
+/* The value of a map's result at `index`. */
+expr result_at(const result *out, dims index);
+result *stage_result_for(const stage *s, const buffer *target);
 /* How many steps a reduction loop takes at most, as a size; NULL if that depends on more. */
 expr loop_extent(const loop *range);
 

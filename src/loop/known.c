@@ -40,20 +40,12 @@ bool stage_write_out_steps(stage *s, int most_steps) {
     }
 }
 
-static expr resolve_load(rewriter *self, expr e) {
-    (void)self;
-    return e->op == OP_LOAD ? load_guarded(loaded_buffer(e), loaded_index(e), e->args[0]) : e;
-}
-
 static expr *result_elements(const stage *s, const result *out, int count) {
     routine *r = s->owner;
     expr *elements = NEW_ARRAY(r->memory, expr, count);
     for (int i = 0; i < count; i++) {
         dims point = unflatten_index(r, s->shape, size_of(r, i));
-        rewriter at = {resolve_load, .ops = OP_BIT(OP_LOAD)};
-        for (int d = 0; d < point.rank; d++)
-            if (!is_constant(s->index.at[d])) rewriter_replace(&at, s->index.at[d], point.at[d]);
-        expr value = cast(rewrite(&at, out->value), out->target->dtype);
+        expr value = cast(result_at(out, point), out->target->dtype);
         /* A check stays in its stage, to fail only if and when that runs. */
         if (!is_size(value) || has_op(value, OP_CHECK) || value->depth > DEEPEST_KNOWN) return NULL;
         elements[i] = value;

@@ -2,19 +2,6 @@
 #include "loop/build.h"
 #include "loop/fusion.h"
 
-static group *group_of_one(stage *s) {
-    group *alone = NEW(s->owner->memory, group);
-    PUSH(s->owner->memory, alone->stages, s);
-    alone->shared = s->axes;
-    return alone;
-}
-
-void group_singly(routine *r) {
-    segment_list segments = routine_segments(r);
-    EACH (part, segments)
-        EACH (s, (*part)->stages) PUSH(r->memory, (*part)->groups, group_of_one(*s));
-}
-
 typedef struct first_write {
     stage *writer;
     result *store;
@@ -94,7 +81,7 @@ void update_variables(routine *r) {
         buffer *copy = buffer_copy(late.at[i]);
         copy->shares = r->variables.at[i].current;
         copy->kept = true;
-        group *kernel = group_of_one(copy->writer);
+        group *kernel = group_new(copy->writer);
         kernel->border = "the variable is read after its new value is computed";
         PUSH(r->memory, last->groups, kernel);
     }

@@ -198,7 +198,7 @@ static line evaluate(const solver *s, formula f) {
             if (first == UNKNOWN) first = *size;
             form.several |= *size != first;
             form.tangled |= s->rules->family[*size] != s->rules->family[first] ||
-                              monomial_power(term, *size) > 1;
+                            monomial_power(term, *size) > 1;
             form.unknowns = term;
         }
         *(known ? &form.rest : &form.slope) += product;

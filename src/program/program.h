@@ -26,17 +26,17 @@ typedef struct object_code {
     size_t size;
 } object_code;
 
-typedef enum place {
+typedef enum storage_place {
     PLACE_INPUT,
     PLACE_OUTPUT,
     PLACE_CONSTANT,
     PLACE_VARIABLE,
     PLACE_ARENA,
     PLACE_DYNAMIC, /* allocated during the run */
-} place;
+} storage_place;
 
 typedef struct storage {
-    place where;
+    storage_place where;
     int index; /* of the input, output, variable or arena slot; -1 for a constant only `init` uses
                 */
     frit_dtype dtype;

@@ -1,0 +1,219 @@
+/* From tensors to flat memory. */
+#include "base/slab.h"
+#include "kernel/schedule.h"
+#include "loop/build.h"
+
+expr flat_load(const buffer *flat, expr guard, expr offset, int lanes_in_a_row) {
+    return expr_make(offset->pool, (struct expr_node){OP_LOAD,
+                                                      flat->dtype,
+                                                      lanes_in_a_row,
+                                                      2,
+                                                      {.i = lanes_in_a_row},
+                                                      flat,
+                                                      (expr[]){guard, offset}});
+}
+
+expr_list stage_accesses(stage *s) {
+    expr_list accesses = stage_loads(s);
+    EACH (out, s->results)
+        PUSH(s->owner->memory, accesses,
+             flat_load(out->target, bool_constant(s->owner->pool, true), out->index.at[0], 0));
+    return accesses;
+}
+
+typedef struct flattener {
+    schedule *whole;
+    const group *source;
+    rewriter *assumptions;
+    map flats; /* by storage */
+} flattener;
+
+/* `index` with the axes of a local buffer that are shared left out, or set to `with`. */
+static dims without_shared(const flattener *self, const buffer *tensor, dims index, int with) {
+    const dims *written = &stage_result_for(tensor->writer, tensor)->index;
+    for (int d = 0; d < index.rank; d++)
+        if (find_loop(self->source->shared, written->at[d]))
+            index.at[d] = size_of(tensor->owner, with);
+    return index;
+}
+
+static buffer *flat_buffer(flattener *self, buffer *tensor) {
+    routine *r = tensor->owner;
+    buffer *storage = buffer_storage(tensor), *flat = map_get(&self->flats, storage);
+    if (flat) return flat;
+    frit_dtype dtype = dtype_is_narrow_float(tensor->dtype) ? FRIT_U16
+                       : tensor->dtype == FRIT_BOOL         ? FRIT_U8
+                                                            : tensor->dtype;
+    dims shape = tensor->local ? without_shared(self, tensor, tensor->shape, 1) : tensor->shape;
+    flat = NEW(r->memory, buffer);
+    *flat = (buffer){r,
+                     self->whole->arguments.count,
+                     storage->role,
+                     dtype,
+                     {1, {rewrite(self->assumptions, element_count(r, shape))}},
+                     .local = tensor->local};
+    map_put(r->memory, &self->flats, storage, flat);
+    PUSH(r->memory, self->whole->arguments, (argument){flat, tensor->local ? NULL : storage});
+    return flat;
+}
+
+static expr flat_offset(const flattener *self, const buffer *tensor, dims index) {
+    if (!tensor->local) return buffer_offset(tensor, index);
+    return flatten_index(tensor->owner, without_shared(self, tensor, tensor->shape, 1),
+                         without_shared(self, tensor, index, 0));
+}
+
+static expr flatten_load(rewriter *change, expr e) {
+    if (e->op != OP_LOAD) return e;
+    buffer *tensor = loaded_buffer(e);
+    expr bits = flat_load(flat_buffer(change->context, tensor), e->args[0],
+                          flat_offset(change->context, tensor, loaded_index(e)), 0);
+    return dtype_is_narrow_float(tensor->dtype) ? decode(bits, tensor->dtype)
+                                                : cast(bits, tensor->dtype);
+}
+
+static stage *flatten_stage(flattener *self, const stage *source) {
+    stage *s = stage_clone(source);
+    stage_rewrite(s, &(rewriter){flatten_load, self, OP_BIT(OP_LOAD)});
+    EACH (out, s->results) {
+        buffer *tensor = out->target;
+        out->target = flat_buffer(self, tensor);
+        out->index = (dims){1, {flat_offset(self, tensor, out->index)}};
+        out->value = dtype_is_narrow_float(tensor->dtype) ? encode(out->value, tensor->dtype)
+                                                          : cast(out->value, out->target->dtype);
+    }
+    stage_rewrite(s, self->assumptions);
+    EACH (range, s->axes) range->end = rewrite(self->assumptions, range->end);
+    return s;
+}
+
+/* Two loops, and the one that would stand for both. */
+typedef struct fusion_of_loops {
+    loop outer, inner, both;
+    rewriter into, back;
+} fusion_of_loops;
+
+static bool begin_fusion(fusion_of_loops *f, loop outer, loop inner) {
+    if (!is_number(outer.begin, 0) || !is_number(inner.begin, 0) || !is_size(outer.end) ||
+        !is_size(inner.end) || outer.end->low < 0 || inner.end->low < 0)
+        return false;
+    expr extent = mul(outer.end, inner.end);
+    *f = (fusion_of_loops){outer, inner, {axis_new(extent), outer.begin, extent}};
+    rewriter_replace(&f->into, outer.axis, outer.begin);
+    rewriter_replace(&f->into, inner.axis, f->both.axis);
+    rewriter_replace(&f->back, f->both.axis, add(mul(outer.axis, inner.end), inner.axis));
+    return true;
+}
+
+/* Whether the stage sees the two axes only as outer * extent + inner. */
+static bool allows_fusion(stage *s, fusion_of_loops *f) {
+    expr_slots slots = stage_slots(s);
+    EACH (slot, slots)
+        if (rewrite(&f->back, rewrite(&f->into, **slot)) != **slot) return false;
+    return true;
+}
+
+static void replace_loops(loop_list *loops, const fusion_of_loops *f) {
+    int kept = 0;
+    EACH (range, *loops)
+        if (range->axis != f->outer.axis)
+            loops->at[kept++] = range->axis == f->inner.axis ? f->both : *range;
+    loops->count = kept;
+}
+
+/* Merges neighbours in `loops`, which all of `stages` have, unless they are among `apart`. */
+static void merge_loops(loop_list *loops, stage_list stages, loop_list apart) {
+    for (int i = loops->count - 2; i >= 0; i--) {
+        fusion_of_loops f;
+        bool allowed = !find_loop(apart, loops->at[i].axis) &&
+                       !find_loop(apart, loops->at[i + 1].axis) &&
+                       begin_fusion(&f, loops->at[i], loops->at[i + 1]);
+        EACH (s, stages) allowed = allowed && allows_fusion(*s, &f);
+        if (!allowed) continue;
+        replace_loops(loops, &f);
+        EACH (s, stages) {
+            replace_loops(&(*s)->axes, &f);
+            replace_loops(&(*s)->reduce, &f);
+            stage_rewrite(*s, &f.into);
+        }
+    }
+}
+
+schedule flatten_group(const group *source, const machine *target, rewriter *assumptions) {
+    routine *r = source->stages.at[0]->owner;
+    schedule whole = {r, target, .scratch_bytes = size_of(r, 0)};
+    flattener self = {&whole, source, assumptions};
+    stage_list stages = {0};
+    EACH (s, source->stages) PUSH(r->memory, stages, flatten_stage(&self, *s));
+    loop_list shared = {0};
+    EACH (range, source->shared)
+        PUSH(r->memory, shared, *find_loop(stages.at[0]->axes, range->axis));
+    merge_loops(&shared, stages, (loop_list){0});
+    EACH (s, stages) {
+        merge_loops(&(*s)->axes, (stage_list){s, 1}, shared);
+        merge_loops(&(*s)->reduce, (stage_list){s, 1}, shared);
+        PUSH(r->memory, whole.stages, (stage_schedule){*s});
+    }
+    EACH (range, shared)
+        PUSH(r->memory, whole.tiled,
+             (tiled_axis){*range, axis_new(range->end),
+                          symbol_new(r->pool, "tile", -1, 1, INT32_MAX)});
+    return whole;
+}
+
+typedef struct local_layout {
+    const buffer *flat;
+    expr own_stride, shared_offset;
+} local_layout;
+
+static expr local_offset(const local_layout *layout, expr own) {
+    return add(mul(own, layout->own_stride), layout->shared_offset);
+}
+
+static expr place_load(rewriter *change, expr e) {
+    const local_layout *layout = change->context;
+    if (e->op != OP_LOAD || loaded_buffer(e) != layout->flat) return e;
+    return flat_load(layout->flat, e->args[0], local_offset(layout, e->args[1]), 0);
+}
+
+/* Within a tile, the writer's vector axis is the fastest, then the buffer's own axes. */
+void place_locals(schedule *whole, const stage_schedule *plan) {
+    routine *r = whole->owner;
+    EACH (out, plan->source->results) {
+        if (!out->target->local) continue;
+        local_layout layout = {out->target, size_of(r, 1), size_of(r, 0)};
+        EACH (tile, whole->tiled)
+            if (tile->range.axis == plan->vector_axis) {
+                layout.own_stride = tile->length;
+                layout.shared_offset = sub(tile->range.axis, tile->start);
+            }
+        expr own = out->target->shape.at[0],
+             line = size_of(r, SLAB_ALIGNMENT / dtype_size(out->target->dtype));
+        /* Rows of vectors start on a cache line. */
+        if (is_number(layout.own_stride, 1) && own->high > line->value.i)
+            own = mul(ceil_div(own, line), line);
+        expr count = mul(own, layout.own_stride);
+        for (int i = whole->tiled.count - 1; i >= 0; i--) {
+            const tiled_axis *tile = &whole->tiled.at[i];
+            if (tile->range.axis == plan->vector_axis) continue;
+            layout.shared_offset =
+                add(layout.shared_offset, mul(sub(tile->range.axis, tile->start), count));
+            count = mul(count, tile->length);
+        }
+        whole->arguments.at[out->target->id].scratch_offset = whole->scratch_bytes;
+        whole->scratch_bytes =
+            add(whole->scratch_bytes, times(ceil_div(count, line), SLAB_ALIGNMENT));
+        out->index.at[0] = local_offset(&layout, out->index.at[0]);
+        EACH (reader, whole->stages)
+            if (reader > plan)
+                stage_rewrite(reader->source, &(rewriter){place_load, &layout, OP_BIT(OP_LOAD)});
+    }
+}
+
+static expr expand_node(rewriter *change, expr e) {
+    return math_expand(e, ((const machine *)change->context)->math);
+}
+
+void expand_primitives(stage *s, const machine *target) {
+    stage_rewrite(s, &(rewriter){expand_node, (void *)target, ALL_OPS});
+}

@@ -1,0 +1,20 @@
+/* A target, as schedules see it. */
+#pragma once
+
+#include "expr/math.h"
+
+typedef struct machine {
+    const char *name;
+    int vector_bytes, registers;
+    int masks_from_bytes; /* elements of this size and up have masked loads and stores; 0: none */
+    native_math math;
+    double cache_bytes; /* that a core has to itself */
+} machine;
+
+/* A contraction's accumulators: `rows` by `vectors` of `lanes` columns. */
+typedef struct register_tile {
+    int rows, vectors, lanes;
+} register_tile;
+
+/* `columns` is how many there are in all, as a size. */
+register_tile choose_register_tile(const machine *target, frit_dtype type, expr columns);

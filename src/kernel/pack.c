@@ -1,0 +1,108 @@
+/* Register tiles, and packing operands to suit them. */
+#include "kernel/pack.h"
+
+#include "expr/polynomial.h"
+#include "loop/build.h"
+#include "loop/constants.h"
+#include "loop/contraction.h"
+#include "loop/estimate.h"
+
+enum {
+    MOST_ROWS = 8,      /* each needs an address register */
+    PAYING_ROWS = 8,    /* a copy costs about as much as reading the operand this many times */
+    FEWEST_COLUMNS = 4, /* with fewer, vectors run along the sum instead */
+};
+
+register_tile choose_register_tile(const machine *target, frit_dtype type, expr columns) {
+    int size = dtype_size(type), lanes = target->vector_bytes / (size < 4 ? 4 : size);
+    int vectors = target->registers / 8;
+    while (vectors > 1 && columns->high <= (int64_t)(vectors - 1) * lanes) vectors--;
+    /* The rest hold one row of the right operand and one element of the left. */
+    int rows = target->registers * 3 / 4 / vectors;
+    return (register_tile){rows < MOST_ROWS ? rows : MOST_ROWS, vectors, lanes};
+}
+
+static bool reads_only(expr value, const bool constant[]) {
+    expr_walk loads = {OP_BIT(OP_LOAD)};
+    walk_add(&loads, value);
+    EACH (read, loads.nodes)
+        if (!constant[loaded_buffer(*read)->id]) return false;
+    return !has_op(value, OP_SYMBOL) && !has_op(value, OP_CHECK);
+}
+
+/* Whether the operand is rows of neighbouring columns, few enough to stay in the cache as they are.
+ */
+static bool is_usable_in_place(const stage *s, const contraction *product, const machine *target) {
+    expr right = product->right;
+    if (right->op != OP_LOAD) return false;
+    expr stride = stride_along(buffer_offset(loaded_buffer(right), loaded_index(right)),
+                               product->columns->axis);
+    double bytes =
+        estimate_loop(product->columns) * estimate_loops(s->reduce) * dtype_size(right->type);
+    return stride && is_number(stride, 1) && bytes <= target->cache_bytes / 8;
+}
+
+static stage *pack(stage *s, const contraction *product, const machine *target) {
+    routine *r = s->owner;
+    const loop *columns = product->columns;
+    register_tile tile = choose_register_tile(target, product->right->type, columns->end);
+    expr width = size_of(r, (int64_t)tile.vectors * tile.lanes);
+    dims shape = {0}, index = {0};
+    EACH (range, s->axes) {
+        if (!depends_on(product->right, range->axis)) continue;
+        shape.at[shape.rank] = range == columns ? ceil_div(range->end, width) : range->end;
+        index.at[index.rank++] = range == columns ? floor_div(range->axis, width) : range->axis;
+        shape.rank++;
+    }
+    int panel = shape.rank - 1;
+    EACH (range, s->reduce) {
+        shape.at[shape.rank++] = range->end;
+        index.at[index.rank++] = range->axis;
+    }
+    shape.at[shape.rank++] = width;
+    index.at[index.rank++] = mod(columns->axis, width);
+
+    stage *packer = stage_begin(r, shape);
+    expr column = add(mul(packer->index.at[panel], width), packer->index.at[shape.rank - 1]);
+    rewriter at = {0};
+    rewriter_replace(&at, columns->axis, column);
+    for (int d = 0; d < shape.rank - 1; d++)
+        if (d != panel) rewriter_replace(&at, index.at[d], packer->index.at[d]);
+    expr value = guarded(rewrite(&at, product->right), less(column, columns->end));
+    /* Narrow weights stay narrow. */
+    buffer *packed = stage_result(
+        packer, value->op == OP_LOAD ? loaded_buffer(value)->dtype : value->type, value);
+    packer->home = s->home;
+    packer->nodes = s->nodes;
+    packer->packs = true;
+    accumulator *total = &s->accumulators.at[0];
+    total->step = multiply_add(product->left, load(packed, index), total->value);
+    return packer;
+}
+
+static bool is_worth_packing(const stage *s, const contraction *product, const machine *target,
+                             const bool constant[]) {
+    if (s->axes.count + s->reduce.count >= FRIT_MAX_RANK ||
+        product->columns->end->high < FEWEST_COLUMNS || product->right->type == DTYPE_INDEX)
+        return false;
+    if (reads_only(product->right, constant)) return true;
+    double rows = 1;
+    EACH (range, s->axes)
+        if (!depends_on(product->right, range->axis)) rows *= estimate_loop(range);
+    return rows >= PAYING_ROWS && !is_usable_in_place(s, product, target);
+}
+
+void pack_operands(routine *r, const machine *target) {
+    const bool *constant = find_constant_buffers(r);
+    segment_list segments = routine_segments(r);
+    EACH (part, segments) {
+        stage_list stages = {0};
+        EACH (s, (*part)->stages) {
+            contraction product;
+            if (as_contraction(*s, &product) && is_worth_packing(*s, &product, target, constant))
+                PUSH(r->memory, stages, pack(*s, &product, target));
+            PUSH(r->memory, stages, *s);
+        }
+        (*part)->stages = stages;
+    }
+}

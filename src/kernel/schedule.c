@@ -1,0 +1,214 @@
+/* The cost model that schedules one stage. Costs are in instructions, for typical sizes. */
+#include "kernel/schedule.h"
+
+#include "expr/polynomial.h"
+#include "loop/contraction.h"
+#include "loop/estimate.h"
+
+#include <math.h>
+
+enum {
+    LONGEST_CHAIN = 512,   /* additions into one accumulator before a block ends */
+    WRITTEN_OUT_COST = 96, /* a whole row this cheap needs no loop */
+    SHORT_ROW_VECTORS = 16,
+};
+
+typedef struct analysis {
+    const schedule *whole;
+    stage *s;
+    expr_list accesses;
+    int lanes, cost;
+    bool reorders; /* the reduction may be split among accumulators */
+} analysis;
+
+static int lanes_for(stage *s, const machine *target) {
+    expr_list nodes = stage_nodes(s, ALL_OPS);
+    int widest = 1;
+    bool all_wide = true;
+    EACH (node, nodes) {
+        frit_dtype type = (*node)->type;
+        if (type == DTYPE_INDEX || type == FRIT_BOOL || is_size(*node)) continue;
+        if (dtype_size(type) > widest) widest = dtype_size(type);
+        all_wide &= dtype_size(type) == 8;
+    }
+    /* A few 8-byte values among narrower ones take two registers each. */
+    int size = widest == 8 && !all_wide ? 4 : widest;
+    if (size < 4 && (s->accumulators.count || stage_nodes(s, OP_BIT(OP_LT) | OP_BIT(OP_LE)).count))
+        size = 4;
+    return target->vector_bytes / size;
+}
+
+static bool bounds_depend_on(const stage *s, expr axis) {
+    EACH (range, s->reduce)
+        if (depends_on(range->begin, axis) || depends_on(range->end, axis)) return true;
+    return false;
+}
+
+static double access_cost(const analysis *a, expr access, expr axis) {
+    expr stride = stride_along(access->args[1], axis);
+    if (!stride || !is_size(stride)) return 2 * a->lanes;
+    if (stride->low >= -1 && stride->high <= 1) return 0;
+    bool shuffles =
+        is_constant(stride) && stride->value.i > 0 && stride->value.i <= WIDEST_SHUFFLED_STRIDE;
+    return shuffles ? 2 * (double)stride->value.i : a->lanes;
+}
+
+/* What the stage would cost with vectors along `range`. */
+static double vector_cost(const analysis *a, const loop *range, bool reduces) {
+    const stage *s = a->s;
+    double extent = estimate_loop(range), points = estimate_loops(s->axes),
+           steps = estimate_loops(s->reduce);
+    if (extent < 1) return INFINITY;
+    double turns = points * steps / extent * ceil(extent / a->lanes), cost = turns * (a->cost + 1);
+    EACH (access, a->accesses) {
+        bool each_step = !s->reduce.count || depends_on(*access, LAST(s->reduce).axis);
+        cost += access_cost(a, *access, range->axis) * (each_step ? turns : turns / fmax(steps, 1));
+    }
+    if (reduces) cost += points * s->accumulators.count * 4 * log2(a->lanes);
+    return cost;
+}
+
+static bool steps_read_accumulators(const stage *s) {
+    EACH (out, s->results)
+        if (out->each_step && has_op(out->value, OP_VARIABLE)) return true;
+    return false;
+}
+
+static const loop *choose_vector_axis(const analysis *a) {
+    const stage *s = a->s;
+    const loop *best = NULL;
+    double least = estimate_loops(s->axes) * estimate_loops(s->reduce) * (a->cost + 1);
+    EACH (range, s->axes) {
+        double cost = bounds_depend_on(s, range->axis) ? INFINITY : vector_cost(a, range, false);
+        if (cost > least) continue;
+        least = cost;
+        best = range;
+    }
+    return a->reorders && vector_cost(a, &LAST(s->reduce), true) < least ? &LAST(s->reduce) : best;
+}
+
+static int vectors_in(const loop *range, int lanes, int most) {
+    expr extent = loop_extent(range);
+    return extent && extent->high < (int64_t)most * lanes
+               ? (int)((extent->high + lanes - 1) / lanes)
+               : most;
+}
+
+static axis_schedule *schedule_of(stage_schedule *plan, expr axis) {
+    EACH (item, plan->axes)
+        if (item->range.axis == axis) return item;
+    return &LAST(plan->reduce);
+}
+
+static void set_unroll(stage_schedule *plan, const loop *range, int lanes, int most) {
+    int unroll = vectors_in(range, lanes, most);
+    schedule_of(plan, range->axis)->unroll = unroll > 1 ? unroll : 1;
+}
+
+/* The axis along which a load that is scattered across the lanes has neighbours, or NULL. */
+static const loop *transposed_axis(const analysis *a, expr vector_axis) {
+    EACH (access, a->accesses) {
+        if (access_cost(a, *access, vector_axis) != a->lanes) continue;
+        EACH (range, a->s->axes) {
+            expr stride = stride_along((*access)->args[1], range->axis);
+            if (stride && is_number(stride, 1) && range->end->high >= TRANSPOSED_RUN) return range;
+        }
+    }
+    return NULL;
+}
+
+static void unroll_map(const analysis *a, stage_schedule *plan, const loop *vector) {
+    const loop *across = transposed_axis(a, vector->axis);
+    if (across && a->cost * TRANSPOSED_RUN <= 2 * WRITTEN_OUT_COST) {
+        set_unroll(plan, across, 1, TRANSPOSED_RUN);
+        return;
+    }
+    int whole_row = WRITTEN_OUT_COST / (a->cost + 1);
+    bool written_out = vectors_in(vector, a->lanes, whole_row + 1) <= whole_row;
+    set_unroll(plan, vector, a->lanes,
+               written_out     ? whole_row
+               : a->cost <= 8  ? 4
+               : a->cost <= 64 ? 2
+                               : 1);
+}
+
+static void unroll_reduction(const analysis *a, stage_schedule *plan, const loop *vector) {
+    const stage *s = a->s;
+    int sets =
+        a->whole->target->registers / 4 / (s->accumulators.count ? s->accumulators.count : 1);
+    int most = a->cost > 40 ? 1 : a->cost > 12 ? 2 : 4;
+    while (most > 1 && most > sets) most /= 2;
+    set_unroll(plan, vector, a->lanes, most);
+    /* Short rows are mostly the wait for their last few additions, so two run side by side. */
+    bool along_rows = find_loop(s->reduce, vector->axis);
+    if (along_rows && s->axes.count && estimate_loops(s->reduce) <= SHORT_ROW_VECTORS * a->lanes &&
+        a->cost <= 40 && !bounds_depend_on(s, LAST(s->axes).axis))
+        set_unroll(plan, &LAST(s->axes), 1, 2);
+}
+
+static bool has_native_masks(const analysis *a) {
+    int from = a->whole->target->masks_from_bytes;
+    EACH (access, a->accesses)
+        if (dtype_size((*access)->type) < from) return false;
+    return from;
+}
+
+static int64_t choose_block(const analysis *a, const stage_schedule *plan) {
+    const stage *s = a->s;
+    bool sums = false;
+    EACH (total, s->accumulators)
+        sums |= a->reorders && total->merge->op == OP_ADD && dtype_is_float(total->value->type);
+    if (!sums) return 0;
+    const axis_schedule *inner = &LAST(plan->reduce);
+    int64_t turns = (int64_t)LONGEST_CHAIN * inner->unroll *
+                    (inner->range.axis == plan->vector_axis ? plan->lanes : 1);
+    for (int i = 1; i < s->reduce.count; i++)
+        turns = (int64_t)ceil((double)turns / fmax(estimate_loop(&s->reduce.at[i]), 1));
+    return sub(s->reduce.at[0].end, s->reduce.at[0].begin)->high > 2 * turns ? turns : 0;
+}
+
+static void move_last(stage_schedule *plan, expr axis) {
+    for (axis_schedule *item = schedule_of(plan, axis); item < &LAST(plan->axes); item++) {
+        axis_schedule moved = item[0];
+        item[0] = item[1];
+        item[1] = moved;
+    }
+}
+
+void schedule_stage(const schedule *whole, stage_schedule *plan) {
+    stage *s = plan->source;
+    analysis a = {whole,
+                  s,
+                  stage_accesses(s),
+                  lanes_for(s, whole->target),
+                  stage_step_cost(s),
+                  s->reduce.count && !s->scatters && !steps_read_accumulators(s)};
+    EACH (total, s->accumulators) a.reorders &= total->merge != NULL;
+    EACH (range, s->axes) PUSH(s->owner->memory, plan->axes, (axis_schedule){*range, 1});
+    EACH (range, s->reduce) PUSH(s->owner->memory, plan->reduce, (axis_schedule){*range, 1});
+
+    contraction product;
+    register_tile tile = {0};
+    if (as_contraction(s, &product)) {
+        tile = choose_register_tile(whole->target, product.right->type, product.columns->end);
+        a.lanes = tile.lanes;
+    }
+    /* A packed operand's index divides by the panel's width, which whole tiles make exact. */
+    bool packed = tile.rows && has_op(product.right, OP_MOD);
+    const loop *vector = packed ? product.columns : choose_vector_axis(&a);
+    plan->lanes = vector ? a.lanes : 1;
+    plan->vector_axis = vector ? vector->axis : NULL;
+    plan->masked_tail = has_native_masks(&a);
+    if (vector && find_loop(s->axes, vector->axis)) move_last(plan, vector->axis);
+    if (tile.rows && vector == product.columns) {
+        schedule_of(plan, vector->axis)->unroll = tile.vectors;
+        if (product.rows) {
+            /* Rows are the inner loop, so that a panel is used up while it is in the cache. */
+            set_unroll(plan, product.rows, 1, tile.rows);
+            move_last(plan, product.rows->axis);
+        }
+        return;
+    }
+    if (vector) (s->reduce.count ? unroll_reduction : unroll_map)(&a, plan, vector);
+    plan->block = choose_block(&a, plan);
+}

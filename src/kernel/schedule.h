@@ -1,0 +1,61 @@
+/* A schedule is data: the cost model fills it in and one lowering follows it. */
+#pragma once
+
+#include "kernel/kernel.h"
+
+enum {
+    WIDEST_SHUFFLED_STRIDE = 4, /* up to here, loading all and picking beats gathering */
+    TRANSPOSED_RUN = 4,         /* neighbours that a transposing load takes from each lane's row */
+};
+
+typedef struct axis_schedule {
+    loop range;
+    int unroll; /* copies of the body in one turn; on the vector axis, each is a whole vector */
+} axis_schedule;
+
+typedef struct stage_schedule {
+    stage *source;
+    LIST(axis_schedule) axes, reduce; /* outermost first */
+    expr vector_axis;                 /* one of `axes`, the last of `reduce`, or NULL */
+    int lanes;
+    bool masked_tail; /* else the vector axis ends in a scalar loop */
+    int64_t block;    /* sums restart after this many turns of the first reduction; 0: never */
+} stage_schedule;
+
+/* Threads share the tiles of these axes. Within a tile the stages run one after another. */
+typedef struct tiled_axis {
+    loop range;
+    expr start, length; /* stand for the tile's first index and its full length */
+    expr size;          /* what `length` is: a multiple of `step` */
+    int64_t step;
+} tiled_axis;
+
+typedef struct schedule {
+    routine *owner;
+    const machine *target;
+    LIST(tiled_axis) tiled;
+    LIST(stage_schedule) stages;
+    argument_list arguments;
+    expr scratch_bytes;
+} schedule;
+
+/* Copies the stages onto flat memory, and merges the axes that memory does not tell apart. A local
+ * buffer's offsets leave the shared axes out until place_locals. */
+schedule flatten_group(const group *source, const machine *target, rewriter *assumptions);
+/* Chooses the stage's vector axis, loop order and unrolling. */
+void schedule_stage(const schedule *whole, stage_schedule *plan);
+/* Lays out in scratch the local buffers that a scheduled stage writes. */
+void place_locals(schedule *whole, const stage_schedule *plan);
+void choose_tiles(schedule *whole, expr threads);
+/* Fills in the kernel's `tile`, `tiles` and `body`. */
+void lower_schedule(const schedule *whole, kernel *out);
+
+/* Rewrites loads, stores and comparisons on vectors of indices into the forms that are cheap. */
+void simplify_vectors(statement_list body);
+/* Replaces what the target has no instruction for. */
+void expand_primitives(stage *s, const machine *target);
+
+/* A load from flat memory, which is also how a write names its place. */
+expr flat_load(const buffer *flat, expr guard, expr offset, int lanes_in_a_row);
+/* The stage's loads, and for each result the load that would read it. */
+expr_list stage_accesses(stage *s);

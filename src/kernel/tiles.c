@@ -1,0 +1,112 @@
+/* Tile sizes. They are formulas in the sizes and the thread count; no result depends on them, since
+ * a reduction is never among the tiled axes. */
+#include "kernel/schedule.h"
+#include "loop/build.h"
+#include "loop/contraction.h"
+#include "loop/estimate.h"
+
+enum {
+    STEPS_A_TILE = 4096,
+    TILES_A_THREAD = 3,
+    MOST_BAND_ROWS = 192,
+    TRANSPOSED_TILE = 64, /* so that each cache line of a transposed operand is used up */
+};
+
+static int64_t common_multiple(int64_t a, int64_t b) {
+    int64_t multiple = a;
+    while (multiple % b) multiple += a;
+    return multiple;
+}
+
+static void find_steps(schedule *whole) {
+    EACH (tile, whole->tiled) {
+        tile->step = 1;
+        EACH (plan, whole->stages)
+            EACH (item, plan->axes)
+                if (item->range.axis == tile->range.axis)
+                    tile->step = common_multiple(
+                        tile->step, (int64_t)item->unroll *
+                                        (item->range.axis == plan->vector_axis ? plan->lanes : 1));
+    }
+}
+
+/* At least one step and at most the axis, in whole steps. */
+static expr whole_steps(const tiled_axis *tile, expr wanted) {
+    expr step = integer(wanted, tile->step), one = integer(wanted, 1);
+    return mul(maximum(minimum(floor_div(wanted, step), ceil_div(tile->range.end, step)), one),
+               step);
+}
+
+static expr at_least_one(expr size) { return maximum(size, integer(size, 1)); }
+
+static expr tile_count(const tiled_axis *tile) { return ceil_div(tile->range.end, tile->size); }
+
+/* A band of rows stays in the cache while the panels pass; bands are thinner if threads need more.
+ */
+static void tile_contraction(schedule *whole, const contraction *product, expr threads) {
+    routine *r = whole->owner;
+    tiled_axis *rows = NULL;
+    expr others = size_of(r, 1);
+    EACH (tile, whole->tiled) {
+        tile->size = size_of(r, tile->step);
+        if (product->rows && tile->range.axis == product->rows->axis)
+            rows = tile;
+        else
+            others = mul(others, tile_count(tile));
+    }
+    if (!rows) return;
+    expr row_bytes =
+        times(stage_steps(whole->stages.at[0].source, whole->stages.at[0].source->axes),
+              dtype_size(product->left->type));
+    expr fitting =
+        floor_div(size_of(r, (int64_t)whole->target->cache_bytes), at_least_one(row_bytes));
+    expr most = at_least_one(minimum(fitting, size_of(r, MOST_BAND_ROWS)));
+    expr wanted = choose(equal(threads, size_of(r, 1)), threads, times(threads, TILES_A_THREAD));
+    expr bands = maximum(ceil_div(rows->range.end, most), ceil_div(wanted, at_least_one(others)));
+    rows->size =
+        whole_steps(rows, plus(ceil_div(rows->range.end, at_least_one(bands)), rows->step - 1));
+}
+
+static bool is_transposed(const schedule *whole, const tiled_axis *tile) {
+    EACH (plan, whole->stages)
+        EACH (item, plan->axes)
+            if (item->range.axis == tile->range.axis && item->range.axis != plan->vector_axis &&
+                item->unroll > 1 && !plan->reduce.count)
+                return true;
+    return false;
+}
+
+/* Fills tiles from the innermost axis out, up to a budget that keeps their data in the cache. */
+static void tile_by_budget(schedule *whole) {
+    routine *r = whole->owner;
+    loop_list shared = {0};
+    EACH (tile, whole->tiled) PUSH(r->memory, shared, tile->range);
+    expr own_steps = size_of(r, 1);
+    EACH (plan, whole->stages) own_steps = maximum(own_steps, stage_steps(plan->source, shared));
+    expr points =
+        floor_div(size_of(r, STEPS_A_TILE / (whole->stages.count > 1 ? 2 : 1)), own_steps);
+    EACH (tile, whole->tiled) {
+        if (!is_transposed(whole, tile)) continue;
+        tile->size = whole_steps(tile, size_of(r, TRANSPOSED_TILE));
+        points = floor_div(points, tile->size);
+    }
+    for (int pass = 0; pass < 2; pass++)
+        for (int i = whole->tiled.count - 1; i >= 0; i--) {
+            tiled_axis *tile = &whole->tiled.at[i];
+            if (tile->size || (pass == 0 && tile->range.axis != whole->stages.at[0].vector_axis))
+                continue;
+            tile->size = whole_steps(tile, points);
+            points = floor_div(points, tile->size);
+        }
+}
+
+void choose_tiles(schedule *whole, expr threads) {
+    find_steps(whole);
+    contraction product;
+    const stage_schedule *first = &whole->stages.at[0];
+    if (whole->stages.count == 1 && as_contraction(first->source, &product) &&
+        first->vector_axis == product.columns->axis)
+        tile_contraction(whole, &product, threads);
+    else
+        tile_by_budget(whole);
+}

@@ -1,0 +1,158 @@
+/* Choosing how a vector reaches memory, from the stride between its lanes. */
+#include "expr/polynomial.h"
+#include "kernel/schedule.h"
+
+enum { MOST_LANES = 64 };
+
+/* An index that grows by `stride` from lane to lane; `stride` is NULL if it does not. */
+typedef struct ramp {
+    expr first, stride;
+} ramp;
+
+static ramp as_ramp(expr index) {
+    expr lane = lane_index(index->pool, index->lanes), stride = stride_along(index, lane);
+    if (!stride || stride->lanes > 1) return (ramp){0};
+    expr first = sub(index, mul(stride, lane));
+    return first->lanes > 1 ? (ramp){0} : (ramp){first, stride};
+}
+
+static expr reversed(expr vector) {
+    int positions[MOST_LANES];
+    for (int i = 0; i < vector->lanes; i++) positions[i] = vector->lanes - 1 - i;
+    return shuffle(vector, vector, vector->lanes, positions);
+}
+
+/* Loads the whole stretch, the last vector ending on the last element wanted, and picks from it. */
+static expr load_and_pick(expr e, ramp along) {
+    int lanes = e->lanes, stride = (int)along.stride->value.i, last = (lanes - 1) * stride;
+    expr picked = flat_load(loaded_buffer(e), e->args[0], along.first, lanes);
+    for (int from = lanes; from <= last; from += lanes) {
+        int start = from + lanes - 1 <= last ? from : last - lanes + 1, positions[MOST_LANES];
+        for (int i = 0; i < lanes; i++) {
+            int wanted = i * stride;
+            positions[i] = wanted >= from && wanted < start + lanes ? lanes + wanted - start
+                           : from == lanes && wanted < lanes        ? wanted
+                                                                    : i;
+        }
+        picked = shuffle(picked,
+                         flat_load(loaded_buffer(e), e->args[0], plus(along.first, start), lanes),
+                         lanes, positions);
+    }
+    return picked;
+}
+
+static expr joined(expr a, expr b) {
+    int positions[MOST_LANES];
+    for (int i = 0; i < 2 * a->lanes; i++) positions[i] = i;
+    return shuffle(a, b, 2 * a->lanes, positions);
+}
+
+/* The runs of lanes `lane`, `lane` + TRANSPOSED_RUN and so on, `count` of them, end to end. */
+static expr load_runs(expr e, ramp along, int lane, int count) {
+    if (count > 1)
+        return joined(load_runs(e, along, lane, count / 2),
+                      load_runs(e, along, lane + count / 2 * TRANSPOSED_RUN, count / 2));
+    return flat_load(loaded_buffer(e), e->args[0], add(along.first, times(along.stride, lane)),
+                     TRANSPOSED_RUN);
+}
+
+/* Within each group of four lanes, takes `width` at a time from the low or high half of a and b. */
+static expr interleaved(expr a, expr b, int width, bool high) {
+    int positions[MOST_LANES];
+    for (int i = 0; i < a->lanes; i++) {
+        int within = i % 4, from_b = within / width % 2;
+        positions[i] =
+            i - within + 2 * high + (width == 1 ? within / 2 : within % 2) + from_b * a->lanes;
+    }
+    return shuffle(a, b, a->lanes, positions);
+}
+
+/* Element `position` of the run that starts at each lane's offset: a four by four transpose. */
+static expr load_transposed(expr e, ramp along, int position) {
+    expr rows[TRANSPOSED_RUN];
+    for (int i = 0; i < TRANSPOSED_RUN; i++)
+        rows[i] = load_runs(e, along, i, e->lanes / TRANSPOSED_RUN);
+    return interleaved(interleaved(rows[0], rows[1], 1, position / 2),
+                       interleaved(rows[2], rows[3], 1, position / 2), 2, position % 2);
+}
+
+/* Where `e` stands in a run of neighbouring gathers that the step all makes, or -1. */
+static int position_in_run(expr e, const map *step_loads) {
+    int before = 0, after = 0;
+    const buffer *flat = loaded_buffer(e);
+    while (map_get(step_loads, flat_load(flat, e->args[0], plus(e->args[1], -before - 1), 0)))
+        before++;
+    while (map_get(step_loads, flat_load(flat, e->args[0], plus(e->args[1], after + 1), 0)))
+        after++;
+    int position = before % TRANSPOSED_RUN;
+    return position + after + 1 >= TRANSPOSED_RUN ? position : -1;
+}
+
+static expr simplify_load(expr e, const map *step_loads) {
+    expr guard = e->args[0];
+    ramp along = as_ramp(e->args[1]);
+    if (!along.stride) return e;
+    const buffer *flat = loaded_buffer(e);
+    int lanes = e->lanes;
+    if (is_number(along.stride, 1)) return flat_load(flat, guard, along.first, lanes);
+    if (is_number(along.stride, -1))
+        return reversed(flat_load(flat, reversed(guard), plus(along.first, 1 - lanes), lanes));
+    if (guard->lanes > 1) return e;
+    if (along.stride->low >= 0 && along.stride->high <= 1) {
+        expr moves = equal(along.stride, integer(along.stride, 1));
+        return choose(moves, flat_load(flat, both(guard, moves), along.first, lanes),
+                      flat_load(flat, guard, along.first, 0));
+    }
+    if (is_constant(along.stride) && along.stride->low > 1 &&
+        along.stride->low <= WIDEST_SHUFFLED_STRIDE)
+        return load_and_pick(e, along);
+    int position = lanes >= TRANSPOSED_RUN ? position_in_run(e, step_loads) : -1;
+    if (position < 0) return e;
+    return load_transposed(e, (ramp){plus(along.first, -position), along.stride}, position);
+}
+
+/* Vectors of 64-bit indices are twice as wide as the data, so lanes are compared as narrow ones. */
+static expr simplify_comparison(expr e) {
+    if (has_op(e, OP_LOAD)) return e;
+    ramp gap = as_ramp(plus(sub(e->args[1], e->args[0]), e->op == OP_LE));
+    if (!gap.stride || (!is_number(gap.stride, 1) && !is_number(gap.stride, -1))) return e;
+    bool rises = is_number(gap.stride, 1);
+    expr lane = cast(lane_index(e->pool, e->lanes), FRIT_I32),
+         border = rises ? negate(gap.first) : gap.first;
+    border =
+        cast(minimum(maximum(border, integer(border, -1)), integer(border, e->lanes)), FRIT_I32);
+    return rises ? less(border, lane) : less(lane, border);
+}
+
+static expr simplify_node(rewriter *self, expr e) {
+    if (e->lanes == 1 || !e->count) return e;
+    if (e->op == OP_LOAD) return e->args[1]->lanes > 1 ? simplify_load(e, self->context) : e;
+    if (e->args[0]->type != DTYPE_INDEX) return e;
+    if (e->op == OP_LT || e->op == OP_LE) return simplify_comparison(e);
+    ramp along = e->op == OP_CAST && e->type == FRIT_I32 && e->args[0]->count ? as_ramp(e->args[0])
+                                                                              : (ramp){0};
+    if (!along.stride) return e;
+    return add(cast(along.first, FRIT_I32),
+               mul(cast(lane_index(e->pool, e->lanes), FRIT_I32), cast(along.stride, FRIT_I32)));
+}
+
+static expr simplify_place(rewriter *change, expr place) {
+    expr guard = rewrite(change, place->args[0]), offset = rewrite(change, place->args[1]);
+    ramp along = offset->lanes > 1 ? as_ramp(offset) : (ramp){0};
+    bool in_a_row = along.stride && is_number(along.stride, 1);
+    return flat_load(loaded_buffer(place), guard, in_a_row ? along.first : offset,
+                     in_a_row ? offset->lanes : 0);
+}
+
+void simplify_vectors(statement_list body) {
+    EACH (item, body) {
+        simplify_vectors(item->body);
+        expr_walk loads = {OP_BIT(OP_LOAD)};
+        EACH (write, item->writes) walk_add(&loads, write->value);
+        rewriter change = {simplify_node, &loads.seen, OP_BIT(OP_LANE)};
+        EACH (write, item->writes) {
+            if (write->place->op == OP_LOAD) write->place = simplify_place(&change, write->place);
+            write->value = rewrite(&change, write->value);
+        }
+    }
+}

@@ -1,0 +1,36 @@
+/* Removing a last copy by giving its source the memory of its target. */
+#include "loop/build.h"
+#include "loop/fusion.h"
+
+static void forward(stage *copy, const bool loaded[]) {
+    if (!stage_is_map(copy) || copy->results.count != 1) return;
+    const result *out = &copy->results.at[0];
+    expr read = out->value;
+    if (read->op != OP_LOAD || !is_true(read->args[0])) return;
+    buffer *source = loaded_buffer(read), *target = out->target;
+    routine *r = copy->owner;
+    if (!target->kept || target->strides || loaded[target->id] || source->dtype != target->dtype ||
+        source->role != BUFFER_TEMPORARY || source->kept || source->shares ||
+        source->writer->home != copy->home ||
+        element_count(r, source->shape) != element_count(r, target->shape) ||
+        buffer_offset(source, loaded_index(read)) != buffer_offset(target, out->index))
+        return;
+    source->shares = target;
+    target->writer = NULL;
+    stage_adopt_nodes(copy, source->writer);
+    source->writer->nodes = copy->nodes;
+    copy->results.count = 0;
+}
+
+void forward_copies(routine *r) {
+    bool *loaded = NEW_ARRAY(r->memory, bool, r->buffers.count);
+    segment_list segments = routine_segments(r);
+    EACH (part, segments)
+        EACH (s, (*part)->stages) {
+            expr_list loads = stage_loads(*s);
+            EACH (read, loads) loaded[loaded_buffer(*read)->id] = true;
+        }
+    EACH (part, segments)
+        EACH (s, (*part)->stages) forward(*s, loaded);
+    routine_prune(r);
+}

@@ -1,0 +1,249 @@
+/* Gathering stages into kernels by the outer axes that they can share. Stages are taken in order,
+ * and each joins a group that it reads from, or failing that, one that reads the same data. */
+#include "loop/build.h"
+#include "loop/contraction.h"
+#include "loop/estimate.h"
+#include "loop/fusion.h"
+
+enum {
+    MOST_STAGES = 48,
+    TYPICAL_LANES = 8,
+    SMALL_CYCLES = 16000, /* work that one thread does alone anyway */
+    FEWEST_POINTS = 4,
+};
+
+group *group_new(stage *s) {
+    group *alone = NEW(s->owner->memory, group);
+    PUSH(s->owner->memory, alone->stages, s);
+    alone->shared = s->axes;
+    DETACH(s->owner->memory, alone->shared);
+    return alone;
+}
+
+void group_singly(routine *r) {
+    segment_list segments = routine_segments(r);
+    EACH (part, segments)
+        EACH (s, (*part)->stages) PUSH(r->memory, (*part)->groups, group_new(*s));
+}
+
+typedef struct placed_group {
+    group *kernel;
+    int position;
+    bool has_dependents;
+    double cycles;
+} placed_group;
+
+typedef struct grouper {
+    arena *memory;
+    double cache_bytes;
+    LIST(placed_group *) order; /* NULL where a group has moved on */
+    map writers;                /* by storage: the group that last wrote it */
+    map readers;                /* by buffer: the latest `reading` */
+} grouper;
+
+typedef struct reading {
+    placed_group *by;
+    expr read;
+} reading;
+
+/* How a stage's axes line up with a group's. */
+typedef struct pairing {
+    loop_list shared; /* those of the group that would remain */
+    expr_list own;    /* the stage's axis for each, or NULL while it is open */
+} pairing;
+
+/* Keeps the shared axes for which `used`, an index of the stage, has an axis of its own just where
+ * `known`, an index of the group, has the shared one. */
+static void pair_indices(pairing *pairs, const stage *s, dims known, dims used) {
+    int kept = 0;
+    for (int i = 0; i < pairs->shared.count; i++) {
+        loop shared = pairs->shared.at[i];
+        const loop *own = NULL;
+        for (int d = 0; d < known.rank; d++)
+            if (known.at[d] == shared.axis) own = find_loop(s->axes, used.at[d]);
+        bool fits =
+            own && own->end == shared.end && (!pairs->own.at[i] || pairs->own.at[i] == own->axis);
+        for (int j = 0; fits && j < kept; j++) fits = pairs->own.at[j] != own->axis;
+        if (!fits) continue;
+        pairs->shared.at[kept] = shared;
+        pairs->own.at[kept++] = own->axis;
+    }
+    pairs->shared.count = pairs->own.count = kept;
+}
+
+static placed_group *writer_of(const grouper *self, buffer *tensor) {
+    return map_get(&self->writers, buffer_storage(tensor));
+}
+
+static pairing pair_axes(const grouper *self, const placed_group *host, const stage *s,
+                         expr_list loads) {
+    pairing pairs = {host->kernel->shared};
+    DETACH(self->memory, pairs.shared);
+    EACH (range, pairs.shared) PUSH(self->memory, pairs.own, NULL);
+    bool reads_results = false;
+    EACH (read, loads) {
+        buffer *source = loaded_buffer(*read);
+        if (writer_of(self, source) != host) continue;
+        reads_results = true;
+        pair_indices(&pairs, s, stage_result_for(source->writer, source)->index,
+                     loaded_index(*read));
+    }
+    if (reads_results) return pairs;
+    /* Siblings may pair in any way; the way that shares the most of one input saves the most. */
+    pairing best = {0};
+    EACH (read, loads) {
+        const reading *other = map_get(&self->readers, loaded_buffer(*read));
+        if (!other || other->by != host) continue;
+        pairing tried = pairs;
+        DETACH(self->memory, tried.shared);
+        DETACH(self->memory, tried.own);
+        pair_indices(&tried, s, loaded_index(other->read), loaded_index(*read));
+        if (tried.shared.count > best.shared.count) best = tried;
+    }
+    return best;
+}
+
+/* Why the stage cannot join, or NULL. */
+static const char *illegal(const placed_group *host, const stage *s, int latest_producer) {
+    if (s->scatters || host->kernel->stages.at[0]->scatters)
+        return "a scatter writes anywhere, so it starts and ends a kernel";
+    if (host->position < latest_producer && host->has_dependents)
+        return "another kernel has to run between the two";
+    return NULL;
+}
+
+/* The bytes of its right operand that a contraction reads again at each shared point. */
+static double reread_bytes(const stage *s, loop_list shared) {
+    contraction product;
+    if (!as_contraction(s, &product) || find_loop(shared, product.columns->axis)) return 0;
+    return estimate_loop(product.columns) * estimate_loops(s->reduce) *
+           dtype_size(product.right->type);
+}
+
+static double held_bytes(const stage *s, double points) {
+    double bytes = 0;
+    EACH (out, s->results) bytes += estimate(buffer_bytes(out->target));
+    return bytes / points;
+}
+
+/* Why joining would be slower, or NULL. */
+static const char *unprofitable(const grouper *self, const placed_group *host, const stage *s,
+                                const pairing *pairs, bool reads_results) {
+    const group *kernel = host->kernel;
+    if (kernel->stages.count >= MOST_STAGES) return "the kernel is long enough";
+    if (s->packs || LAST(kernel->stages)->packs)
+        return "a packed operand is made once for all rows";
+    loop_list own = {0};
+    EACH (axis, pairs->own) PUSH(self->memory, own, *find_loop(s->axes, *axis));
+    bool keeps_axes = pairs->shared.count == kernel->shared.count;
+    bool same_axes = keeps_axes && own.count == s->axes.count;
+    contraction product;
+    if (!reads_results && (!own.count || as_contraction(s, &product) ||
+                           as_contraction(kernel->stages.at[0], &product)))
+        return "they have no loop to share";
+    if (same_axes || host->cycles + estimate(stage_cycles(s, TYPICAL_LANES)) <= SMALL_CYCLES)
+        return NULL;
+    double points = estimate_loops(pairs->shared), held = 0, reread = reread_bytes(s, own);
+    if (points < FEWEST_POINTS) return "too few shared rows would be left for threads";
+    EACH (member, kernel->stages) {
+        reread += reread_bytes(*member, pairs->shared);
+        held += held_bytes(*member, points);
+    }
+    if (reread > self->cache_bytes / 4)
+        return "a contraction would read its large operand again for every few rows";
+    if (!keeps_axes && held > self->cache_bytes / 2) return "a row would not stay in the cache";
+    return NULL;
+}
+
+static void move_to_end(grouper *self, placed_group *placed) {
+    if (placed->position >= 0) self->order.at[placed->position] = NULL;
+    placed->position = self->order.count;
+    PUSH(self->memory, self->order, placed);
+}
+
+static const char *try_joining(grouper *self, placed_group *host, stage *s, expr_list loads,
+                               int latest_producer, bool reads_results) {
+    const char *refusal = illegal(host, s, latest_producer);
+    if (refusal) return refusal;
+    pairing pairs = pair_axes(self, host, s, loads);
+    refusal = unprofitable(self, host, s, &pairs, reads_results);
+    if (refusal) return refusal;
+    /* An axis that the stage happens to have in common with the group must not be taken for it. */
+    rewriter names = {0};
+    EACH (range, s->axes) rewriter_replace(&names, range->axis, axis_new(range->end));
+    for (int i = 0; i < pairs.own.count; i++)
+        rewriter_replace(&names, pairs.own.at[i], pairs.shared.at[i].axis);
+    EACH (range, s->reduce) rewriter_replace(&names, range->axis, axis_new(range->end));
+    stage_rename(s, &names);
+    host->kernel->shared = pairs.shared;
+    PUSH(self->memory, host->kernel->stages, s);
+    if (host->position < latest_producer) move_to_end(self, host);
+    return NULL;
+}
+
+typedef LIST(placed_group *) group_choices;
+
+/* Keeps the latest first. */
+static void add_choice(arena *memory, group_choices *choices, placed_group *choice) {
+    EACH (known, *choices)
+        if (*known == choice) return;
+    if (!choice) return;
+    PUSH(memory, *choices, choice);
+    for (int i = choices->count - 1; i > 0 && choices->at[i - 1]->position < choice->position;
+         i--) {
+        choices->at[i] = choices->at[i - 1];
+        choices->at[i - 1] = choice;
+    }
+}
+
+static void place_stage(grouper *self, stage *s) {
+    expr_list loads = stage_loads(s);
+    group_choices choices = {0};
+    EACH (read, loads) add_choice(self->memory, &choices, writer_of(self, loaded_buffer(*read)));
+    EACH (out, s->results) add_choice(self->memory, &choices, writer_of(self, out->target));
+    group_choices producers = choices, siblings = {0};
+    EACH (read, loads) {
+        const reading *other = map_get(&self->readers, loaded_buffer(*read));
+        bool produces = false;
+        EACH (producer, producers) produces |= other && *producer == other->by;
+        if (other && !produces) add_choice(self->memory, &siblings, other->by);
+    }
+    int latest = producers.count ? producers.at[0]->position : -1;
+    placed_group *home = NULL;
+    const char *border = NULL;
+    for (int i = 0; !home && i < producers.count + siblings.count; i++) {
+        bool reads_results = i < producers.count;
+        placed_group *host = reads_results ? producers.at[i] : siblings.at[i - producers.count];
+        const char *refusal = try_joining(self, host, s, loads, latest, reads_results);
+        if (!refusal) home = host;
+        if (!border && reads_results) border = refusal;
+    }
+    if (!home) {
+        home = NEW(self->memory, placed_group);
+        *home = (placed_group){group_new(s), -1};
+        move_to_end(self, home);
+    }
+    if (!home->kernel->border) home->kernel->border = border;
+    home->cycles += estimate(stage_cycles(s, TYPICAL_LANES));
+    EACH (producer, producers) (*producer)->has_dependents |= *producer != home;
+    EACH (out, s->results) map_put(self->memory, &self->writers, buffer_storage(out->target), home);
+    loads = stage_loads(s);
+    EACH (read, loads)
+        map_put(self->memory, &self->readers, loaded_buffer(*read),
+                arena_copy(self->memory, &(reading){home, *read}, 1, sizeof(reading)));
+}
+
+void group_stages(routine *r, double cache_bytes) {
+    segment_list segments = routine_segments(r);
+    EACH (item, segments) {
+        segment *part = *item;
+        grouper self = {r->memory, cache_bytes};
+        EACH (s, part->stages) place_stage(&self, *s);
+        part->stages.count = 0;
+        EACH (placed, self.order) {
+            if (!*placed) continue;
+            PUSH(r->memory, part->groups, (*placed)->kernel);
+            EACH (s, (*placed)->kernel->stages) PUSH(r->memory, part->stages, *s);
+        }
+    }
+}

@@ -1,0 +1,162 @@
+/* Recomputing against storing. Going from the outputs back, each map sees exactly where it would be
+ * evaluated, since all its consumers are settled by then. */
+#include "loop/build.h"
+#include "loop/constants.h"
+#include "loop/estimate.h"
+#include "loop/fusion.h"
+#include "loop/known.h"
+
+enum {
+    WRITTEN_OUT_STEPS = 4, /* a reduction this short is arithmetic */
+    REPEAT_BUDGET = 4,     /* instructions an element: about what storing and loading it costs */
+    DEEPEST = 300,         /* bounds recursion over expressions */
+    MOST_SITES = 64,
+    MOST_COPIED_COST = 400,
+    CHEAP_SCALAR_COST = 100,
+};
+
+/* A load as it will stand in a stage that is stored. */
+typedef struct site {
+    stage *root;
+    expr read;
+    double evaluations;
+    int depth;
+    double repeated; /* instructions an element that consumers on the way already compute again */
+} site;
+
+typedef LIST(site) site_list;
+
+typedef struct inliner {
+    routine *r;
+    const bool *constant;
+    site_list *sites; /* by buffer */
+    bool *inlined;    /* by buffer */
+    map latest_root;  /* by load */
+} inliner;
+
+static void add_sites(inliner *self, expr_list loads, site where) {
+    EACH (read, loads) {
+        if (map_get(&self->latest_root, *read) == where.root) continue;
+        map_put(self->r->memory, &self->latest_root, *read, where.root);
+        where.read = *read;
+        PUSH(self->r->memory, self->sites[loaded_buffer(*read)->id], where);
+    }
+}
+
+static expr_list loads_of(expr value) {
+    expr_walk walk = {OP_BIT(OP_LOAD)};
+    walk_add(&walk, value);
+    return walk.nodes;
+}
+
+/* What storing would not cost too: the arithmetic, and each large operand after the first. */
+static int extra_cost(stage *s, double points) {
+    expr value = s->results.at[0].value;
+    expr_list loads = loads_of(value);
+    int large = 0;
+    EACH (read, loads)
+        large += is_true((*read)->args[0]) &&
+                 2 * estimate(element_count(s->owner, loaded_buffer(*read)->shape)) > points;
+    return expressions_cost(1, &value) - loads.count +
+           (large > 1 ? (large - 1) * REPEAT_BUDGET : 0);
+}
+
+/* Negative if it is to be stored; else the instructions an element that inlining repeats. */
+static double repeated_work(const inliner *self, stage *s) {
+    if (!stage_is_map(s) || s->results.count != 1) return -1;
+    const result *out = &s->results.at[0];
+    site_list sites = self->sites[out->target->id];
+    if (out->target->kept || out->target->shares || sites.count > MOST_SITES) return -1;
+    double points = estimate_loops(s->axes), evaluations = 0, repeated = 0;
+    int cost = extra_cost(s, points);
+    EACH (use, sites) {
+        if (use->depth + out->value->depth > DEEPEST) return -1;
+        bool elsewhere = use->root->home->home != s->home->home;
+        bool ahead =
+            self->constant[out->target->id] && !self->constant[use->root->results.at[0].target->id];
+        if (cost && (elsewhere || ahead)) return -1;
+        evaluations += use->evaluations;
+        if (use->repeated > repeated) repeated = use->repeated;
+    }
+    /* A scalar is computed outside its consumers' loops. */
+    if (!cost ||
+        (!s->axes.count && cost < CHEAP_SCALAR_COST && sites.count * cost < MOST_COPIED_COST))
+        return repeated;
+    if (sites.count > 1 && sites.count * cost > MOST_COPIED_COST) return -1;
+    if (evaluations <= points) return repeated;
+    repeated += cost * (evaluations - points) / points;
+    return repeated <= REPEAT_BUDGET ? repeated : -1;
+}
+
+static void decide(inliner *self, stage *s) {
+    double repeated = repeated_work(self, s);
+    if (repeated < 0) {
+        double points = estimate_loops(s->axes);
+        expr_walk once = {OP_BIT(OP_LOAD)};
+        EACH (out, s->results)
+            if (!out->each_step) walk_add(&once, out->value);
+        expr_walk often = {OP_BIT(OP_LOAD)};
+        EACH (total, s->accumulators) walk_add(&often, total->step);
+        add_sites(self, often.nodes, (site){s, .evaluations = points * estimate_loops(s->reduce)});
+        add_sites(self, once.nodes, (site){s, .evaluations = points});
+        add_sites(self, stage_loads(s),
+                  (site){s, .evaluations = points * estimate_loops(s->reduce)});
+        return;
+    }
+    const result *out = &s->results.at[0];
+    self->inlined[out->target->id] = true;
+    EACH (use, self->sites[out->target->id])
+        add_sites(self, loads_of(result_at(out, loaded_index(use->read))),
+                  (site){use->root, NULL, use->evaluations, use->depth + out->value->depth + 1,
+                         repeated});
+}
+
+typedef struct expansion {
+    const bool *inlined;
+    stage *into;
+} expansion;
+
+/* An index is checked even if the value turns out not to depend on it. */
+static expr with_checks_of(expr read, expr value) {
+    if (!has_op(read, OP_CHECK)) return value;
+    expr_walk checks = {OP_BIT(OP_CHECK)};
+    walk_add(&checks, value);
+    int present = checks.nodes.count;
+    walk_add(&checks, read);
+    for (int i = present; i < checks.nodes.count; i++) {
+        struct expr_node check = *checks.nodes.at[i];
+        expr args[2 + MAX_DETAILS];
+        for (int j = 0; j < check.count; j++) args[j] = j == 1 ? value : check.args[j];
+        check.type = value->type;
+        check.args = args;
+        value = expr_make(value->pool, check);
+    }
+    return value;
+}
+
+static expr expand_load(rewriter *self, expr e) {
+    const expansion *work = self->context;
+    if (e->op != OP_LOAD || !work->inlined[loaded_buffer(e)->id]) return e;
+    const stage *writer = loaded_buffer(e)->writer;
+    stage_adopt_nodes(work->into, writer);
+    expr guard = e->args[0],
+         value = guarded(result_at(&writer->results.at[0], loaded_index(e)), guard);
+    return with_checks_of(e, value->op == OP_LOAD ? value : choose(guard, value, number(value, 0)));
+}
+
+void inline_maps(routine *r) {
+    segment_list segments = routine_segments(r);
+    stage_list all = {0};
+    EACH (part, segments)
+        EACH (s, (*part)->stages) {
+            stage_write_out_steps(*s, WRITTEN_OUT_STEPS);
+            PUSH(r->memory, all, *s);
+        }
+    inliner self = {r, find_constant_buffers(r), NEW_ARRAY(r->memory, site_list, r->buffers.count),
+                    NEW_ARRAY(r->memory, bool, r->buffers.count)};
+    for (int i = all.count - 1; i >= 0; i--) decide(&self, all.at[i]);
+    EACH (s, all)
+        stage_rewrite(*s,
+                      &(rewriter){expand_load, &(expansion){self.inlined, *s}, OP_BIT(OP_LOAD)});
+    routine_prune(r);
+}

@@ -1,0 +1,110 @@
+/* A long reduction with few results becomes one over parts, which threads share, and one over the
+ * parts' totals. The parts follow from the sizes alone, so the bits do not depend on threads. */
+#include "expr/polynomial.h"
+#include "loop/build.h"
+#include "loop/estimate.h"
+#include "loop/fusion.h"
+
+enum { FEW_ROWS = 4, FEW_COLUMNS = 64, LONG_STEPS = 1 << 17, STEPS_A_PART = 1 << 14 };
+
+/* Whether neighbouring results read neighbouring elements, and so share one thread's vectors. */
+static bool reduces_columns(stage *s) {
+    expr_list loads = stage_loads(s);
+    EACH (read, loads) {
+        expr stride = stride_along(buffer_offset(loaded_buffer(*read), loaded_index(*read)),
+                                   LAST(s->axes).axis);
+        if (stride && is_number(stride, 1) && depends_on(*read, s->reduce.at[0].axis)) return true;
+    }
+    return false;
+}
+
+static bool is_worth_splitting(stage *s, const bool spread[]) {
+    if (!s->accumulators.count || s->scatters || s->axes.count >= FRIT_MAX_RANK) return false;
+    EACH (total, s->accumulators)
+        if (!total->merge) return false;
+    bool feeds_a_loop = false;
+    EACH (out, s->results) {
+        if (out->each_step) return false;
+        feeds_a_loop |= spread[out->target->id];
+    }
+    EACH (range, s->reduce)
+        if (!loop_extent(range) || !is_size(range->begin)) return false;
+    double results = estimate_loops(s->axes);
+    if (results >= FEW_ROWS && (results > FEW_COLUMNS || !reduces_columns(s))) return false;
+    /* An unknown length may be long, but splitting would keep a row from being one kernel. */
+    if (!feeds_a_loop && !is_constant(loop_extent(&s->reduce.at[0]))) return true;
+    return results * estimate_loops(s->reduce) >= LONG_STEPS;
+}
+
+/* Gives the stage over parts, and makes `s` the one over their totals. */
+static stage *split(stage *s) {
+    routine *r = s->owner;
+    loop whole = s->reduce.at[0];
+    double inner = estimate_loops(s->axes) * estimate_loops(s->reduce) / estimate_loop(&whole);
+    int64_t length = 1;
+    while (2 * (double)length * inner <= STEPS_A_PART) length *= 2;
+    expr zero = size_of(r, 0),
+         count = ceil_div(maximum(loop_extent(&whole), zero), size_of(r, length));
+    expr part = axis_new(count), start = times(part, length);
+
+    stage *parts = stage_clone(s);
+    expr extent = minimum(size_of(r, length), sub(loop_extent(&whole), start));
+    parts->reduce.at[0] = (loop){axis_new(extent), zero, extent};
+    parts->results.count = 0;
+    rewriter within = {0};
+    rewriter_replace(&within, whole.axis, add(add(whole.begin, start), parts->reduce.at[0].axis));
+    stage_rewrite(parts, &within);
+    dims shape = {1, {count}}, index = {1, {part}};
+    parts->axes.count = 0;
+    PUSH(r->memory, parts->axes, (loop){part, zero, count});
+    EACH (range, s->axes) {
+        PUSH(r->memory, parts->axes, *range);
+        shape.at[shape.rank++] = range->end;
+        index.at[index.rank++] = range->axis;
+    }
+
+    rewriter totals = {0};
+    EACH (total, s->accumulators) {
+        frit_dtype type = total->value->type;
+        buffer *partial = buffer_new(r, type == DTYPE_INDEX ? FRIT_I64 : type, shape);
+        partial->writer = parts;
+        PUSH(r->memory, parts->results,
+             (result){partial, index, cast(total->value, partial->dtype)});
+        rewriter_replace(&totals, total->other, cast(load(partial, index), type));
+    }
+    EACH (total, s->accumulators) total->step = rewrite(&totals, total->merge);
+    s->reduce.count = 1;
+    s->reduce.at[0] = (loop){part, zero, count};
+    return parts;
+}
+
+/* By buffer: whether its elements, or values made one for one from them, are each read many times.
+ */
+static bool *find_spread_buffers(const routine *r, segment_list segments) {
+    bool *spread = NEW_ARRAY(r->memory, bool, r->buffers.count);
+    for (int i = segments.count - 1; i >= 0; i--)
+        for (int j = segments.at[i]->stages.count - 1; j >= 0; j--) {
+            stage *s = segments.at[i]->stages.at[j];
+            double steps = estimate(stage_steps(s, (loop_list){0}));
+            expr_list loads = stage_loads(s);
+            EACH (read, loads) {
+                const buffer *source = loaded_buffer(*read);
+                spread[source->id] |= steps > estimate(element_count(r, source->shape)) ||
+                                      (stage_is_map(s) && spread[s->results.at[0].target->id]);
+            }
+        }
+    return spread;
+}
+
+void split_reductions(routine *r) {
+    segment_list segments = routine_segments(r);
+    const bool *spread = find_spread_buffers(r, segments);
+    EACH (part, segments) {
+        stage_list stages = {0};
+        EACH (s, (*part)->stages) {
+            if (is_worth_splitting(*s, spread)) PUSH(r->memory, stages, split(*s));
+            PUSH(r->memory, stages, *s);
+        }
+        (*part)->stages = stages;
+    }
+}

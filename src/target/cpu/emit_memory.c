@@ -1,0 +1,101 @@
+/* Loads, stores and the checks that protect them, as LLVM IR. */
+#include "target/cpu/emitter.h"
+
+static LLVMValueRef address_of(emitter *self, expr place, int offset_lanes) {
+    LLVMValueRef offset = emit_lanes(self, place->args[1], offset_lanes);
+    return LLVMBuildGEP2(self->builder, type_for(self, place->type, 1),
+                         self->pointers[loaded_buffer(place)->id], &offset, 1, "");
+}
+
+static bool is_in_a_row(expr place) { return place->lanes == 1 || place->value.i; }
+
+static LLVMValueRef zeros(emitter *self) {
+    enum { WIDEST_VECTOR_BYTES = 512 };
+    LLVMValueRef global = LLVMGetNamedGlobal(self->module, "zeros");
+    if (global) return global;
+    LLVMTypeRef type = LLVMArrayType2(type_for(self, FRIT_U8, 1), WIDEST_VECTOR_BYTES);
+    global = LLVMAddGlobal(self->module, type, "zeros");
+    LLVMSetInitializer(global, LLVMConstNull(type));
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetLinkage(global, LLVMPrivateLinkage);
+    LLVMSetAlignment(global, 64);
+    return global;
+}
+
+LLVMValueRef emit_load(emitter *self, expr e) {
+    expr guard = e->args[0];
+    LLVMTypeRef type = type_for(self, e->type, e->lanes);
+    LLVMValueRef address = address_of(self, e, is_in_a_row(e) ? 1 : e->lanes);
+    if (is_in_a_row(e) && guard->lanes == 1) {
+        if (!is_true(guard))
+            address = LLVMBuildSelect(self->builder, emit(self, guard), address, zeros(self), "");
+        LLVMValueRef value = LLVMBuildLoad2(self->builder, type, address, "");
+        LLVMSetAlignment(value, (unsigned)dtype_size(e->type));
+        return value;
+    }
+    LLVMValueRef args[] = {address, integer_value(self, FRIT_I32, dtype_size(e->type)),
+                           emit_lanes(self, guard, e->lanes), LLVMConstNull(type)};
+    return call_intrinsic(self, is_in_a_row(e) ? "llvm.masked.load" : "llvm.masked.gather", 2,
+                          (LLVMTypeRef[]){type, LLVMTypeOf(address)}, 4, args);
+}
+
+void emit_store(emitter *self, expr place, LLVMValueRef value) {
+    LLVMValueRef address = address_of(self, place, is_in_a_row(place) ? 1 : place->lanes);
+    if (is_in_a_row(place) && is_true(place->args[0])) {
+        LLVMSetAlignment(LLVMBuildStore(self->builder, value, address),
+                         (unsigned)dtype_size(place->type));
+        return;
+    }
+    LLVMValueRef args[] = {value, address, integer_value(self, FRIT_I32, dtype_size(place->type)),
+                           emit_lanes(self, place->args[0], place->lanes)};
+    call_intrinsic(self, is_in_a_row(place) ? "llvm.masked.store" : "llvm.masked.scatter", 2,
+                   (LLVMTypeRef[]){LLVMTypeOf(value), LLVMTypeOf(address)}, 4, args);
+}
+
+void emit_prefetch(emitter *self, expr place) {
+    enum { FOR_READING = 0, INTO_EVERY_LEVEL = 3, OF_DATA = 1 };
+    LLVMValueRef args[] = {address_of(self, place, 1), integer_value(self, FRIT_I32, FOR_READING),
+                           integer_value(self, FRIT_I32, INTO_EVERY_LEVEL),
+                           integer_value(self, FRIT_I32, OF_DATA)};
+    call_intrinsic(self, "llvm.prefetch", 1, (LLVMTypeRef[]){LLVMTypeOf(args[0])}, 4, args);
+}
+
+static void mark_unlikely(const emitter *self, LLVMValueRef jump) {
+    LLVMMetadataRef weights[] = {
+        LLVMMDStringInContext2(self->context, "branch_weights", sizeof "branch_weights" - 1),
+        LLVMValueAsMetadata(integer_value(self, FRIT_I32, 1)),
+        LLVMValueAsMetadata(integer_value(self, FRIT_I32, 1 << 20))};
+    LLVMSetMetadata(
+        jump, LLVMGetMDKindIDInContext(self->context, "prof", sizeof "prof" - 1),
+        LLVMMetadataAsValue(self->context, LLVMMDNodeInContext2(self->context, weights, 3)));
+}
+
+/* A failed check ends the kernel, so what follows it may rely on it. */
+LLVMValueRef emit_check(emitter *self, expr e) {
+    LLVMBuilderRef b = self->builder;
+    int lanes = e->args[0]->lanes, number = 0;
+    LLVMValueRef value = emit_lanes(self, e->args[1], e->lanes), found[MAX_DETAILS];
+    for (int i = 2; i < e->count; i++) found[i - 2] = emit(self, e->args[i]);
+    LLVMTypeRef bits = LLVMIntTypeInContext(self->context, (unsigned)lanes);
+    LLVMValueRef failing =
+        LLVMBuildBitCast(b, LLVMBuildNot(b, emit(self, e->args[0]), ""), bits, "");
+    LLVMBasicBlockRef failed = new_block(self), passed = new_block(self);
+    mark_unlikely(self, LLVMBuildCondBr(b, LLVMBuildIsNotNull(b, failing, ""), failed, passed));
+
+    LLVMPositionBuilderAtEnd(b, failed);
+    LLVMValueRef lane =
+        call_intrinsic(self, "llvm.cttz", 1, &bits, 2,
+                       (LLVMValueRef[]){failing, integer_value(self, FRIT_BOOL, 0)});
+    for (int i = 0; i < MAX_DETAILS; i++) {
+        LLVMValueRef position = integer_value(self, FRIT_I64, i),
+                     detail = i + 2 < e->count ? found[i] : position;
+        if (i + 2 < e->count && e->args[i + 2]->lanes > 1)
+            detail = LLVMBuildExtractElement(b, detail, lane, "");
+        LLVMBuildStore(b, detail,
+                       LLVMBuildGEP2(b, LLVMTypeOf(position), self->found, &position, 1, ""));
+    }
+    while (self->code->messages.at[number] != e->ref) number++;
+    LLVMBuildRet(b, integer_value(self, FRIT_I32, number + 1));
+    LLVMPositionBuilderAtEnd(b, passed);
+    return value;
+}

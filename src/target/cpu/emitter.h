@@ -1,0 +1,39 @@
+/* What the files that write LLVM IR share. They only read expressions, so kernels can be emitted
+ * side by side. */
+#pragma once
+
+#include "target/cpu/cpu.h"
+
+#include <llvm-c/Core.h>
+
+typedef struct emitter {
+    arena *memory;
+    const cpu_target *target;
+    const kernel *code;
+    LLVMContextRef context;
+    LLVMModuleRef module;
+    LLVMBuilderRef builder;
+    LLVMValueRef function, found;
+    LLVMValueRef *pointers; /* by argument */
+    map fixed;              /* the values of symbols and counters */
+    map registers;          /* the addresses of what steps assign */
+    map values;             /* of the expressions of this step */
+} emitter;
+
+/* Defines KERNEL_SYMBOL in the emitter's module. */
+void emit_kernel(emitter *self);
+
+LLVMTypeRef type_for(const emitter *self, frit_dtype type, int lanes);
+LLVMValueRef emit(emitter *self, expr e);
+/* A scalar is repeated across the lanes. */
+LLVMValueRef emit_lanes(emitter *self, expr e, int lanes);
+LLVMValueRef call_intrinsic(emitter *self, const char *name, int type_count, LLVMTypeRef types[],
+                            int count, LLVMValueRef args[]);
+LLVMValueRef integer_value(const emitter *self, frit_dtype type, int64_t value);
+LLVMBasicBlockRef new_block(const emitter *self);
+
+LLVMValueRef emit_load(emitter *self, expr e);
+/* `place` is the load that would read what is written. */
+void emit_store(emitter *self, expr place, LLVMValueRef value);
+void emit_prefetch(emitter *self, expr place);
+LLVMValueRef emit_check(emitter *self, expr e);
