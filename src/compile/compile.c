@@ -72,8 +72,8 @@ static void fuse(routine *r, const machine *target) {
     hoist_constants(r);
     group_stages(r, target->cache_bytes);
     merge_stages(r);
-    localise_buffers(r);
     use_reciprocals(r);
+    localise_buffers(r);
 }
 
 static void free_init_memory(void *made) { arena_free(((program *)made)->init_memory); }

@@ -18,8 +18,8 @@ expr rewrite(rewriter *self, expr e) {
         changed |= args[i] != e->args[i];
     }
     result = changed ? expr_remake(e, args) : e;
-    /* If it simplified to an operand, the rule has seen it already. */
-    bool seen = false;
+    /* If it simplified to one of its parts, the rule has seen that already. */
+    bool seen = result->op != e->op;
     for (int i = 0; i < e->count; i++) seen |= result == args[i];
     if (self->rule && !seen) result = self->rule(self, result);
     if (e->count || self->rule) map_put(expr_arena(e), &self->done, e, result);

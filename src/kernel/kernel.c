@@ -38,6 +38,7 @@ static kernel kernel_new(const group *source, const machine *target, expr thread
         made.cycles = add(made.cycles, stage_cycles(plan->source, plan->lanes));
     }
     choose_tiles(&whole, threads);
+    plan_prefetches(&whole);
     EACH (plan, whole.stages) expand_primitives(plan->source, target);
     lower_schedule(&whole, &made);
     simplify_vectors(made.body);

@@ -22,6 +22,7 @@ typedef struct statement {
     expr counter, count; /* the counter runs from 0; a count below 1 runs nothing */
     statement_list body;
     LIST(kernel_write) writes;
+    int copies; /* the writes are this many runs alike, best evaluated in lock step; or 0 */
 } statement;
 
 typedef struct argument {

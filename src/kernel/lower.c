@@ -1,7 +1,9 @@
 /* The one lowering, from a schedule to the kernel form. Vectorising an axis puts base + lanes in
  * its place, and unrolling puts base + 0, base + 1 and so on; the simplifier does the rest. */
+#include "base/slab.h"
 #include "kernel/schedule.h"
 #include "loop/build.h"
+#include "loop/estimate.h"
 
 /* A stretch of an axis. It is all of `whole`, or one of the stretches that `whole` is cut into,
  * whose lengths but for the last are multiples of any step taken along it. */
@@ -143,6 +145,32 @@ static statement *open_step(lowering *self) {
     return &LAST(*self->out);
 }
 
+/* More copies than this would not fit the registers side by side. */
+enum { MOST_IN_LOCK_STEP = 8 };
+
+static void prefetch(lowering *self, point_list points) {
+    statement *step = NULL;
+    EACH (wanted, self->plan->prefetches) {
+        expr previous = NULL;
+        EACH (where, points) {
+            instance at = instance_at(where);
+            expr offset = rewrite(&at.place, (*wanted)->args[1]);
+            if (offset->lanes > 1)
+                offset =
+                    substitute(offset, lane_index(offset->pool, offset->lanes), integer(offset, 0));
+            expr gap = previous ? sub(offset, previous) : NULL;
+            bool same_line =
+                gap && gap->low >= 0 && gap->high < SLAB_ALIGNMENT / dtype_size((*wanted)->type);
+            if (same_line || offset->lanes > 1) continue;
+            if (!step) step = open_step(self);
+            PUSH(self->r->memory, step->writes,
+                 (kernel_write){WRITE_PREFETCH,
+                                flat_load(loaded_buffer(*wanted), (*wanted)->args[0], offset, 0)});
+            previous = offset;
+        }
+    }
+}
+
 static void assign(lowering *self, statement *step, expr variable_leaf, expr value) {
     PUSH(self->r->memory, step->writes, (kernel_write){WRITE_VARIABLE, variable_leaf, value});
 }
@@ -199,19 +227,61 @@ static expr *merged_tree(const lowering *self, const point *where, expr *const s
                   merged_tree(self, where, sets + count / 2, count - count / 2));
 }
 
-static expr *merged_lanes(const lowering *self, const point *where, expr *values, int lanes) {
-    int count = self->plan->source->accumulators.count, positions[lanes];
-    for (int i = 0; i < lanes; i++) positions[i] = i;
+/* Merges the lanes of each of `rows` sets, a power of two, into one set with a lane for each. The
+ * halves of two rows share a vector, so that one merge serves both. */
+static expr *merged_lanes(const lowering *self, const point *where, expr *sets[], int rows) {
+    int count = self->plan->source->accumulators.count, lanes = self->plan->lanes,
+        positions[2][lanes];
     for (int half = lanes / 2; half; half /= 2) {
-        expr *low = NEW_ARRAY(self->r->memory, expr, count),
-             *high = NEW_ARRAY(self->r->memory, expr, count);
-        for (int a = 0; a < count; a++) {
-            low[a] = shuffle(values[a], values[a], half, positions);
-            high[a] = shuffle(values[a], values[a], half, positions + half);
+        int pairs = rows > 1 ? rows / 2 : 1;
+        if (rows == 1) lanes /= 2;
+        for (int i = 0; i < lanes; i++) {
+            positions[0][i] = i / half * 2 * half + i % half;
+            positions[1][i] = positions[0][i] + half;
         }
-        values = merged(self, where, low, high);
+        for (int i = 0; i < pairs; i++) {
+            expr *halves[2], *const *pair = rows > 1 ? &sets[2 * (ptrdiff_t)i] : sets;
+            for (int side = 0; side < 2; side++) {
+                halves[side] = NEW_ARRAY(self->r->memory, expr, count);
+                for (int a = 0; a < count; a++)
+                    halves[side][a] =
+                        shuffle(pair[0][a], pair[rows > 1][a], lanes, positions[side]);
+            }
+            sets[i] = merged(self, where, halves[0], halves[1]);
+        }
+        rows = pairs;
     }
-    return values;
+    return sets[0];
+}
+
+static bool lanes_reduce(const stage_schedule *plan) {
+    return plan->reduce.count && plan->vector_axis == LAST(plan->reduce).range.axis;
+}
+
+static bool has_scalar_tail(const stage_schedule *plan) {
+    expr extent = lanes_reduce(plan) && !plan->masked_tail
+                      ? sub(LAST(plan->reduce).range.end, LAST(plan->reduce).range.begin)
+                      : NULL;
+    return extent && !is_number(mod(extent, integer(extent, plan->lanes)), 0);
+}
+
+/* Where a reduction's totals stand. Neighbouring rows, each reduced across lanes, end as the lanes
+ * of one point, so that what follows is done for all at once. */
+typedef struct ending {
+    point_list points;
+    int lanes;
+} ending;
+
+static ending ending_of(const lowering *self, point_list points, int lanes) {
+    int rows = points.count;
+    if (!lanes_reduce(self->plan) || has_scalar_tail(self->plan) || rows == 1 ||
+        rows & (rows - 1) || rows > self->plan->lanes)
+        return (ending){points, lanes};
+    points.count = 1;
+    DETACH(self->r->memory, points);
+    DETACH(self->r->memory, points.at[0].to);
+    LAST(points.at[0].to) = add(LAST(points.at[0].to), lane_index(self->r->pool, rows));
+    return (ending){points, rows};
 }
 
 /* The registers of the points that reduce side by side. */
@@ -222,10 +292,12 @@ typedef struct registers {
 
 static void take_step(lowering *self, point_list copies, const piece *part, const registers *held) {
     const stage *s = self->plan->source;
-    bool lanes_reduce = self->plan->vector_axis == LAST(s->reduce).axis;
+    bool across_lanes = lanes_reduce(self->plan);
+    prefetch(self, copies);
     statement *step = open_step(self);
+    if (copies.count <= MOST_IN_LOCK_STEP) step->copies = copies.count;
     for (int i = 0; i < copies.count; i++) {
-        int within = lanes_reduce && part->lanes == 1 ? held->per_point - 1 : i % part->copies;
+        int within = across_lanes && part->lanes == 1 ? held->per_point - 1 : i % part->copies;
         const expr *set = held->sets[i / part->copies * held->per_point + within];
         point where = with_values(self, copies.at[i], set, NULL);
         instance at = instance_at(&where);
@@ -233,7 +305,7 @@ static void take_step(lowering *self, point_list copies, const piece *part, cons
         for (int a = 0; a < s->accumulators.count; a++) {
             expr next = value_at(&at, s->accumulators.at[a].step);
             assign(self, step, set[a],
-                   lanes_reduce && where.mask ? choose(where.mask, next, set[a]) : next);
+                   across_lanes && where.mask ? choose(where.mask, next, set[a]) : next);
         }
     }
 }
@@ -263,42 +335,42 @@ static void lower_reduce_loops(lowering *self, int depth, span along, point_list
     }
 }
 
-/* Reduces over `along`, and gives the totals of each point. */
-static expr **reduce_span(lowering *self, span along, point_list points, int point_lanes) {
+/* Reduces over `along`, and gives the totals of each point of `end`. */
+static expr **reduce_span(lowering *self, span along, point_list points, ending end) {
     const stage_schedule *plan = self->plan;
-    const axis_schedule *inner = &LAST(plan->reduce);
-    bool lanes_reduce = plan->vector_axis == inner->range.axis,
-         scalar_tail = lanes_reduce && !plan->masked_tail;
-    registers held = {.per_point = inner->unroll + scalar_tail};
+    int unroll = LAST(plan->reduce).unroll, rows = points.count / end.points.count;
+    registers held = {.per_point = unroll + has_scalar_tail(plan)};
     held.sets = NEW_ARRAY(self->r->memory, expr *, points.count * held.per_point);
     for (int i = 0; i < points.count * held.per_point; i++) {
-        int lanes = !lanes_reduce                        ? point_lanes
-                    : i % held.per_point < inner->unroll ? plan->lanes
-                                                         : 1;
+        int lanes = !lanes_reduce(plan) ? end.lanes : i % held.per_point < unroll ? plan->lanes : 1;
         held.sets[i] = new_set(self, &points.at[i / held.per_point], lanes);
     }
     lower_reduce_loops(self, 0, along, points, &held);
     expr **totals = NEW_ARRAY(self->r->memory, expr *, points.count);
-    for (int i = 0; i < points.count; i++) {
-        expr **own = held.sets + (ptrdiff_t)i * held.per_point;
-        totals[i] = merged_tree(self, &points.at[i], own, inner->unroll);
-        if (lanes_reduce) totals[i] = merged_lanes(self, &points.at[i], totals[i], plan->lanes);
-        if (scalar_tail) totals[i] = merged(self, &points.at[i], totals[i], own[inner->unroll]);
+    for (int i = 0; i < points.count; i++)
+        totals[i] =
+            merged_tree(self, &points.at[i], held.sets + (ptrdiff_t)i * held.per_point, unroll);
+    for (int i = 0; lanes_reduce(plan) && i < end.points.count; i++) {
+        totals[i] = merged_lanes(self, &end.points.at[i], totals + i, rows);
+        if (has_scalar_tail(plan))
+            totals[i] =
+                merged(self, &points.at[i], totals[i], held.sets[i * held.per_point + unroll]);
     }
     return totals;
 }
 
-static expr **reduce_in_blocks(lowering *self, span along, point_list points, int point_lanes) {
-    expr **totals = NEW_ARRAY(self->r->memory, expr *, points.count);
-    for (int i = 0; i < points.count; i++) totals[i] = new_set(self, &points.at[i], point_lanes);
+static expr **reduce_in_blocks(lowering *self, span along, point_list points, ending end) {
+    expr **totals = NEW_ARRAY(self->r->memory, expr *, end.points.count);
+    for (int i = 0; i < end.points.count; i++)
+        totals[i] = new_set(self, &end.points.at[i], end.lanes);
     statement_list *outer = self->out;
     expr length = size_of(self->r, self->plan->block);
     expr number_of_block = open_loop(self, ceil_div(along.extent, length));
-    expr **parts = reduce_span(self, stretch(along.start, along.extent, number_of_block, length),
-                               points, point_lanes);
+    expr **parts =
+        reduce_span(self, stretch(along.start, along.extent, number_of_block, length), points, end);
     statement *step = open_step(self);
-    for (int i = 0; i < points.count; i++) {
-        const expr *next = merged(self, &points.at[i], totals[i], parts[i]);
+    for (int i = 0; i < end.points.count; i++) {
+        const expr *next = merged(self, &end.points.at[i], totals[i], parts[i]);
         for (int a = 0; a < self->plan->source->accumulators.count; a++)
             assign(self, step, totals[i][a], next[a]);
     }
@@ -310,17 +382,23 @@ static expr **reduce_in_blocks(lowering *self, span along, point_list points, in
 
 static void lower_points(lowering *self, point_list points, int lanes) {
     const stage_schedule *plan = self->plan;
+    ending end = ending_of(self, points, lanes);
     expr **totals = NULL;
     if (plan->reduce.count)
         totals = (plan->block ? reduce_in_blocks : reduce_span)(
-            self, reduction_span(&plan->reduce.at[0].range, &points.at[0]), points, lanes);
+            self, reduction_span(&plan->reduce.at[0].range, &points.at[0]), points, end);
+    else
+        prefetch(self, points);
+    /* A tile of totals fills the registers, so it is finished a few at a time. */
+    int together = totals ? 4 : end.points.count;
     statement *step = NULL;
-    for (int i = 0; i < points.count; i++) {
-        /* A tile of totals fills the registers, so each is finished before the next. */
-        if (!step || (totals && points.count > 4)) step = open_step(self);
-        point where = totals ? with_values(self, points.at[i], totals[i], NULL) : points.at[i];
+    for (int i = 0; i < end.points.count; i++) {
+        if (i % together == 0) step = open_step(self);
+        point where =
+            totals ? with_values(self, end.points.at[i], totals[i], NULL) : end.points.at[i];
         instance at = instance_at(&where);
         store_results(self, step, &at, false);
+        step->copies = together <= MOST_IN_LOCK_STEP ? step->copies + 1 : 0;
     }
 }
 
@@ -380,6 +458,7 @@ void lower_schedule(const schedule *whole, kernel *out) {
     }
     EACH (plan, whole->stages) {
         self.plan = plan;
-        lower_axes(&self, 0, (point_list){&origin, 1}, 1);
+        if (stage_steps(plan->source, (loop_list){0})->high > 0)
+            lower_axes(&self, 0, (point_list){&origin, 1}, 1);
     }
 }

@@ -10,7 +10,8 @@
 enum {
     LONGEST_CHAIN = 512,   /* additions into one accumulator before a block ends */
     WRITTEN_OUT_COST = 96, /* a whole row this cheap needs no loop */
-    SHORT_ROW_VECTORS = 16,
+    SHORT_ROW_VECTORS = 64,
+    ROWS_TOGETHER = 4,
 };
 
 typedef struct analysis {
@@ -126,24 +127,30 @@ static void unroll_map(const analysis *a, stage_schedule *plan, const loop *vect
     int whole_row = WRITTEN_OUT_COST / (a->cost + 1);
     bool written_out = vectors_in(vector, a->lanes, whole_row + 1) <= whole_row;
     set_unroll(plan, vector, a->lanes,
-               written_out     ? whole_row
-               : a->cost <= 8  ? 4
-               : a->cost <= 64 ? 2
-                               : 1);
+               written_out      ? whole_row
+               : a->cost <= 64  ? 4
+               : a->cost <= 160 ? 2
+                                : 1);
 }
 
 static void unroll_reduction(const analysis *a, stage_schedule *plan, const loop *vector) {
     const stage *s = a->s;
+    bool along_rows = find_loop(s->reduce, vector->axis);
     int sets =
         a->whole->target->registers / 4 / (s->accumulators.count ? s->accumulators.count : 1);
-    int most = a->cost > 40 ? 1 : a->cost > 12 ? 2 : 4;
-    while (most > 1 && most > sets) most /= 2;
-    set_unroll(plan, vector, a->lanes, most);
-    /* Short rows are mostly the wait for their last few additions, so two run side by side. */
-    bool along_rows = find_loop(s->reduce, vector->axis);
+    int chains = a->cost > 160 ? 1 : a->cost > 64 ? 2 : a->cost > 8 ? 4 : 8;
+    while (chains > 1 && chains > sets) chains /= 2;
+    /* Short rows are mostly the merging of their lanes, which several rows do as one. */
     if (along_rows && s->axes.count && estimate_loops(s->reduce) <= SHORT_ROW_VECTORS * a->lanes &&
-        a->cost <= 40 && !bounds_depend_on(s, LAST(s->axes).axis))
-        set_unroll(plan, &LAST(s->axes), 1, 2);
+        estimate_loops(s->axes) >= 4 * ROWS_TOGETHER && !bounds_depend_on(s, LAST(s->axes).axis)) {
+        set_unroll(plan, &LAST(s->axes), 1, chains < ROWS_TOGETHER ? chains : ROWS_TOGETHER);
+        chains = (chains + ROWS_TOGETHER - 1) / ROWS_TOGETHER;
+    }
+    /* Columns that run side by side go to one thread, and there should be work for several. */
+    while (!along_rows && chains > 2 && estimate_loops(s->axes) < 2 * chains * a->lanes &&
+           estimate_loops(s->reduce) > LONGEST_CHAIN)
+        chains /= 2;
+    set_unroll(plan, vector, a->lanes, along_rows && chains > 4 ? 4 : chains);
 }
 
 static bool has_native_masks(const analysis *a) {

@@ -18,8 +18,9 @@ typedef struct stage_schedule {
     LIST(axis_schedule) axes, reduce; /* outermost first */
     expr vector_axis;                 /* one of `axes`, the last of `reduce`, or NULL */
     int lanes;
-    bool masked_tail; /* else the vector axis ends in a scalar loop */
-    int64_t block;    /* sums restart after this many turns of the first reduction; 0: never */
+    bool masked_tail;     /* else the vector axis ends in a scalar loop */
+    int64_t block;        /* sums restart after this many turns of the first reduction; 0: never */
+    expr_list prefetches; /* loads whose memory each step asks for */
 } stage_schedule;
 
 /* Threads share the tiles of these axes. Within a tile the stages run one after another. */
@@ -47,6 +48,8 @@ void schedule_stage(const schedule *whole, stage_schedule *plan);
 /* Lays out in scratch the local buffers that a scheduled stage writes. */
 void place_locals(schedule *whole, const stage_schedule *plan);
 void choose_tiles(schedule *whole, expr threads);
+/* Asks early for what the hardware would not foresee. */
+void plan_prefetches(schedule *whole);
 /* Fills in the kernel's `tile`, `tiles` and `body`. */
 void lower_schedule(const schedule *whole, kernel *out);
 

@@ -21,10 +21,10 @@ void hoist_constants(routine *r);
 void group_stages(routine *r, double cache_bytes);
 /* Makes one stage of those in a group that have the same loops. */
 void merge_stages(routine *r);
-/* Marks the buffers that stay within a group, and keeps narrow floats as f32 there. */
-void localise_buffers(routine *r);
 /* Turns division by a value of the row into multiplication. */
 void use_reciprocals(routine *r);
+/* Marks the buffers that stay within a group, and keeps narrow floats as f32 there. */
+void localise_buffers(routine *r);
 
 /* A group of this stage alone. */
 group *group_new(stage *s);

@@ -59,25 +59,3 @@ void localise_buffers(routine *r) {
         }
     EACH (kernel, groups) localise_group(r, *kernel, readers);
 }
-
-/* x / d as x * (1 / (d * s)) * s, where s is a power of two that keeps the reciprocal normal. */
-static expr multiply_by_reciprocal(rewriter *self, expr e) {
-    const stage *s = self->context;
-    if (e->op != OP_DIV || e->type != FRIT_F32 || e->args[1]->op != OP_LOAD) return e;
-    expr divisor = e->args[1], size = absolute(divisor);
-    const buffer *source = loaded_buffer(divisor);
-    if (!source->writer || !source->writer->accumulators.count ||
-        depends_on(divisor, (s->reduce.count ? LAST(s->reduce) : LAST(s->axes)).axis))
-        return e;
-    expr scale = choose(less(size, number(e, 0x1p-126)), number(e, 0x1p24),
-                        choose(less(number(e, 0x1p126), size), number(e, 0.25), number(e, 1)));
-    return mul(mul(e->args[0], divide(number(e, 1), mul(divisor, scale))), scale);
-}
-
-void use_reciprocals(routine *r) {
-    group_list groups = routine_groups(r);
-    EACH (kernel, groups)
-        EACH (s, (*kernel)->stages)
-            if ((*s)->axes.count || (*s)->reduce.count)
-                stage_rewrite(*s, &(rewriter){multiply_by_reciprocal, *s, OP_BIT(OP_DIV)});
-}

@@ -22,7 +22,28 @@ static LLVMValueRef register_for(emitter *self, expr leaf) {
     return address;
 }
 
+/* A processor looks only so far ahead, so long chains overlap only if they alternate. */
+static void emit_in_lock_step(emitter *self, int count, const expr chains[]) {
+    bool alike = true, done = true;
+    for (int i = 0; i < count; i++) {
+        alike &= chains[i]->op == chains[0]->op && chains[i]->count == chains[0]->count;
+        done &= map_get(&self->values, chains[i]) != NULL;
+    }
+    expr operands[count];
+    for (int j = 0; alike && !done && j < chains[0]->count; j++) {
+        for (int i = 0; i < count; i++) operands[i] = chains[i]->args[j];
+        emit_in_lock_step(self, count, operands);
+    }
+    for (int i = 0; i < count; i++) emit(self, chains[i]);
+}
+
 static void emit_step(emitter *self, const statement *step) {
+    for (int i = 0, run = step->copies > 1 ? step->writes.count / step->copies : 0; i < run; i++) {
+        expr chains[step->copies];
+        for (int copy = 0; copy < step->copies; copy++)
+            chains[copy] = step->writes.at[copy * run + i].value;
+        emit_in_lock_step(self, step->copies, chains);
+    }
     LLVMValueRef *values = NEW_ARRAY(self->memory, LLVMValueRef, step->writes.count);
     for (int i = 0; i < step->writes.count; i++) {
         const kernel_write *write = &step->writes.at[i];
