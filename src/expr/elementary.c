@@ -54,32 +54,37 @@ expr inline_ldexp(expr a, expr b) {
 
 /* ---- exp and its relatives ---- */
 
-/* scale * e^x / 2^n. The first part of ln 2 is short, so that its product with n is exact. */
-static expr reduced_exp(expr x, power n, double scale) {
-    static const double c[] = {1, 0.999999702, 0.499991506, 0.166676477, 0.0418978408, 0.008289719};
+/* x - n ln 2. The first part of ln 2 is short, so that its product with n is exact. */
+static expr reduced(expr x, power n) {
     const double ln2_head = 0x1.62e4p-1;
     expr r = multiply_add(n.exponent, number(x, -ln2_head), x);
-    r = multiply_add(n.exponent, number(x, ln2_head - M_LN2), r);
+    return multiply_add(n.exponent, number(x, ln2_head - M_LN2), r);
+}
+
+/* scale * e^r, for a reduced r. */
+static expr small_exp(expr r, double scale) {
+    static const double c[] = {1, 0.999999702, 0.499991506, 0.166676477, 0.0418978408, 0.008289719};
     return POLYNOMIAL(r, scale, c);
 }
 
 /* So far below the subnormals that processors do not slow down for the result, which is 0. */
 static const double EXP_FLOOR = -187 * M_LN2;
 
+/* A native scaling saturates by itself, and takes a NaN from n, if only the fraction is sane. */
 expr inline_exp(expr x, native_math native) {
-    x = clamp(x, EXP_FLOOR, 89);
+    if (!native.ldexp) x = clamp(x, EXP_FLOOR, 89);
     power n = nearest_power(x, M_LOG2E, 2 * EXPONENT_BIAS);
-    expr fraction = reduced_exp(x, n, 1);
-    return native.ldexp ? scale_by_power_of_two(fraction, n.exponent)
-                        : scale_in_two_steps(fraction, n, x);
+    if (!native.ldexp) return scale_in_two_steps(small_exp(reduced(x, n), 1), n, x);
+    expr r = expr_apply(OP_LIMIT, reduced(x, n), number(x, 0.5), NULL);
+    return scale_by_power_of_two(small_exp(r, 1), n.exponent);
 }
 
 /* e^x / (1 + e^x), which is 1 from 18 on. Then 2^(n + 60) fits one float, and is 0 at the floor. */
 expr inline_sigmoid(expr x, native_math native) {
     x = clamp(x, EXP_FLOOR, 18);
     power n = nearest_power(x, M_LOG2E, EXPONENT_BIAS + 60);
-    expr e = native.ldexp ? scale_by_power_of_two(reduced_exp(x, n, 1), n.exponent)
-                          : mul(reduced_exp(x, n, 0x1p-60), bitcast(n.field, FRIT_F32));
+    expr e = native.ldexp ? scale_by_power_of_two(small_exp(reduced(x, n), 1), n.exponent)
+                          : mul(small_exp(reduced(x, n), 0x1p-60), bitcast(n.field, FRIT_F32));
     return divide(e, add(e, number(x, 1)));
 }
 

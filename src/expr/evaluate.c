@@ -24,6 +24,7 @@ static double evaluate_real(primitive op, bool single, scalar value, const scala
     case OP_ROUND: return nearbyint(a);
     case OP_SQRT: return sqrt(a);
     case OP_LDEXP: return a * exp2(args[1].f);
+    case OP_LIMIT: return copysign(fmin(fabs(a), args[1].f), a);
     case OP_EXP: return exp(a);
     case OP_LOG: return log(a);
     case OP_TANH: return tanh(a);

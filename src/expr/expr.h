@@ -50,6 +50,7 @@
     X(ROUND, "round", 1, 1) /* ties to even */                                                     \
     X(SQRT, "sqrt", 1, 8)                                                                          \
     X(LDEXP, "ldexp", 2, 1) /* f32 a * 2^b, for 1/4 <= |a| <= 4 and whole |b| <= 200; or a NaN */  \
+    X(LIMIT, "limit", 2, 1) /* f32 a held within -b and b; for a NaN, either of those */           \
     X(EXP, "exp", 1, 12)                                                                           \
     X(LOG, "log", 1, 20)                                                                           \
     X(TANH, "tanh", 1, 20)                                                                         \

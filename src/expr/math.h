@@ -5,7 +5,7 @@
 
 typedef struct native_math {
     bool fma;   /* without it a target rounds an FMA's product too */
-    bool ldexp; /* OP_LDEXP */
+    bool ldexp; /* OP_LDEXP, for any exponent, and OP_LIMIT */
     bool f16;   /* OP_ENCODE and OP_DECODE of f16 */
 } native_math;
 

@@ -8,6 +8,7 @@ typedef struct machine {
     int vector_bytes, registers;
     int masks_from_bytes; /* elements of this size and up have masked loads and stores; 0: none */
     native_math math;
+    bool nan_extremes;  /* its maximum and minimum pass NaN through */
     double cache_bytes; /* that a core has to itself */
 } machine;
 

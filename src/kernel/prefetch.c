@@ -67,7 +67,7 @@ static const loop *row_loop(const schedule *whole, const stage_schedule *plan) {
 }
 
 /* Stages that only move memory take turns with one that computes. That one fetches the rows that
- * the later stages of this tile need, and those that the earlier stages of the next one do. */
+ * the stages before it will need in the next tile. */
 static void prefetch_rows(schedule *whole) {
     stage_schedule *host = NULL;
     int most = CHEAPEST_HOST;
@@ -81,7 +81,7 @@ static void prefetch_rows(schedule *whole) {
     const loop *along = row_loop(whole, host);
     const tiled_axis *rows = &LAST(whole->tiled);
     map fetched = {0};
-    EACH (plan, whole->stages) {
+    for (const stage_schedule *plan = whole->stages.at; plan < host; plan++) {
         const loop *row = row_loop(whole, plan);
         expr_list accesses =
             row && row->end == along->end ? stage_accesses(plan->source) : (expr_list){0};
@@ -91,9 +91,8 @@ static void prefetch_rows(schedule *whole) {
                 !depends_on(offset, rows->range.axis) || map_get(&fetched, loaded_buffer(*access)))
                 continue;
             map_put(whole->owner->memory, &fetched, loaded_buffer(*access), plan);
-            if (plan < host)
-                offset = substitute(offset, rows->range.axis, add(rows->range.axis, rows->length));
-            if (plan != host) add_prefetch(host, *access, offset);
+            add_prefetch(host, *access,
+                         substitute(offset, rows->range.axis, add(rows->range.axis, rows->length)));
         }
     }
 }

@@ -11,7 +11,8 @@ enum {
     LONGEST_CHAIN = 512,   /* additions into one accumulator before a block ends */
     WRITTEN_OUT_COST = 96, /* a whole row this cheap needs no loop */
     SHORT_ROW_VECTORS = 64,
-    ROWS_TOGETHER = 4,
+    SHORTEST_ROW_VECTORS = 10,
+    ,
 };
 
 typedef struct analysis {
@@ -128,7 +129,8 @@ static void unroll_map(const analysis *a, stage_schedule *plan, const loop *vect
     bool written_out = vectors_in(vector, a->lanes, whole_row + 1) <= whole_row;
     set_unroll(plan, vector, a->lanes,
                written_out      ? whole_row
-               : a->cost <= 64  ? 4
+               : a->cost <= 8   ? 4
+               : a->cost <= 64  ? (a->whole->target->registers / 4)
                : a->cost <= 160 ? 2
                                 : 1);
 }
@@ -139,12 +141,16 @@ static void unroll_reduction(const analysis *a, stage_schedule *plan, const loop
     int sets =
         a->whole->target->registers / 4 / (s->accumulators.count ? s->accumulators.count : 1);
     int chains = a->cost > 160 ? 1 : a->cost > 64 ? 2 : a->cost > 8 ? 4 : 8;
+    double vectors = estimate_loops(s->reduce) / a->lanes;
+    int rows = vectors <= SHORTEST_ROW_VECTORS ? 8 : vectors <= SHORT_ROW_VECTORS ? 4 : 1;
+    if (along_rows && chains == 4 && rows > chains) chains = rows;
     while (chains > 1 && chains > sets) chains /= 2;
+    if (rows > chains) rows = chains;
     /* Short rows are mostly the merging of their lanes, which several rows do as one. */
-    if (along_rows && s->axes.count && estimate_loops(s->reduce) <= SHORT_ROW_VECTORS * a->lanes &&
-        estimate_loops(s->axes) >= 4 * ROWS_TOGETHER && !bounds_depend_on(s, LAST(s->axes).axis)) {
-        set_unroll(plan, &LAST(s->axes), 1, chains < ROWS_TOGETHER ? chains : ROWS_TOGETHER);
-        chains = (chains + ROWS_TOGETHER - 1) / ROWS_TOGETHER;
+    if (along_rows && s->axes.count && estimate_loops(s->axes) >= 4 * rows &&
+        !bounds_depend_on(s, LAST(s->axes).axis)) {
+        set_unroll(plan, &LAST(s->axes), 1, rows);
+        chains /= rows;
     }
     /* Columns that run side by side go to one thread, and there should be work for several. */
     while (!along_rows && chains > 2 && estimate_loops(s->axes) < 2 * chains * a->lanes &&

@@ -55,6 +55,8 @@ void lower_schedule(const schedule *whole, kernel *out);
 
 /* Rewrites loads, stores and comparisons on vectors of indices into the forms that are cheap. */
 void simplify_vectors(statement_list body);
+/* Makes the stage's maxima and minima cheaper for a target without `nan_extremes`. */
+void watch_nans_apart(stage *s);
 /* Replaces what the target has no instruction for. */
 void expand_primitives(stage *s, const machine *target);
 

@@ -5,6 +5,8 @@
 #include "loop/estimate.h"
 #include "loop/fusion.h"
 
+#include <math.h>
+
 enum { FEW_ROWS = 4, FEW_COLUMNS = 64, LONG_STEPS = 1 << 17, STEPS_A_PART = 1 << 14 };
 
 /* Whether neighbouring results read neighbouring elements, and so share one thread's vectors. */
@@ -42,7 +44,7 @@ static stage *split(stage *s) {
     loop whole = s->reduce.at[0];
     double inner = estimate_loops(s->axes) * estimate_loops(s->reduce) / estimate_loop(&whole);
     int64_t length = 1;
-    while (2 * (double)length * inner <= STEPS_A_PART) length *= 2;
+    while (2 * (double)length * fmax(inner, 1) <= STEPS_A_PART) length *= 2;
     expr zero = size_of(r, 0),
          count = ceil_div(maximum(loop_extent(&whole), zero), size_of(r, length));
     expr part = axis_new(count), start = times(part, length);

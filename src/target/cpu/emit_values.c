@@ -66,12 +66,10 @@ static LLVMValueRef call_on(emitter *self, const char *name, int count, LLVMValu
     return call_intrinsic(self, name, 1, (LLVMTypeRef[]){LLVMTypeOf(args[0])}, count, args);
 }
 
-static bool is_x86(const emitter *self) { return self->target->triple[0] == 'x'; }
-
 /* x86's instruction gives its second operand if either is NaN, so only the first needs a test. */
 static LLVMValueRef emit_extreme(emitter *self, expr e, LLVMValueRef args[]) {
     LLVMBuilderRef b = self->builder;
-    if (!is_x86(self))
+    if (self->target->shape.nan_extremes)
         return call_on(self, e->op == OP_MIN ? "llvm.minimum" : "llvm.maximum", 2, args);
     LLVMValueRef wins =
         LLVMBuildFCmp(b, e->op == OP_MIN ? LLVMRealOLT : LLVMRealOGT, args[1], args[0], "");
@@ -80,23 +78,27 @@ static LLVMValueRef emit_extreme(emitter *self, expr e, LLVMValueRef args[]) {
                            "");
 }
 
-static LLVMValueRef emit_ldexp(emitter *self, expr e) {
-    /* The instruction takes whole registers; a narrower value is padded. */
-    enum { REGISTER_LANES = 16, CURRENT_ROUNDING = 4 };
+/* AVX-512's own instructions take whole registers, so a narrower value is padded. */
+static LLVMValueRef emit_avx512(emitter *self, expr e) {
+    enum { REGISTER_LANES = 16, CURRENT_ROUNDING = 4, LESSER_MAGNITUDE = 2 };
     LLVMBuilderRef b = self->builder;
-    int positions[REGISTER_LANES];
+    int positions[REGISTER_LANES], count = 0;
     for (int i = 0; i < REGISTER_LANES; i++) positions[i] = i % e->lanes;
-    LLVMValueRef args[5] = {[3] = integer_value(self, FRIT_U16, 0xFFFF),
-                            integer_value(self, FRIT_I32, CURRENT_ROUNDING)};
-    for (int i = 0; i < 2; i++) {
-        args[i] = emit_lanes(self, e->args[i], e->lanes > 1 ? e->lanes : REGISTER_LANES);
-        if (e->lanes > 1)
-            args[i] = LLVMBuildShuffleVector(
-                b, args[i], args[i], lane_numbers(self, FRIT_I32, REGISTER_LANES, positions), "");
+    LLVMValueRef args[6];
+    for (; count < 2; count++) {
+        LLVMValueRef operand =
+            emit_lanes(self, e->args[count], e->lanes > 1 ? e->lanes : REGISTER_LANES);
+        args[count] = LLVMBuildShuffleVector(
+            b, operand, operand, lane_numbers(self, FRIT_I32, REGISTER_LANES, positions), "");
     }
-    args[2] = args[0];
-    LLVMValueRef wide =
-        call_intrinsic(self, "llvm.x86.avx512.mask.scalef.ps.512", 0, NULL, 5, args);
+    if (e->op == OP_LIMIT) args[count++] = integer_value(self, FRIT_I32, LESSER_MAGNITUDE);
+    args[count++] = args[0];
+    args[count++] = integer_value(self, FRIT_U16, 0xFFFF);
+    args[count++] = integer_value(self, FRIT_I32, CURRENT_ROUNDING);
+    LLVMValueRef wide = call_intrinsic(self,
+                                       e->op == OP_LIMIT ? "llvm.x86.avx512.mask.range.ps.512"
+                                                         : "llvm.x86.avx512.mask.scalef.ps.512",
+                                       0, NULL, count, args);
     return e->lanes == 1 ? LLVMBuildExtractElement(b, wide, integer_value(self, FRIT_I32, 0), "")
                          : LLVMBuildShuffleVector(b, wide, wide,
                                                   lane_numbers(self, FRIT_I32, e->lanes, NULL), "");
@@ -139,7 +141,8 @@ static LLVMValueRef emit_real(emitter *self, expr e, LLVMValueRef args[]) {
     case OP_CEIL: return call_on(self, "llvm.ceil", 1, args);
     case OP_ROUND: return call_on(self, "llvm.roundeven", 1, args);
     case OP_SQRT: return call_on(self, "llvm.sqrt", 1, args);
-    case OP_LDEXP: return emit_ldexp(self, e);
+    case OP_LDEXP:
+    case OP_LIMIT: return emit_avx512(self, e);
     case OP_CALL: return emit_library_call(self, e, args);
     default: fail(self->memory, FRIT_INTERNAL, "\"%s\" has no instruction", primitives[e->op].text);
     }

@@ -14,7 +14,7 @@ static const cpu_target targets[] = {
      X86,
      "x86-64-v4",
      "-prefer-256-bit"},
-    {{"aarch64", 16, 32, 0, {.fma = true, .f16 = true}},
+    {{"aarch64", 16, 32, 0, {.fma = true, .f16 = true}, .nan_extremes = true},
      "aarch64-unknown-linux-gnu",
      "generic",
      "+neon,+fp-armv8"},
