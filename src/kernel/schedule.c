@@ -12,7 +12,6 @@ enum {
     WRITTEN_OUT_COST = 96, /* a whole row this cheap needs no loop */
     SHORT_ROW_VECTORS = 64,
     SHORTEST_ROW_VECTORS = 10,
-    ,
 };
 
 typedef struct analysis {
