@@ -47,8 +47,8 @@ FRIT_API frit_value frit_variable(frit_graph *graph, const char *name, const fri
 /* Makes each run leave `value` in the variable, in place where its reads allow. */
 FRIT_API void frit_assign(frit_graph *graph, frit_value variable, frit_value value);
 
-/* A node of an ONNX operator (newest opset) or one of Frit's, with its ports still open.
- * `name` is for messages and may be NULL. */
+/* A node of an ONNX operator (newest opset), one of Frit's or a registered one, with its ports
+ * still open. `type` may be "domain.Name". `name` is for messages and may be NULL. */
 FRIT_API frit_node *frit_node_new(frit_graph *graph, const char *type, const char *name);
 /* Each connection to a variadic port adds one more input. */
 FRIT_API void frit_node_connect(frit_node *node, const char *port, frit_value value);

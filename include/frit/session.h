@@ -51,6 +51,12 @@ FRIT_API frit_error *frit_session_add(frit_session *session, const frit_graph *g
                                       const frit_options *options, frit_model **out_model);
 FRIT_API frit_error *frit_session_add_loops(frit_session *session, const frit_loops *loops,
                                             const frit_options *options, frit_model **out_model);
+/* Makes a loop graph an operator of the graphs that are added to this session later. Its ports are
+ * the "data" and "output" nodes, and an int attribute gives the size of its name. A NULL or empty
+ * `domain` is ONNX's. The session keeps a copy. Returns the builder's first error, if it had one.
+ */
+FRIT_API frit_error *frit_session_register_loops(frit_session *session, const char *domain,
+                                                 const char *name, const frit_loops *loops);
 /* The model that was added under `id`, or NULL. */
 FRIT_API frit_model *frit_session_find(frit_session *session, const char *id);
 

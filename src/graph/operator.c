@@ -3,13 +3,23 @@
 
 #include <string.h>
 
-const op_def *registry_find(const op_registry *operators, const char *domain, const char *type) {
+static const op_def *find_among_own(const op_registry *operators, const char *domain,
+                                    const char *type) {
     for (const op_def *const *family = operators->families; *family; family++)
         for (const op_def *def = *family; def->name; def++)
             if (!strcmp(def->name, type) &&
                 (!domain || !strcmp(domain, def->domain ? def->domain : "")))
                 return def;
     return NULL;
+}
+
+const op_def *registry_find(const op_registry *operators, const char *domain, const char *type) {
+    const op_def *earliest = NULL;
+    for (; operators; operators = operators->extends) {
+        const op_def *def = find_among_own(operators, domain, type);
+        if (def) earliest = def;
+    }
+    return earliest;
 }
 
 /* ---- Names ---- */
@@ -148,5 +158,5 @@ static void check_attributes(const op_call *call) {
 void call_bind(op_call *call, buffer *const connected[]) {
     place_inputs(call, connected);
     check_dtypes(call);
-    check_attributes(call);
+    if (!call->def->checks_own_attributes) check_attributes(call);
 }

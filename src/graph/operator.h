@@ -12,7 +12,7 @@
 #include "graph/lower.h"
 #include "loop/build.h"
 
-enum { MAX_PORTS = 6, MAX_ATTRIBUTES = 6, MAX_CHOICES = 6 };
+enum { MAX_PORTS = 16, MAX_ATTRIBUTES = 6, MAX_CHOICES = 6 };
 
 typedef enum port_use {
     PORT_REQUIRED,
@@ -44,6 +44,7 @@ typedef struct op_def {
     const char *outputs[MAX_PORTS];
     unsigned types;
     attribute_def attributes[MAX_ATTRIBUTES];
+    bool checks_own_attributes; /* they are in no table */
 
     /* Exactly one of these two is set. */
 
@@ -57,9 +58,11 @@ typedef struct op_def {
 
 struct op_registry {
     const op_def *const *families; /* ends with NULL; each family ends with a nameless entry */
+    const op_registry *extends;    /* or NULL */
 };
 
-/* A NULL domain matches any. Gives NULL if there is no such operator. */
+/* A NULL domain matches any, and then the operator that was registered first wins. Gives NULL if
+ * there is no such operator. */
 const op_def *registry_find(const op_registry *operators, const char *domain, const char *type);
 
 struct op_call {

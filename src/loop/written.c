@@ -101,3 +101,21 @@ void frit_loops_axis(frit_loops *loops, const char *name, const char *extent) {
 void frit_loops_add(frit_loops *loops, const frit_loop_node *node) {
     declare(record_node, (declaration){loops, .node = node});
 }
+
+void loops_check_built(arena *memory, const frit_loops *loops) {
+    if (!loops) fail(memory, FRIT_NO_MEMORY, "out of memory");
+    fail_on(memory, error_copy(loops->error));
+}
+
+static void release(void *loops) { frit_loops_free(loops); }
+
+const frit_loops *loops_copy(const frit_loops *loops, arena *owner) {
+    loops_check_built(owner, loops);
+    frit_loops *copy = frit_loops_new(loops->name);
+    arena_defer(owner, release, copy);
+    EACH (size, loops->sizes.by_number) frit_loops_size(copy, *size);
+    EACH (axis, loops->axes) frit_loops_axis(copy, axis->name, axis->extent);
+    EACH (node, loops->nodes) frit_loops_add(copy, node);
+    loops_check_built(owner, copy);
+    return copy;
+}

@@ -1,4 +1,4 @@
-/* What sessions need from the public loop builder. */
+/* What sessions and graphs need from the public loop builder. */
 #pragma once
 
 #include "loop/form.h"
@@ -18,3 +18,22 @@ int size_rules_count(const size_rules *rules);
  * tensors in port order. Thread-safe, and allocates nothing unless it fails. */
 frit_error *size_rules_apply(const size_rules *rules, const frit_size *given, int given_count,
                              const frit_tensor *const inputs[], frit_size out[]);
+
+/* A loop graph that can be part of any routine. Many threads may use it at once. */
+typedef struct loop_operator loop_operator;
+
+typedef struct loop_port {
+    const char *name;
+    frit_dtype dtype;
+} loop_port;
+
+typedef LIST(loop_port) loop_ports;
+
+/* It lives in `owner` and does not refer to `loops`. */
+const loop_operator *loop_operator_new(const frit_loops *loops, arena *owner);
+loop_ports loop_operator_inputs(const loop_operator *op, arena *memory);
+loop_ports loop_operator_outputs(const loop_operator *op, arena *memory);
+/* Adds its stages to `r` and gives its outputs. `operands` have the dtypes of the inputs. Sizes are
+ * found as by size_rules_apply; what cannot be checked now is checked by each run. */
+buffer_list loop_operator_apply(const loop_operator *op, routine *r, const frit_size *given,
+                                int given_count, buffer *const operands[]);

@@ -52,6 +52,11 @@ struct frit_loops {
     map axis_numbers, node_numbers; /* of ints, by name */
 };
 
+/* Fails with the builder's first error, if it had one. NULL loops were short of memory. */
+void loops_check_built(arena *memory, const frit_loops *loops);
+/* The copy is freed with `owner`. */
+const frit_loops *loops_copy(const frit_loops *loops, arena *owner);
+
 /* ---- Resolved ---- */
 
 typedef struct written_axis {
@@ -101,7 +106,9 @@ const written_dim *dim_along(written_dims tensor, const written_axis *axis);
  * positions of all dims, from the slowest in memory to the fastest. */
 bool dense_order(arena *memory, written_dims tensor, int order[FRIT_MAX_RANK]);
 
-/* Adds the graph's stages to `r`. `sizes` are by number, `inputs` are rows of elements, and
- * `outputs` gets the buffer of each output node, whose strides are left to the caller. */
+/* Adds the graph's stages to `r`, under the name of `r->node` if it is set. `sizes` are by number,
+ * `inputs` of any shape are read as rows of elements, and `outputs` gets the buffer of each output
+ * node, whose strides are left to the caller. `factored` is NULL, or marks the axes, all products
+ * of sizes, that become a loop and an axis of buffers for each factor. */
 void written_add_stages(const written_graph *graph, routine *r, const expr sizes[],
-                        buffer *const inputs[], buffer *outputs[]);
+                        const bool factored[], buffer *const inputs[], buffer *outputs[]);

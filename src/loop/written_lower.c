@@ -7,8 +7,9 @@ typedef struct lowering {
     const written_graph *graph;
     routine *r;
     const expr *sizes;
-    buffer **buffers; /* by node */
-    expr *indices;    /* by axis, in the stage that is open */
+    const bool *factored; /* by axis, or NULL */
+    buffer **buffers;     /* by node */
+    expr *indices;        /* by axis, in the stage that is open */
 } lowering;
 
 static buffer **buffer_slot(const lowering *l, const written_node *node) {
@@ -21,10 +22,37 @@ static expr *index_slot(const lowering *l, const written_axis *axis) {
 
 static expr size(const lowering *l, formula f) { return formula_expr(l->r->pool, l->sizes, f); }
 
-static dims shape_of(const lowering *l, const written_node *node) {
-    dims shape = {node->dims.count};
-    for (int i = 0; i < shape.rank; i++) shape.at[i] = size(l, node->dims.at[i].extent);
-    return shape;
+static void append(const lowering *l, dims *list, dims more) {
+    if (list->rank + more.rank > FRIT_MAX_RANK)
+        fail(l->r->memory, FRIT_UNSUPPORTED, "has more than %d axes", FRIT_MAX_RANK);
+    for (int i = 0; i < more.rank; i++) list->at[list->rank++] = more.at[i];
+}
+
+/* The extents of the loops, and of the axes of buffers, that stand for one dim. */
+static dims parts_of(const lowering *l, const written_dim *dim) {
+    if (!l->factored || !dim_varies(dim) || !l->factored[dim->axis - l->graph->axes])
+        return (dims){1, {size(l, dim->extent)}};
+    dims parts = {0};
+    EACH (factor, dim->extent.at->sizes) append(l, &parts, (dims){1, {l->sizes[*factor]}});
+    return parts;
+}
+
+/* `index` has an entry for each dim. */
+static expr element(const lowering *l, const written_node *node, dims index) {
+    dims in_parts = {0};
+    for (int i = 0; i < index.rank; i++)
+        append(l, &in_parts, unflatten_index(l->r, parts_of(l, &node->dims.at[i]), index.at[i]));
+    return load(*buffer_slot(l, node), in_parts);
+}
+
+/* The point of the open stage, along the dims of `node`. */
+static dims point_in(const lowering *l, const written_node *node) {
+    dims index = {node->dims.count};
+    for (int i = 0; i < index.rank; i++) {
+        const written_dim *dim = &node->dims.at[i];
+        index.at[i] = dim_varies(dim) ? *index_slot(l, dim->axis) : size_of(l->r, 0);
+    }
+    return index;
 }
 
 static expr is_empty(const lowering *l, const written_node *node) {
@@ -39,9 +67,15 @@ static expr span(const lowering *l, const written_dim *dim) {
 }
 
 static stage *begin_node(const lowering *l, const written_node *node) {
-    stage *s = stage_begin(l->r, shape_of(l, node));
-    for (int i = 0; i < node->dims.count; i++)
-        *index_slot(l, node->dims.at[i].axis) = s->index.at[i];
+    dims shape = {0};
+    EACH (dim, node->dims) append(l, &shape, parts_of(l, dim));
+    stage *s = stage_begin(l->r, shape);
+    const expr *next = s->index.at;
+    EACH (dim, node->dims) {
+        dims parts = parts_of(l, dim), index = parts;
+        for (int i = 0; i < index.rank; i++) index.at[i] = *next++;
+        *index_slot(l, dim->axis) = flatten_index(l->r, parts, index);
+    }
     return s;
 }
 
@@ -69,7 +103,8 @@ static void require_within(const lowering *l, const written_node *node, expr len
             (details){{length, plus(last, 1)}});
 }
 
-static expr position(const lowering *l, const written_node *node, dims index) {
+static expr position(const lowering *l, const written_node *node) {
+    dims index = point_in(l, node);
     expr at = size(l, node->offset);
     for (int i = 0; i < index.rank; i++)
         at = add(at, mul(index.at[i], size(l, node->dims.at[i].stride)));
@@ -96,41 +131,37 @@ static bool match_dims(const written_node *node, int from[FRIT_MAX_RANK]) {
     return !node->offset.count;
 }
 
+static expr load_data(const lowering *l, const written_node *node) {
+    const buffer *source = *buffer_slot(l, node->inputs[0]);
+    require_within(l, node, element_count(l->r, source->shape));
+    return load(source, unflatten_index(l->r, source->shape, position(l, node)));
+}
+
 /* Reads dense memory with extents or strides other than those that it was stored with. */
-static buffer *lower_reshaping_load(const lowering *l, const written_node *node) {
+static expr load_reshaped(const lowering *l, const written_node *node) {
     const written_node *store = node->inputs[0];
-    const buffer *source = *buffer_slot(l, store);
     int order[FRIT_MAX_RANK];
     if (!dense_order(l->r->memory, store->dims, order))
         fail(l->r->memory, FRIT_UNSUPPORTED,
              "\"%s\" is stored with gaps, so it must be loaded with the same extents and strides",
              store->declared->name);
-    require_within(l, node, element_count(l->r, source->shape));
-
-    dims in_memory = {source->shape.rank}, index = in_memory;
-    for (int i = 0; i < index.rank; i++) in_memory.at[i] = source->shape.at[order[i]];
-    stage *s = begin_node(l, node);
-    dims unflattened = unflatten_index(l->r, in_memory, position(l, node, s->index));
+    dims in_memory = {store->dims.count}, index = in_memory;
+    for (int i = 0; i < index.rank; i++) in_memory.at[i] = size(l, store->dims.at[order[i]].extent);
+    require_within(l, node, element_count(l->r, in_memory));
+    dims unflattened = unflatten_index(l->r, in_memory, position(l, node));
     for (int i = 0; i < index.rank; i++) index.at[order[i]] = unflattened.at[i];
-    return stage_end(s, dtype_computed(node->dtype), load(source, index));
+    return element(l, store, index);
 }
 
-static buffer *lower_load(const lowering *l, const written_node *node) {
-    const buffer *source = *buffer_slot(l, node->inputs[0]);
-    bool of_data = node->inputs[0]->op->kind == WRITTEN_DATA;
+static expr loaded_value(const lowering *l, const written_node *node) {
+    const written_node *source = node->inputs[0];
     int from[FRIT_MAX_RANK] = {0};
-    if (of_data)
-        require_within(l, node, source->shape.at[0]);
-    else if (!match_dims(node, from))
-        return lower_reshaping_load(l, node);
-
-    stage *s = begin_node(l, node);
-    dims index = {source->shape.rank};
+    if (source->op->kind == WRITTEN_DATA) return load_data(l, node);
+    if (!match_dims(node, from)) return load_reshaped(l, node);
+    dims point = point_in(l, node), index = {source->dims.count};
     for (int k = 0; k < index.rank; k++)
-        index.at[k] = of_data       ? position(l, node, s->index)
-                      : from[k] < 0 ? size_of(l->r, 0)
-                                    : s->index.at[from[k]];
-    return stage_end(s, dtype_computed(node->dtype), load(source, index));
+        index.at[k] = from[k] < 0 ? size_of(l->r, 0) : point.at[from[k]];
+    return element(l, source, index);
 }
 
 /* ---- Values and stores ---- */
@@ -159,18 +190,15 @@ static void require_no_overlap(const lowering *l, const written_node *node) {
 }
 
 static expr operand(const lowering *l, const written_node *input) {
-    dims index = {input->dims.count};
-    for (int i = 0; i < index.rank; i++) {
-        const written_dim *dim = &input->dims.at[i];
-        index.at[i] = dim_varies(dim) ? *index_slot(l, dim->axis) : size_of(l->r, 0);
-    }
-    return load(*buffer_slot(l, input), index);
+    return element(l, input, point_in(l, input));
 }
 
 static expr reduction(const lowering *l, const written_node *node, stage *s) {
     EACH (dim, node->inputs[0]->dims) {
-        if (dim_varies(dim) && !dim_along(node->dims, dim->axis))
-            *index_slot(l, dim->axis) = stage_reduce(s, size(l, dim->extent));
+        if (!dim_varies(dim) || dim_along(node->dims, dim->axis)) continue;
+        dims parts = parts_of(l, dim), index = parts;
+        for (int i = 0; i < index.rank; i++) index.at[i] = stage_reduce(s, parts.at[i]);
+        *index_slot(l, dim->axis) = flatten_index(l->r, parts, index);
     }
     return stage_fold(s, node->op->op, operand(l, node->inputs[0]));
 }
@@ -178,6 +206,7 @@ static expr reduction(const lowering *l, const written_node *node, stage *s) {
 static expr node_value(const lowering *l, const written_node *node, stage *s) {
     const written_op *op = node->op;
     switch (op->kind) {
+    case WRITTEN_LOAD: return loaded_value(l, node);
     case WRITTEN_REDUCE: return reduction(l, node, s);
     case WRITTEN_CAST: return cast(operand(l, node->inputs[0]), node->dtype);
     case WRITTEN_CONSTANT:
@@ -186,7 +215,7 @@ static expr node_value(const lowering *l, const written_node *node, stage *s) {
             scalar_convert((scalar){.f = node->declared->value}, FRIT_F64, node->dtype));
     case WRITTEN_INDEX: {
         expr index = size_of(l->r, 0);
-        for (int i = 0; i < s->index.rank; i++) index = add(index, s->index.at[i]);
+        EACH (dim, node->dims) index = add(index, *index_slot(l, dim->axis));
         return cast(index, node->dtype);
     }
     default: {
@@ -201,7 +230,6 @@ static buffer *lower_node(const lowering *l, const written_node *node) {
     written_kind kind = node->op->kind;
     if (kind == WRITTEN_DATA) return *buffer_slot(l, node);
     if (kind == WRITTEN_OUTPUT) return *buffer_slot(l, node->inputs[0]);
-    if (kind == WRITTEN_LOAD) return lower_load(l, node);
     if (kind == WRITTEN_STORE) require_no_overlap(l, node);
     stage *s = begin_node(l, node);
     frit_dtype dtype = kind == WRITTEN_STORE ? node->dtype : dtype_computed(node->dtype);
@@ -220,17 +248,23 @@ static void require_extents(const lowering *l) {
 }
 
 void written_add_stages(const written_graph *graph, routine *r, const expr sizes[],
-                        buffer *const inputs[], buffer *outputs[]) {
+                        const bool factored[], buffer *const inputs[], buffer *outputs[]) {
     arena *memory = r->memory;
-    lowering l = {graph, r, sizes, NEW_ARRAY(memory, buffer *, graph->order.count),
+    lowering l = {graph,
+                  r,
+                  sizes,
+                  factored,
+                  NEW_ARRAY(memory, buffer *, graph->order.count),
                   NEW_ARRAY(memory, expr, graph->declared->axes.count)};
     require_extents(&l);
     for (int i = 0; i < graph->inputs.count; i++) *buffer_slot(&l, graph->inputs.at[i]) = inputs[i];
 
     const char *outer_context = arena_context(memory), *outer_node = r->node;
     EACH (node, graph->order) {
-        arena_set_context(memory, (*node)->context);
-        r->node = arena_string(memory, (*node)->declared->name);
+        const char *own = (*node)->context;
+        arena_set_context(memory,
+                          outer_context ? arena_format(memory, "%s: %s", outer_context, own) : own);
+        if (!outer_node) r->node = arena_string(memory, (*node)->declared->name);
         *buffer_slot(&l, *node) = lower_node(&l, *node);
     }
     arena_set_context(memory, outer_context);
@@ -276,7 +310,7 @@ void loops_lower(const frit_loops *loops, routine *r) {
         PUSH(memory, sizes, named_size(r, arena_string(memory, *name)));
     }
     for (int i = 0; i < graph->inputs.count; i++) inputs[i] = r->inputs.at[i].tensor;
-    written_add_stages(graph, r, sizes.at, inputs, outputs);
+    written_add_stages(graph, r, sizes.at, NULL, inputs, outputs);
     for (int i = 0; i < graph->outputs.count; i++)
         routine_set_output(r, i, outputs[i],
                            strides_of(graph->outputs.at[i]->inputs[0], r, sizes.at));

@@ -67,8 +67,7 @@ static void describe_from(written_graph *graph, written_node *root, progress sta
 }
 
 const written_graph *written_resolve(const frit_loops *loops, arena *memory) {
-    if (!loops) fail(memory, FRIT_NO_MEMORY, "out of memory");
-    fail_on(memory, error_copy(loops->error));
+    loops_check_built(memory, loops);
     const char *outer_context = arena_context(memory);
     int count = loops->nodes.count;
     written_graph *graph = NEW(memory, written_graph);

@@ -4,7 +4,6 @@
 #include "base/platform.h"
 #include "base/tensor.h"
 #include "loop/build.h"
-#include "ops/builtin.h"
 #include "runtime/ports.h"
 
 #include <stdlib.h>
@@ -46,7 +45,7 @@ static void compile_instance(void *context) {
         r->examples = made->examples = keep_examples(c);
     }
     if (c->graph)
-        graph_lower(c->graph, builtin_operators(), r);
+        graph_lower(c->graph, model->operators, r);
     else
         loops_lower(c->loops, r);
     arena_set_context(c->scratch, NULL);
@@ -148,6 +147,9 @@ frit_error *model_new(frit_session *session, const frit_graph *graph, const frit
     frit_model *model = *out = malloc(sizeof *model);
     if (!model) return error_no_memory();
     *model = (frit_model){session, arena_new(), .lock = PTHREAD_MUTEX_INITIALIZER};
+    pthread_mutex_lock(&session->lock);
+    model->operators = session->operators;
+    pthread_mutex_unlock(&session->lock);
     setup s = {model, loops, options ? *options : (frit_options)FRIT_OPTIONS_INIT};
     frit_error *error = arena_try(model->memory, apply_options, &s);
     if (!error) error = try_compiling((compilation){model, graph, loops});

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compile/compile.h"
+#include "graph/lower.h"
 #include "loop/written.h"
 #include "runtime/executable.h"
 
@@ -12,6 +13,7 @@ struct frit_session {
     pthread_mutex_t lock; /* of all that follows, and held through a run that uses variables */
     LIST(frit_model *) models;
     map variables; /* frit_tensor, by name */
+    const op_registry *operators;
 };
 
 /* A program compiled for some values of the pinned inputs. */
@@ -28,6 +30,7 @@ struct frit_model {
     frit_session *session;
     arena *memory;
     const char *id;
+    const op_registry *operators; /* those that the session had when it was added */
     compile_options options;
     run_limits limits;
     signature ports;

@@ -1,5 +1,7 @@
-/* Sessions: their models and their variables. */
+/* Sessions: their models, their operators and their variables. */
 #include "base/tensor.h"
+#include "ops/builtin.h"
+#include "ops/registered.h"
 #include "runtime/ports.h"
 #include "session/model.h"
 
@@ -11,7 +13,8 @@ const char *frit_version(void) { return FRIT_VERSION; }
 frit_session *frit_session_new(void) {
     frit_session *session = malloc(sizeof *session);
     if (!session) return NULL;
-    *session = (frit_session){arena_new(), PTHREAD_MUTEX_INITIALIZER};
+    *session =
+        (frit_session){arena_new(), PTHREAD_MUTEX_INITIALIZER, .operators = builtin_operators()};
     if (session->memory) return session;
     free(session);
     return NULL;
@@ -76,6 +79,24 @@ frit_error *frit_session_add(frit_session *session, const frit_graph *graph,
 frit_error *frit_session_add_loops(frit_session *session, const frit_loops *loops,
                                    const frit_options *options, frit_model **out_model) {
     return add_model(session, NULL, loops, options, out_model);
+}
+
+typedef struct new_operator {
+    frit_session *session;
+    const char *domain, *name;
+    const frit_loops *loops;
+} new_operator;
+
+static void register_operator(void *context) {
+    const new_operator *op = context;
+    frit_session *session = op->session;
+    session->operators =
+        registry_with_loops(session->operators, op->domain, op->name, op->loops, session->memory);
+}
+
+frit_error *frit_session_register_loops(frit_session *session, const char *domain, const char *name,
+                                        const frit_loops *loops) {
+    return with_lock(session, register_operator, &(new_operator){session, domain, name, loops});
 }
 
 typedef struct variable_access {

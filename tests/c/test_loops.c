@@ -1,41 +1,10 @@
 /* The public loop builder: what its nodes compute, how sizes are found, and what it refuses. */
-#include "support.h"
+#include "loop_support.h"
 
 #include <math.h>
 
-typedef struct nodes {
-    int count;
-    const frit_loop_node *at;
-} nodes;
-
-#define NODES(...)                                                                                 \
-    ((nodes){(int)(sizeof((frit_loop_node[]){__VA_ARGS__}) / sizeof(frit_loop_node)),              \
-             (frit_loop_node[]){__VA_ARGS__}})
-#define DATA(name, dtype)                                                                          \
-    {                                                                                              \
-        name, "data", .tensor = { dtype }                                                          \
-    }
-/* The input x as the value "a", of n by m. */
-#define MATRIX_A DATA("x", FRIT_F32), {"a", "load", {"x"}, "i,j"}
-#define GIVE(value)                                                                                \
-    {"stored", "store", {value}}, { "y", "output", {"stored"} }
-
-/* A size that no node uses needs no value, but one that an axis uses does. */
-static frit_loops *with_axes(const char *i, const char *j, const char *k) {
-    frit_loops *loops = frit_loops_new("test");
-    frit_loops_size(loops, "n");
-    frit_loops_size(loops, "m");
-    frit_loops_size(loops, "p");
-    frit_loops_axis(loops, "i", i);
-    frit_loops_axis(loops, "j", j);
-    frit_loops_axis(loops, "k", k);
-    return loops;
-}
-
-static frit_loops *n_by_m(void) { return with_axes("n", "m", "n*m"); }
-
 static frit_error *finish(fixture *f, frit_loops *loops, nodes list, frit_model **out_model) {
-    for (int i = 0; i < list.count; i++) frit_loops_add(loops, &list.at[i]);
+    with_nodes(loops, list);
     frit_error *error = frit_session_add_loops(f->session, loops, &f->options, out_model);
     frit_loops_free(loops);
     return error;
