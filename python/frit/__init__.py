@@ -4,6 +4,7 @@ session = frit.InferenceSession("model.onnx")
 outputs = session.run(None, {"input_ids": ids})
 """
 
+from frit._loops import Loops
 from frit._native import Error
 from frit._native import version as __version__
 from frit._options import (
@@ -25,6 +26,7 @@ __all__ = [
     "ExecutionOrder",
     "GraphOptimizationLevel",
     "InferenceSession",
+    "Loops",
     "ModelMetadata",
     "NodeArg",
     "RunOptions",

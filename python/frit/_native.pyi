@@ -1,7 +1,7 @@
 """Types of the extension module, which is written in python/native/."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +13,16 @@ version: str
 class Error(Exception): ...
 
 def from_dlpack(capsule: object, /) -> NDArray[Any]: ...
+def build_loops(
+    name: str, sizes: list[str], axes: list[tuple[str, str]], nodes: list[tuple[object, ...]], /
+) -> object: ...
 
 class Model:
     def __init__(
         self,
-        source: bytes | bytearray | memoryview,
+        source: object,
         is_path: bool,
+        operators: list[tuple[str, str, object]],
         device: str | None,
         target: str | None,
         threads: int,
@@ -30,8 +34,10 @@ class Model:
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, object],
         run_options: object = None,
+        *,
+        sizes: Mapping[str, SupportsIndex] | None = None,
     ) -> list[NDArray[Any]]: ...
     def _inputs(self) -> list[_Port]: ...
     def _outputs(self) -> list[_Port]: ...
-    def _description(self) -> str: ...
+    def _description(self) -> str | None: ...
     def _plan(self, loops: bool, /) -> str: ...

@@ -1,7 +1,6 @@
 """InferenceSession, all but `run`, which is in C."""
 
 import json
-import operator
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +8,9 @@ from typing import Any, NoReturn
 
 from numpy.typing import NDArray
 
-from frit import _inputs, _native
+from frit import _inputs, _loops, _native
+from frit._arguments import count, named, text
+from frit._loops import Loops
 from frit._native import Error
 from frit._options import Provider, SessionOptions, check_providers, get_available_providers
 
@@ -34,11 +35,11 @@ class ModelMetadata:
 
 
 class InferenceSession(_native.Model):
-    """An ONNX model, from a path or bytes, compiled once for all its symbolic sizes."""
+    """An ONNX model (a path or bytes) or a loop graph, compiled once for all its symbolic sizes."""
 
     def __init__(
         self,
-        path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
+        path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview | Loops,
         sess_options: SessionOptions | None = None,
         providers: Sequence[Provider] | None = None,
         provider_options: Sequence[Mapping[str, object]] | None = None,
@@ -48,6 +49,7 @@ class InferenceSession(_native.Model):
         target: str | None = None,
         memory_limit: int | None = None,
         interpret: bool = False,
+        operators: Mapping[str, Loops] | None = None,
         precision: str | None = None,
         gears: Mapping[str, Sequence[int]] | None = None,
         state: Mapping[str, str] | None = None,
@@ -68,12 +70,14 @@ class InferenceSession(_native.Model):
         super().__init__(
             source,
             is_path,
-            device=_text("device", device),
-            target=_text("target", target),
-            threads=_count("threads", threads, bits=31),
-            memory_limit=_count("memory_limit", memory_limit or 0, bits=63),
+            operators=[] if operators is None else _operators(operators),
+            device=None if device is None else text("device", device),
+            target=None if target is None else text("target", target),
+            threads=count("threads", threads, bits=31),
+            memory_limit=count("memory_limit", memory_limit or 0, bits=63),
             interpret=interpret,
         )
+        self._loops_name = path_or_bytes.name if isinstance(path_or_bytes, Loops) else ""
         self._input_dtypes = {name: dtype for name, _, _, dtype in self._inputs()}
 
     def get_inputs(self) -> list[NodeArg]:
@@ -83,7 +87,10 @@ class InferenceSession(_native.Model):
         return [NodeArg(name, shape, f"tensor({kind})") for name, shape, kind, _ in self._outputs()]
 
     def get_modelmeta(self) -> ModelMetadata:
-        facts = json.loads(self._description())
+        description = self._description()
+        if description is None:
+            return ModelMetadata(self._loops_name, "", "", "", 0, {})
+        facts = json.loads(description)
         keys = ("name", "producer", "domain", "description", "version", "metadata")
         return ModelMetadata(*(facts[key] for key in keys))
 
@@ -100,6 +107,10 @@ class InferenceSession(_native.Model):
         """
         plan: dict[str, Any] = json.loads(self._plan(bool(loops)))
         return plan
+
+    def _size_pairs(self, sizes: object) -> list[tuple[str, int]]:
+        """`run` calls this if it is given sizes."""
+        return [(name, count(f'size "{name}"', size, 63)) for name, size in named("sizes", sizes)]
 
     # `run` calls the next two for an input that it cannot read as it is.
 
@@ -118,27 +129,27 @@ class InferenceSession(_native.Model):
         return Error(f'input "{name}" {fault}; the model expects {expected or "no inputs"}')
 
 
-def _source(model: object) -> tuple[bytes | bytearray, bool]:
+def _source(model: object) -> tuple[object, bool]:
     """The model's path or content, and whether it is the path."""
+    if isinstance(model, Loops):
+        return _loops.build(model), False
     if isinstance(model, bytes | bytearray):
         return model, False
     if isinstance(model, memoryview):
         return model.tobytes(), False
     if not isinstance(model, str | os.PathLike):
-        raise Error(f"a model is a path or bytes, not {type(model).__name__}")
+        raise Error(f"a model is a path or bytes, or a frit.Loops, not {type(model).__name__}")
     path = os.fsencode(model)
     if b"\0" in path:
         raise Error(f"the path {model!r} contains a null character")
     return path, True
 
 
-def _text(option: str, value: object) -> str | None:
-    if value is None or (isinstance(value, str) and value.isprintable()):
-        return value
-    raise Error(f"{option} must be a name, not {value!r}")
-
-
-def _count(option: str, value: Any, bits: int) -> int:
-    if hasattr(value, "__index__") and 0 <= operator.index(value) < 1 << bits:
-        return operator.index(value)
-    raise Error(f"{option} must be a whole number from 0 to 2^{bits} - 1, not {value!r}")
+def _operators(operators: object) -> list[tuple[str, str, object]]:
+    built = []
+    for key, loops in named("operators", operators):
+        if not isinstance(loops, Loops):
+            raise Error(f'the operator "{key}" must be a frit.Loops, not {type(loops).__name__}')
+        domain, _, name = key.rpartition(".")
+        built.append((domain, name, _loops.build(loops)))
+    return built

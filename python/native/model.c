@@ -7,29 +7,58 @@ frit_model *loaded_model(PyObject *self) {
     return model;
 }
 
+/* `operators` holds a (domain, name, loops) for each. */
+static bool register_operators(frit_session *session, PyObject *operators) {
+    for (Py_ssize_t i = 0; i < PyList_Size(operators); i++) {
+        const char *domain, *name;
+        PyObject *capsule;
+        if (!PyArg_ParseTuple(PyList_GetItem(operators, i), "ssO", &domain, &name, &capsule))
+            return false;
+        frit_error *error = frit_session_register_loops(session, domain, name, loops_in(capsule));
+        if (error) return raise_error(error);
+    }
+    return true;
+}
+
 /* Runs without the GIL. */
-static frit_error *compile(const char *path, const Py_buffer *content, const frit_options *options,
+static frit_error *compile(const Py_buffer *source, bool is_path, const frit_options *options,
                            model_object *out) {
     frit_graph *graph = NULL;
-    frit_error *error = path ? frit_graph_load(path, &graph)
-                             : frit_graph_parse(content->buf, (size_t)content->len, &graph);
+    frit_error *error = is_path ? frit_graph_load(source->buf, &graph)
+                                : frit_graph_parse(source->buf, (size_t)source->len, &graph);
     if (!error) error = frit_graph_describe(graph, &out->description);
     if (!error) error = frit_session_add(out->session, graph, options, &out->model);
     frit_graph_free(graph);
     return error;
 }
 
+static void load(model_object *self, PyObject *source, bool is_path, const frit_options *options) {
+    const frit_loops *loops = loops_in(source);
+    Py_buffer bytes = {0};
+    if (!loops && PyObject_GetBuffer(source, &bytes, PyBUF_SIMPLE) < 0) return;
+    model_object loaded = {.session = self->session};
+    PyThreadState *thread = PyEval_SaveThread();
+    frit_error *error = loops
+                            ? frit_session_add_loops(loaded.session, loops, options, &loaded.model)
+                            : compile(&bytes, is_path, options, &loaded);
+    PyEval_RestoreThread(thread);
+    PyBuffer_Release(&bytes);
+    self->description = loaded.description;
+    self->model = loaded.model;
+    if (error) raise_error(error);
+}
+
 static int model_init(PyObject *object, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"source",  "is_path",      "device",    "target",
+    static char *names[] = {"source",  "is_path",      "operators", "device", "target",
                             "threads", "memory_limit", "interpret", NULL};
     model_object *self = (model_object *)object;
     frit_options options = FRIT_OPTIONS_INIT;
-    Py_buffer source;
+    PyObject *source, *operators;
     int is_path, interpret;
     Py_ssize_t memory_limit;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "y*pzzinp", names, &source, &is_path,
-                                     &options.device, &options.target, &options.threads,
-                                     &memory_limit, &interpret))
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OpO!zzinp", names, &source, &is_path,
+                                     &PyList_Type, &operators, &options.device, &options.target,
+                                     &options.threads, &memory_limit, &interpret))
         return -1;
     options.memory_limit = (size_t)memory_limit;
     options.interpret = interpret;
@@ -37,19 +66,10 @@ static int model_init(PyObject *object, PyObject *arguments, PyObject *keywords)
     /* Replacing the model would free it under another thread's run. */
     if (self->session) {
         PyErr_SetString(error_class, "a session loads one model; make a new session");
-    } else {
-        self->session = frit_session_new();
-        model_object loaded = {.session = self->session};
-        PyThreadState *thread = PyEval_SaveThread();
-        frit_error *error = compile(is_path ? source.buf : NULL, &source, &options, &loaded);
-        PyEval_RestoreThread(thread);
-        self->description = loaded.description;
-        if (error)
-            raise_error(error);
-        else
-            self->model = loaded.model;
+        return -1;
     }
-    PyBuffer_Release(&source);
+    self->session = frit_session_new();
+    if (register_operators(self->session, operators)) load(self, source, is_path, &options);
     return PyErr_Occurred() ? -1 : 0;
 }
 
@@ -102,7 +122,9 @@ static PyObject *model_outputs(PyObject *self, PyObject *Py_UNUSED(nothing)) {
 }
 
 static PyObject *model_description(PyObject *self, PyObject *Py_UNUSED(nothing)) {
-    return loaded_model(self) ? decode_text(((model_object *)self)->description) : NULL;
+    if (!loaded_model(self)) return NULL;
+    const char *description = ((model_object *)self)->description;
+    return description ? decode_text(description) : Py_NewRef(Py_None);
 }
 
 static PyObject *model_plan(PyObject *self, PyObject *with_loops) {
@@ -120,8 +142,9 @@ static PyObject *model_plan(PyObject *self, PyObject *with_loops) {
 
 static PyMethodDef methods[] = {
     {"run", (PyCFunction)(void (*)(void))model_run, METH_FASTCALL | METH_KEYWORDS,
-     "run($self, /, output_names, input_feed, run_options=None)\n--\n\n"
-     "Runs the model on a dict of inputs and returns the named outputs, or all for None."},
+     "run($self, /, output_names, input_feed, run_options=None, *, sizes=None)\n--\n\n"
+     "Runs the model on a dict of inputs and returns the named outputs, or all for None.\n"
+     "`sizes` binds symbolic sizes by name."},
     {"_inputs", model_inputs, METH_NOARGS},
     {"_outputs", model_outputs, METH_NOARGS},
     {"_description", model_description, METH_NOARGS},

@@ -18,6 +18,7 @@ PyObject *raise_error(frit_error *error) {
 
 static PyMethodDef functions[] = {
     {"from_dlpack", array_from_dlpack, METH_O, "An array over a DLPack capsule's memory."},
+    {"build_loops", build_loops, METH_VARARGS, "A capsule with a loop graph."},
     {0},
 };
 

@@ -41,6 +41,12 @@ PyObject *array_over(const frit_tensor *tensor, PyObject *owner);
 /* dlpack.c */
 PyObject *array_from_dlpack(PyObject *module, PyObject *capsule);
 
+/* loops.c */
+/* A capsule that nothing changes afterwards, so it can be read without the GIL. */
+PyObject *build_loops(PyObject *module, PyObject *arguments);
+/* NULL, with no exception, for any other object. */
+const frit_loops *loops_in(PyObject *capsule);
+
 /* model.c */
 typedef struct model_object {
     PyObject ob_base;

@@ -1,7 +1,7 @@
 /* Model.run. With a dict of ordinary arrays it executes no Python code. */
 #include "native.h"
 
-enum { OUTPUT_NAMES, INPUT_FEED, RUN_OPTIONS, PARAMETER_COUNT };
+enum { OUTPUT_NAMES, INPUT_FEED, RUN_OPTIONS, SIZES, PARAMETER_COUNT };
 enum { SLOTS_ON_STACK = 16 };
 
 /* What a tensor points into. Other threads may empty the caller's dict during the run. */
@@ -9,18 +9,25 @@ typedef struct keepalive {
     PyObject *name, *array;
 } keepalive;
 
+typedef struct given_sizes {
+    PyObject *pairs; /* it keeps the names alive */
+    frit_size *at;
+    int count;
+} given_sizes;
+
 /* The inputs, then the outputs. */
 typedef struct call {
     frit_tensor *tensors;
     keepalive *kept;
     int input_count, output_count;
+    const given_sizes *sizes;
 } call;
 
 static bool parse_arguments(PyObject *const *arguments, Py_ssize_t positional_count,
                             PyObject *keywords, PyObject *out[PARAMETER_COUNT]) {
-    static const char *const names[] = {"output_names", "input_feed", "run_options"};
+    static const char *const names[] = {"output_names", "input_feed", "run_options", "sizes"};
     Py_ssize_t count = positional_count + (keywords ? PyTuple_Size(keywords) : 0), placed = 0;
-    for (; placed < count; placed++) {
+    for (; placed < count && positional_count <= SIZES; placed++) {
         Py_ssize_t parameter = placed;
         if (placed >= positional_count) {
             PyObject *keyword = PyTuple_GetItem(keywords, placed - positional_count);
@@ -31,7 +38,8 @@ static bool parse_arguments(PyObject *const *arguments, Py_ssize_t positional_co
         out[parameter] = arguments[placed];
     }
     if (placed == count && out[OUTPUT_NAMES] && out[INPUT_FEED]) return true;
-    PyErr_SetString(error_class, "run takes (output_names, input_feed, run_options=None)");
+    PyErr_SetString(error_class,
+                    "run takes (output_names, input_feed, run_options=None, *, sizes=None)");
     return false;
 }
 
@@ -81,7 +89,8 @@ static bool take_output_names(call *run, PyObject *names) {
 static PyObject *execute(frit_model *model, const call *run) {
     frit_tensor *outputs = run->tensors + run->input_count;
     PyThreadState *thread = PyEval_SaveThread();
-    frit_error *error = frit_run(model, run->tensors, run->input_count, outputs, run->output_count);
+    frit_error *error = frit_run_sized(model, run->sizes->at, run->sizes->count, run->tensors,
+                                       run->input_count, outputs, run->output_count);
     PyEval_RestoreThread(thread);
     if (error) return raise_error(error);
 
@@ -96,11 +105,12 @@ static PyObject *execute(frit_model *model, const call *run) {
 }
 
 /* `names` is a tuple, or NULL for every output. */
-static PyObject *run_with(PyObject *self, frit_model *model, PyObject *names, PyObject *feed) {
+static PyObject *run_with(PyObject *self, frit_model *model, PyObject *names, PyObject *feed,
+                          const given_sizes *sizes) {
     frit_tensor stack_tensors[SLOTS_ON_STACK];
     keepalive stack_kept[SLOTS_ON_STACK];
     call run = {stack_tensors, stack_kept, (int)PyDict_Size(feed),
-                names ? (int)PyTuple_Size(names) : frit_model_output_count(model)};
+                names ? (int)PyTuple_Size(names) : frit_model_output_count(model), sizes};
     size_t count = (size_t)run.input_count + (size_t)run.output_count;
     void *heap = NULL;
     if (count > SLOTS_ON_STACK) {
@@ -138,6 +148,23 @@ static PyObject *as_tuple(PyObject *names) {
     return PySequence_Tuple(names);
 }
 
+static bool take_sizes(PyObject *self, PyObject *mapping, given_sizes *out) {
+    out->pairs = PyObject_CallMethod(self, "_size_pairs", "(O)", mapping);
+    if (!out->pairs) return false;
+    Py_ssize_t count = PyList_Size(out->pairs);
+    if (count < 0) return false;
+    out->at = PyMem_Calloc((size_t)count, sizeof *out->at);
+    if (!out->at) return PyErr_NoMemory();
+    for (; out->count < count; out->count++) {
+        const char *name;
+        long long value;
+        if (!PyArg_ParseTuple(PyList_GetItem(out->pairs, out->count), "sL", &name, &value))
+            return false;
+        out->at[out->count] = (frit_size){name, value};
+    }
+    return true;
+}
+
 PyObject *model_run(PyObject *self, PyObject *const *arguments, Py_ssize_t positional_count,
                     PyObject *keywords) {
     PyObject *given[PARAMETER_COUNT] = {0};
@@ -150,7 +177,12 @@ PyObject *model_run(PyObject *self, PyObject *const *arguments, Py_ssize_t posit
         if (!PyTuple_Size(names)) Py_CLEAR(names);
     }
     PyObject *feed = as_dict(given[INPUT_FEED]);
-    PyObject *results = feed ? run_with(self, model, names, feed) : NULL;
+    given_sizes sizes = {0};
+    bool sized = given[SIZES] && given[SIZES] != Py_None;
+    bool ready = feed && (!sized || take_sizes(self, given[SIZES], &sizes));
+    PyObject *results = ready ? run_with(self, model, names, feed, &sizes) : NULL;
+    if (sized) PyMem_Free(sizes.at);
+    Py_XDECREF(sizes.pairs);
     Py_XDECREF(feed);
     Py_XDECREF(names);
     return results;
