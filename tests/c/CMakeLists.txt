@@ -11,3 +11,6 @@ foreach(source ${tests})
   target_link_libraries(${name} PRIVATE frit_test_support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+target_link_options(test_allocation PRIVATE LINKER:--wrap=mmap)
+target_compile_definitions(test_allocation PRIVATE $<$<BOOL:${FRIT_SANITIZE}>:SANITIZED>)
