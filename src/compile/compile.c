@@ -64,6 +64,7 @@ static recipe_list prepare_generated(void *context, group *source) {
 
 static void fuse(routine *r, const machine *target) {
     place_multiply_adds(r);
+    split_piecewise_maps(r);
     inline_maps(r);
     split_divided_axes(r);
     split_reductions(r);

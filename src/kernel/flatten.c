@@ -44,7 +44,7 @@ static buffer *flat_buffer(flattener *self, buffer *tensor) {
     frit_dtype dtype = dtype_is_narrow_float(tensor->dtype) ? FRIT_U16
                        : tensor->dtype == FRIT_BOOL         ? FRIT_U8
                                                             : tensor->dtype;
-    dims shape = tensor->local ? without_shared(self, tensor, tensor->shape, 1) : tensor->shape;
+    dims shape = tensor->local ? without_shared(self, tensor, tensor->shape, 1) : storage->shape;
     flat = NEW(r->memory, buffer);
     *flat = (buffer){r,
                      self->whole->arguments.count,

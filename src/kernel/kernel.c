@@ -34,7 +34,7 @@ static kernel kernel_new(const group *source, const machine *target, expr thread
     kernel made = {.cycles = size_of(r, 0)};
     EACH (plan, whole.stages) {
         schedule_stage(&whole, plan);
-        if (!target->nan_extremes) watch_nans_apart(plan->source);
+        if (!target->nan_extremes && !plan->contracts) watch_nans_apart(plan->source);
         place_locals(&whole, plan);
         made.cycles = add(made.cycles, stage_cycles(plan->source, plan->lanes));
     }

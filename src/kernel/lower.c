@@ -65,7 +65,7 @@ static piece_list cut_span(const lowering *self, span along, const axis_schedule
     /* Two rows at a time still keep a contraction's units busy. */
     piece middle = {start, .copies = lanes > 1 ? 1 : 2, .lanes = lanes};
     expr middle_step = size_of(r, (int64_t)middle.copies * lanes);
-    if (step->value.i > middle_step->value.i) {
+    if (step->value.i > middle_step->value.i && (lanes > 1 || self->plan->contracts)) {
         middle.turns = floor_div(left, middle_step);
         PUSH(r->memory, pieces, middle);
         start = add(start, mul(middle.turns, middle_step));

@@ -76,7 +76,7 @@ static stage *pack(stage *s, const contraction *product, const machine *target) 
     packer->nodes = s->nodes;
     packer->packs = true;
     accumulator *total = &s->accumulators.at[0];
-    total->step = multiply_add(product->left, load(packed, index), total->value);
+    total->step = substitute(total->step, product->right, load(packed, index));
     return packer;
 }
 

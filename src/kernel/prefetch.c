@@ -4,7 +4,13 @@
 #include "kernel/schedule.h"
 #include "loop/estimate.h"
 
-enum { GATHERED_ROWS_AHEAD = 12, CHEAPEST_HOST = 8 };
+enum {
+    GATHERED_ROWS_AHEAD = 24,
+    ROWS_AHEAD = 8,
+    CHEAPEST_HOST = 8,
+    STREAMED_FROM_BYTES = 256 << 10,
+    STREAM_BYTES_AHEAD = 2048
+};
 
 static bool is_streamed(expr access, const stage_schedule *plan) {
     expr stride = plan->vector_axis ? stride_along(access->args[1], plan->vector_axis) : NULL;
@@ -47,7 +53,7 @@ static void prefetch_gathered_rows(stage_schedule *plan) {
         EACH (range, s->reduce)
             if (!stride_along(offset, range->axis)) rows = range->axis;
         if (!rows) continue;
-        /* By way of a new axis, whose bounds do not say that the rows end. */
+        /* By way of a symbol, whose bounds do not say that the rows end. */
         expr ahead = symbol_new(rows->pool, "ahead", -1, 0, INT64_MAX);
         offset = rewrite(&(rewriter){make_harmless, .ops = OP_BIT(OP_LOAD) | OP_BIT(OP_CHECK)},
                          substitute(offset, rows, ahead));
@@ -68,7 +74,7 @@ static const loop *row_loop(const schedule *whole, const stage_schedule *plan) {
 
 /* Stages that only move memory take turns with one that computes. That one fetches the rows that
  * the stages before it will need in the next tile. */
-static void prefetch_rows(schedule *whole) {
+static bool prefetch_rows(schedule *whole) {
     stage_schedule *host = NULL;
     int most = CHEAPEST_HOST;
     EACH (plan, whole->stages) {
@@ -77,7 +83,7 @@ static void prefetch_rows(schedule *whole) {
         most = cost;
         host = plan;
     }
-    if (!host || whole->stages.count == 1 || !whole->tiled.count) return;
+    if (!host || host == whole->stages.at || !whole->tiled.count) return false;
     const loop *along = row_loop(whole, host);
     const tiled_axis *rows = &LAST(whole->tiled);
     map fetched = {0};
@@ -95,9 +101,34 @@ static void prefetch_rows(schedule *whole) {
                          substitute(offset, rows->range.axis, add(rows->range.axis, rows->length)));
         }
     }
+    return fetched.count;
+}
+
+/* A loop has too few loads in flight to keep the far caches and main memory busy. Down columns,
+ * what comes next is some rows on. */
+static void prefetch_streams(stage_schedule *plan) {
+    stage *s = plan->source;
+    if (!plan->vector_axis || plan->contracts) return;
+    expr rows =
+        s->reduce.count && find_loop(s->axes, plan->vector_axis) ? LAST(s->reduce).axis : NULL;
+    expr_list loads = stage_loads(s);
+    EACH (read, loads) {
+        int size = dtype_size((*read)->type);
+        expr offset = (*read)->args[1], row = rows ? stride_along(offset, rows) : NULL;
+        if (!is_streamed(*read, plan) || has_op(offset, OP_LOAD) || (rows && !row) ||
+            (s->reduce.count && !depends_on(offset, LAST(s->reduce).axis)) ||
+            estimate(loaded_buffer(*read)->shape.at[0]) * size < STREAMED_FROM_BYTES)
+            continue;
+        expr ahead = integer(offset, STREAM_BYTES_AHEAD / size);
+        add_prefetch(
+            plan, *read,
+            add(offset,
+                row ? mul(row, maximum(ceil_div(ahead, row), integer(row, ROWS_AHEAD))) : ahead));
+    }
 }
 
 void plan_prefetches(schedule *whole) {
+
     EACH (plan, whole->stages) prefetch_gathered_rows(plan);
-    prefetch_rows(whole);
+    if (!prefetch_rows(whole)) prefetch_streams(&whole->stages.at[0]);
 }

@@ -151,6 +151,8 @@ static void unroll_reduction(const analysis *a, stage_schedule *plan, const loop
         set_unroll(plan, &LAST(s->axes), 1, rows);
         chains /= rows;
     }
+    /* Of an unknown length, up to one turn's worth is left to single vectors. */
+    if (chains > 4 && !is_constant(vector->end)) chains = 4;
     /* Columns that run side by side go to one thread, and there should be work for several. */
     while (!along_rows && chains > 2 && estimate_loops(s->axes) < 2 * chains * a->lanes &&
            estimate_loops(s->reduce) > LONGEST_CHAIN)
@@ -213,10 +215,12 @@ void schedule_stage(const schedule *whole, stage_schedule *plan) {
     plan->masked_tail = has_native_masks(&a);
     if (vector && find_loop(s->axes, vector->axis)) move_last(plan, vector->axis);
     if (tile.rows && vector == product.columns) {
+        plan->contracts = true;
         schedule_of(plan, vector->axis)->unroll = tile.vectors;
         if (product.rows) {
             /* Rows are the inner loop, so that a panel is used up while it is in the cache. */
-            set_unroll(plan, product.rows, 1, tile.rows);
+            set_unroll(plan, product.rows, 1,
+                       product.left == s->accumulators.at[0].step ? tile.rows / 2 : tile.rows);
             move_last(plan, product.rows->axis);
         }
         return;

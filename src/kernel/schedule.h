@@ -19,6 +19,7 @@ typedef struct stage_schedule {
     expr vector_axis;                 /* one of `axes`, the last of `reduce`, or NULL */
     int lanes;
     bool masked_tail;     /* else the vector axis ends in a scalar loop */
+    bool contracts;       /* its accumulators are a register tile */
     int64_t block;        /* sums restart after this many turns of the first reduction; 0: never */
     expr_list prefetches; /* loads whose memory each step asks for */
 } stage_schedule;

@@ -104,8 +104,7 @@ void choose_tiles(schedule *whole, expr threads) {
     find_steps(whole);
     contraction product;
     const stage_schedule *first = &whole->stages.at[0];
-    if (whole->stages.count == 1 && as_contraction(first->source, &product) &&
-        first->vector_axis == product.columns->axis)
+    if (whole->stages.count == 1 && first->contracts && as_contraction(first->source, &product))
         tile_contraction(whole, &product, threads);
     else
         tile_by_budget(whole);

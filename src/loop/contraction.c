@@ -1,22 +1,40 @@
 /* Contractions are found from their loops, whichever operator made them. */
 #include "loop/contraction.h"
 
-bool as_contraction(const stage *s, contraction *out) {
-    if (s->accumulators.count != 1 || !s->axes.count) return false;
+/* In a sum of products the operands are the factors. In any other reduction, such as a distance,
+ * they are the one load that differs from column to column, and all the rest. */
+static bool find_operands(const stage *s, contraction *out) {
     const accumulator *total = &s->accumulators.at[0];
-    expr step = total->step;
-    if (step->op != OP_FMA || step->args[2] != total->value || !total->merge) return false;
+    expr step = total->step, column = out->columns->axis;
+    if (step->op == OP_FMA && step->args[2] == total->value) {
+        bool first = depends_on(step->args[0], column);
+        out->left = step->args[first];
+        out->right = step->args[!first];
+        if (first != depends_on(step->args[1], column))
+            return has_op(out->left, OP_LOAD) && has_op(out->right, OP_LOAD);
+    }
+    expr_walk loads = {OP_BIT(OP_LOAD)};
+    walk_add(&loads, step);
+    out->left = step;
+    out->right = NULL;
+    EACH (read, loads.nodes) {
+        if (!depends_on(*read, column)) continue;
+        if (out->right) return false;
+        out->right = *read;
+    }
+    return out->right && depends_on(out->right, LAST(s->reduce).axis);
+}
+
+bool as_contraction(const stage *s, contraction *out) {
+    if (s->accumulators.count != 1 || !s->axes.count || !s->accumulators.at[0].merge) return false;
     EACH (range, s->reduce)
         if (!is_number(range->begin, 0) || !is_size(range->end)) return false;
     EACH (store, s->results)
         if (store->each_step) return false;
-    const loop *columns = &LAST(s->axes);
-    bool first = depends_on(step->args[0], columns->axis);
-    if (first == depends_on(step->args[1], columns->axis)) return false;
-    *out = (contraction){step->args[first], step->args[!first], columns};
+    *out = (contraction){.columns = &LAST(s->axes)};
+    if (!find_operands(s, out) || has_op(out->right, OP_VARIABLE)) return false;
     EACH (range, s->axes)
         if (depends_on(out->left, range->axis) && !depends_on(out->right, range->axis))
             out->rows = range;
-    return has_op(out->left, OP_LOAD) && has_op(out->right, OP_LOAD) &&
-           !has_op(out->left, OP_VARIABLE) && !has_op(out->right, OP_VARIABLE);
+    return out->rows || out->left != s->accumulators.at[0].step;
 }

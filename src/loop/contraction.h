@@ -1,11 +1,11 @@
-/* Recognising a contraction: a sum of products in which each operand is shared by many results. */
+/* Recognising a contraction: a reduction in which each operand is shared by many results. */
 #pragma once
 
 #include "loop/form.h"
 
 typedef struct contraction {
     expr left, right;    /* the operands */
-    const loop *columns; /* the last axis, which only `right` depends on */
+    const loop *columns; /* the last axis; the step depends on it only through `right` */
     const loop *rows;    /* the last that only `left` depends on; NULL if there is one row */
 } contraction;
 

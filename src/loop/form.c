@@ -16,6 +16,22 @@ segment_list routine_segments(const routine *r) {
     return all;
 }
 
+stage_list routine_stages(const routine *r) {
+    stage_list all = {0};
+    segment_list segments = routine_segments(r);
+    EACH (part, segments)
+        EACH (s, (*part)->stages) PUSH(r->memory, all, *s);
+    return all;
+}
+
+group_list routine_groups(const routine *r) {
+    group_list all = {0};
+    segment_list segments = routine_segments(r);
+    EACH (part, segments)
+        EACH (kernel, (*part)->groups) PUSH(r->memory, all, *kernel);
+    return all;
+}
+
 expr_slots stage_slots(stage *s) {
     arena *memory = s->owner->memory;
     expr_slots slots = {0};
@@ -123,7 +139,7 @@ buffer *buffer_storage(buffer *tensor) {
 
 expr buffer_offset(const buffer *tensor, dims index) {
     if (!tensor->strides) return flatten_index(tensor->owner, tensor->shape, index);
-    expr offset = size_of(tensor->owner, 0);
+    expr offset = tensor->start ? tensor->start : size_of(tensor->owner, 0);
     for (int d = 0; d < index.rank; d++) offset = add(offset, mul(index.at[d], tensor->strides[d]));
     return offset;
 }

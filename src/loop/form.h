@@ -38,7 +38,9 @@ typedef struct buffer {
     frit_dtype dtype;
     dims shape;
     expr *strides; /* in elements; NULL: dense, last axis fastest */
+    expr start;    /* with `strides`: where it begins in the buffer that it shares; NULL: at 0 */
     stage *writer;
+    segment *pieced_in;    /* instead of a writer: where buffers that share it are written */
     blob *data;            /* of a constant, or a variable's initial value */
     expr *elements;        /* of a small buffer that is known now, in terms of sizes; else NULL */
     struct buffer *shares; /* the buffer whose memory this one lies in, or NULL */
@@ -82,7 +84,8 @@ struct stage {
     LIST(result) results;
     string_list nodes; /* the source nodes that it computes */
     bool scatters;
-    bool packs; /* it lays an operand out for a contraction */
+    bool partial; /* it reduces parts, which another stage then merges */
+    bool packs;   /* it lays an operand out for a contraction */
 };
 
 typedef LIST(stage *) stage_list;
@@ -183,6 +186,9 @@ struct routine {
 void block_segments(const block *outer, arena *memory, segment_list *out);
 /* The same for the whole routine, the init segment first. */
 segment_list routine_segments(const routine *r);
+/* Their stages and groups, in the same order. */
+stage_list routine_stages(const routine *r);
+group_list routine_groups(const routine *r);
 
 typedef LIST(expr *) expr_slots;
 

@@ -11,26 +11,26 @@ static void forward(stage *copy, const bool loaded[]) {
     routine *r = copy->owner;
     if (!target->kept || target->strides || loaded[target->id] || source->dtype != target->dtype ||
         source->role != BUFFER_TEMPORARY || source->kept || source->shares ||
-        source->writer->home != copy->home ||
+        (source->writer ? source->writer->home : source->pieced_in) != copy->home ||
         element_count(r, source->shape) != element_count(r, target->shape) ||
         buffer_offset(source, loaded_index(read)) != buffer_offset(target, out->index))
         return;
     source->shares = target;
     target->writer = NULL;
-    stage_adopt_nodes(copy, source->writer);
-    source->writer->nodes = copy->nodes;
+    if (source->writer) {
+        stage_adopt_nodes(copy, source->writer);
+        source->writer->nodes = copy->nodes;
+    }
     copy->results.count = 0;
 }
 
 void forward_copies(routine *r) {
     bool *loaded = NEW_ARRAY(r->memory, bool, r->buffers.count);
-    segment_list segments = routine_segments(r);
-    EACH (part, segments)
-        EACH (s, (*part)->stages) {
-            expr_list loads = stage_loads(*s);
-            EACH (read, loads) loaded[loaded_buffer(*read)->id] = true;
-        }
-    EACH (part, segments)
-        EACH (s, (*part)->stages) forward(*s, loaded);
+    stage_list stages = routine_stages(r);
+    EACH (s, stages) {
+        expr_list loads = stage_loads(*s);
+        EACH (read, loads) loaded[loaded_buffer(*read)->id] = true;
+    }
+    EACH (s, stages) forward(*s, loaded);
     routine_prune(r);
 }

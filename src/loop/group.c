@@ -10,6 +10,7 @@ enum {
     TYPICAL_LANES = 8,
     SMALL_CYCLES = 16000, /* work that one thread does alone anyway */
     FEWEST_POINTS = 4,
+    SLIGHT_SHARE = 8,
 };
 
 group *group_new(stage *s) {
@@ -104,7 +105,11 @@ static pairing pair_axes(const grouper *self, const placed_group *host, const st
 }
 
 /* Why the stage cannot join, or NULL. */
-static const char *illegal(const placed_group *host, const stage *s, int latest_producer) {
+static const char *illegal(const grouper *self, const placed_group *host, const stage *s,
+                           expr_list loads, int latest_producer) {
+    EACH (read, loads)
+        if (loaded_buffer(*read)->pieced_in && writer_of(self, loaded_buffer(*read)) == host)
+            return "it reads a whole that is written piece by piece";
     if (s->scatters || host->kernel->stages.at[0]->scatters)
         return "a scatter writes anywhere, so it starts and ends a kernel";
     if (host->position < latest_producer && host->has_dependents)
@@ -116,6 +121,8 @@ static const char *illegal(const placed_group *host, const stage *s, int latest_
 static double reread_bytes(const stage *s, loop_list shared) {
     contraction product;
     if (!as_contraction(s, &product) || find_loop(shared, product.columns->axis)) return 0;
+    /* Weights have fixed sizes; an operand that has none is taken for an activation, and small. */
+    if (!is_constant(product.columns->end) && !is_constant(LAST(s->reduce).end)) return 0;
     return estimate_loop(product.columns) * estimate_loops(s->reduce) *
            dtype_size(product.right->type);
 }
@@ -137,12 +144,17 @@ static const char *unprofitable(const grouper *self, const placed_group *host, c
     EACH (axis, pairs->own) PUSH(self->memory, own, *find_loop(s->axes, *axis));
     bool keeps_axes = pairs->shared.count == kernel->shared.count;
     bool same_axes = keeps_axes && own.count == s->axes.count;
+    if (!same_axes && (s->partial || LAST(kernel->stages)->partial))
+        return "a long reduction is split among threads, and all its parts come first";
     contraction product;
     if (!reads_results && (!own.count || as_contraction(s, &product) ||
                            as_contraction(kernel->stages.at[0], &product)))
         return "they have no loop to share";
     if (same_axes || host->cycles + estimate(stage_cycles(s, TYPICAL_LANES)) <= SMALL_CYCLES)
         return NULL;
+    if (s->axes.count > own.count && find_loop(own, LAST(s->axes).axis) &&
+        host->cycles * SLIGHT_SHARE < estimate(stage_cycles(s, TYPICAL_LANES)))
+        return "walking columns would cost more than sharing so little saves";
     double points = estimate_loops(pairs->shared), held = 0, reread = reread_bytes(s, own);
     if (points < FEWEST_POINTS) return "too few shared rows would be left for threads";
     EACH (member, kernel->stages) {
@@ -163,7 +175,7 @@ static void move_to_end(grouper *self, placed_group *placed) {
 
 static const char *try_joining(grouper *self, placed_group *host, stage *s, expr_list loads,
                                int latest_producer, bool reads_results) {
-    const char *refusal = illegal(host, s, latest_producer);
+    const char *refusal = illegal(self, host, s, loads, latest_producer);
     if (refusal) return refusal;
     pairing pairs = pair_axes(self, host, s, loads);
     refusal = unprofitable(self, host, s, &pairs, reads_results);
@@ -198,22 +210,23 @@ static void add_choice(arena *memory, group_choices *choices, placed_group *choi
 
 static void place_stage(grouper *self, stage *s) {
     expr_list loads = stage_loads(s);
-    group_choices choices = {0};
+    group_choices choices = {0}, siblings = {0};
     EACH (read, loads) add_choice(self->memory, &choices, writer_of(self, loaded_buffer(*read)));
-    EACH (out, s->results) add_choice(self->memory, &choices, writer_of(self, out->target));
-    group_choices producers = choices, siblings = {0};
+    group_choices producers = choices;
+    DETACH(self->memory, producers);
+    EACH (out, s->results) add_choice(self->memory, &producers, writer_of(self, out->target));
     EACH (read, loads) {
         const reading *other = map_get(&self->readers, loaded_buffer(*read));
         bool produces = false;
-        EACH (producer, producers) produces |= other && *producer == other->by;
+        EACH (producer, choices) produces |= other && *producer == other->by;
         if (other && !produces) add_choice(self->memory, &siblings, other->by);
     }
     int latest = producers.count ? producers.at[0]->position : -1;
     placed_group *home = NULL;
     const char *border = NULL;
-    for (int i = 0; !home && i < producers.count + siblings.count; i++) {
-        bool reads_results = i < producers.count;
-        placed_group *host = reads_results ? producers.at[i] : siblings.at[i - producers.count];
+    for (int i = 0; !home && i < choices.count + siblings.count; i++) {
+        bool reads_results = i < choices.count;
+        placed_group *host = reads_results ? choices.at[i] : siblings.at[i - choices.count];
         const char *refusal = try_joining(self, host, s, loads, latest, reads_results);
         if (!refusal) home = host;
         if (!border && reads_results) border = refusal;

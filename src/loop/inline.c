@@ -145,13 +145,8 @@ static expr expand_load(rewriter *self, expr e) {
 }
 
 void inline_maps(routine *r) {
-    segment_list segments = routine_segments(r);
-    stage_list all = {0};
-    EACH (part, segments)
-        EACH (s, (*part)->stages) {
-            stage_write_out_steps(*s, WRITTEN_OUT_STEPS);
-            PUSH(r->memory, all, *s);
-        }
+    stage_list all = routine_stages(r);
+    EACH (s, all) stage_write_out_steps(*s, WRITTEN_OUT_STEPS);
     inliner self = {r, find_constant_buffers(r), NEW_ARRAY(r->memory, site_list, r->buffers.count),
                     NEW_ARRAY(r->memory, bool, r->buffers.count)};
     for (int i = all.count - 1; i >= 0; i--) decide(&self, all.at[i]);

@@ -10,14 +10,6 @@ static bool has_stage(const group *kernel, const stage *s) {
     return false;
 }
 
-static group_list routine_groups(const routine *r) {
-    group_list all = {0};
-    segment_list segments = routine_segments(r);
-    EACH (part, segments)
-        EACH (kernel, (*part)->groups) PUSH(r->memory, all, *kernel);
-    return all;
-}
-
 static expr load_twin(rewriter *self, expr e) {
     buffer *twin = e->op == OP_LOAD ? map_get(self->context, loaded_buffer(e)) : NULL;
     return twin ? load_guarded(twin, loaded_index(e), e->args[0]) : e;

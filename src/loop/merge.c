@@ -137,8 +137,7 @@ static void merge_group(const group *kernel) {
 }
 
 void merge_stages(routine *r) {
-    segment_list segments = routine_segments(r);
-    EACH (part, segments)
-        EACH (kernel, (*part)->groups) merge_group(*kernel);
+    group_list groups = routine_groups(r);
+    EACH (kernel, groups) merge_group(*kernel);
     routine_prune(r);
 }

@@ -3,19 +3,17 @@
 #include "loop/build.h"
 #include "loop/fusion.h"
 
-static int *count_uses(const routine *r, segment_list segments) {
+static int *count_uses(const routine *r, stage_list stages) {
     int *uses = NEW_ARRAY(r->memory, int, r->buffers.count);
-    EACH (part, segments)
-        EACH (s, (*part)->stages) {
-            expr_list nodes = stage_nodes(*s, ALL_OPS);
-            EACH (node, nodes)
-                for (int i = 0; i < (*node)->count; i++)
-                    if ((*node)->args[i]->op == OP_LOAD)
-                        uses[loaded_buffer((*node)->args[i])->id]++;
-            expr_slots slots = stage_slots(*s);
-            EACH (slot, slots)
-                if ((**slot)->op == OP_LOAD) uses[loaded_buffer(**slot)->id]++;
-        }
+    EACH (s, stages) {
+        expr_list nodes = stage_nodes(*s, ALL_OPS);
+        EACH (node, nodes)
+            for (int i = 0; i < (*node)->count; i++)
+                if ((*node)->args[i]->op == OP_LOAD) uses[loaded_buffer((*node)->args[i])->id]++;
+        expr_slots slots = stage_slots(*s);
+        EACH (slot, slots)
+            if ((**slot)->op == OP_LOAD) uses[loaded_buffer(**slot)->id]++;
+    }
     return uses;
 }
 
@@ -47,12 +45,11 @@ static expr join_product(stage *s, expr sum, const int uses[]) {
 }
 
 void place_multiply_adds(routine *r) {
-    segment_list segments = routine_segments(r);
-    const int *uses = count_uses(r, segments);
-    EACH (part, segments)
-        EACH (s, (*part)->stages) {
-            EACH (total, (*s)->accumulators) total->step = join_product(*s, total->step, uses);
-            EACH (out, (*s)->results) out->value = join_product(*s, out->value, uses);
-        }
+    stage_list stages = routine_stages(r);
+    const int *uses = count_uses(r, stages);
+    EACH (s, stages) {
+        EACH (total, (*s)->accumulators) total->step = join_product(*s, total->step, uses);
+        EACH (out, (*s)->results) out->value = join_product(*s, out->value, uses);
+    }
     routine_prune(r);
 }

@@ -61,9 +61,8 @@ static expr multiply_instead(rewriter *self, expr e) {
 
 void use_reciprocals(routine *r) {
     map made = {0};
-    segment_list segments = routine_segments(r);
-    EACH (part, segments)
-        EACH (s, (*part)->stages)
-            stage_rewrite(*s, &(rewriter){multiply_instead, &(divider){*s, &made}, OP_BIT(OP_DIV)});
+    stage_list stages = routine_stages(r);
+    EACH (s, stages)
+        stage_rewrite(*s, &(rewriter){multiply_instead, &(divider){*s, &made}, OP_BIT(OP_DIV)});
     routine_prune(r);
 }

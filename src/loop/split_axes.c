@@ -1,14 +1,66 @@
-/* Splitting an axis i into (i // d, i % d) where indices use those. */
+/* Reshapes leave indices such as i // d and i % d, or i * d + j. Splitting axes, and the buffers
+ * that they index, until both sides of a reshape agree takes the divisions out of the loops and
+ * lets the stages share them. Kernels merge again the axes that memory does not tell apart. */
 #include "expr/polynomial.h"
 #include "loop/build.h"
+#include "loop/contraction.h"
 #include "loop/fusion.h"
 
-static bool split_loop(stage *s, loop_list *loops, expr axis, expr inner_extent) {
+enum { MOST_LOOPS = FRIT_MAX_RANK - 2 };
+
+/* The same memory, with axis `along` and the next in the place of one. */
+typedef struct replacement {
+    buffer *by;
+    int along;
+} replacement;
+
+static dims with_two(dims old, int along, expr outer, expr inner) {
+    for (int d = old.rank++; d > along; d--) old.at[d] = old.at[d - 1];
+    old.at[along] = outer;
+    old.at[along + 1] = inner;
+    return old;
+}
+
+static expr load_replacement(rewriter *self, expr e) {
+    for (const replacement *next;
+         e->op == OP_LOAD && (next = map_get(self->context, loaded_buffer(e)));) {
+        expr old = e->args[1 + next->along], inner = next->by->shape.at[next->along + 1];
+        e = load_guarded(
+            next->by,
+            with_two(loaded_index(e), next->along, floor_div(old, inner), mod(old, inner)),
+            e->args[0]);
+    }
+    return e;
+}
+
+static void split_results(stage *s, expr axis, loop outer, loop inner, map *replaced) {
+    EACH (out, s->results) {
+        buffer *old = out->target;
+        if (s->scatters || old->kept || old->shares || old->shape.rank == FRIT_MAX_RANK) continue;
+        for (int d = 0; d < old->shape.rank && out->target == old; d++) {
+            if (out->index.at[d] != axis || old->shape.at[d] != mul(outer.end, inner.end)) continue;
+            out->target =
+                buffer_new(s->owner, old->dtype, with_two(old->shape, d, outer.end, inner.end));
+            out->target->writer = s;
+            out->index = with_two(out->index, d, outer.axis, inner.axis);
+            map_put(s->owner->memory, replaced, old,
+                    arena_copy(s->owner->memory, &(replacement){out->target, d}, 1,
+                               sizeof(replacement)));
+        }
+    }
+}
+
+static bool split_loop(stage *s, expr axis, expr inner_extent, map *replaced) {
+    loop_list *loops = find_loop(s->axes, axis) ? &s->axes : &s->reduce;
     loop *range = find_loop(*loops, axis);
-    if (!range || !is_number(range->begin, 0) || !is_size(range->end)) return false;
+    if (!range || !is_number(range->begin, 0) || !is_size(range->end) ||
+        s->axes.count + s->reduce.count >= MOST_LOOPS)
+        return false;
     expr outer_extent, rest;
     polynomial_divide(range->end, inner_extent, &outer_extent, &rest);
-    if (!is_number(rest, 0) || outer_extent->high <= 1 || inner_extent->high <= 1) return false;
+    if (!is_number(rest, 0) || outer_extent->high <= 1 || inner_extent->high <= 1 ||
+        outer_extent->low < 0 || inner_extent->low < 0)
+        return false;
     int position = (int)(range - loops->at);
     loop outer = {axis_new(outer_extent), range->begin, outer_extent};
     loop inner = {axis_new(inner_extent), range->begin, inner_extent};
@@ -16,13 +68,14 @@ static bool split_loop(stage *s, loop_list *loops, expr axis, expr inner_extent)
     for (int i = loops->count - 1; i > position; i--) loops->at[i] = loops->at[i - 1];
     loops->at[position] = outer;
     loops->at[position + 1] = inner;
+    split_results(s, axis, outer, inner, replaced);
     rewriter split = {0};
     rewriter_replace(&split, axis, add(mul(outer.axis, inner_extent), inner.axis));
     stage_rewrite(s, &split);
     return true;
 }
 
-static bool split_one(stage *s) {
+static bool split_divided(stage *s, map *replaced) {
     expr_list divisions = stage_nodes(s, OP_BIT(OP_FLOOR_DIV) | OP_BIT(OP_MOD));
     EACH (division, divisions) {
         expr dividend = (*division)->args[0], divisor = (*division)->args[1];
@@ -32,18 +85,63 @@ static bool split_one(stage *s) {
             expr stride = stride_along(dividend, *axis), inner_extent, rest;
             if (!stride || !is_size(stride) || !is_size(divisor) || stride->high < 1) continue;
             polynomial_divide(divisor, stride, &inner_extent, &rest);
-            if (is_number(rest, 0) && (split_loop(s, &s->axes, *axis, inner_extent) ||
-                                       split_loop(s, &s->reduce, *axis, inner_extent)))
-                return true;
+            if (is_number(rest, 0) && split_loop(s, *axis, inner_extent, replaced)) return true;
         }
     }
     return false;
 }
 
+/* The extent of the axis that counts in ones, if `index` is a whole range of two or more axes. */
+static expr innermost_digit(const stage *s, expr index, expr extent) {
+    expr inner = NULL, count = integer(index, 1), rest = index;
+    EACH (range, s->axes) {
+        expr stride = stride_along(index, range->axis);
+        if (!stride) return NULL;
+        if (is_number(stride, 0)) continue;
+        if (is_number(stride, 1)) inner = range->end;
+        count = mul(count, range->end);
+        rest = sub(rest, mul(stride, range->axis));
+    }
+    return is_number(rest, 0) && count == extent && inner != extent ? inner : NULL;
+}
+
+/* Splits an axis of a producer that `s` reads with several of its own. */
+static bool split_producer(stage *s, map *replaced) {
+    expr_list loads = stage_loads(s);
+    EACH (read, loads) {
+        const buffer *source = loaded_buffer(*read);
+        stage *writer = source->writer;
+        if (!writer || writer->home != s->home || writer->scatters || source->kept ||
+            source->shares)
+            continue;
+        for (int d = 0; d < source->shape.rank; d++) {
+            expr inner = innermost_digit(s, (*read)->args[1 + d], source->shape.at[d]);
+            expr axis = stage_result_for(writer, source)->index.at[d];
+            contraction product;
+            /* A contraction's columns are best left long. */
+            if (!inner || (as_contraction(writer, &product) && product.columns->axis == axis))
+                continue;
+            if (split_loop(writer, axis, inner, replaced)) return true;
+        }
+    }
+    return false;
+}
+
+static void sweep(stage_list stages, bool backwards, map *replaced) {
+    for (int i = 0; i < stages.count; i++) {
+        stage *s = stages.at[backwards ? stages.count - 1 - i : i];
+        do {
+            if (replaced->count)
+                stage_rewrite(s, &(rewriter){load_replacement, replaced, OP_BIT(OP_LOAD)});
+        } while ((backwards ? split_producer : split_divided)(s, replaced));
+    }
+}
+
 void split_divided_axes(routine *r) {
-    segment_list segments = routine_segments(r);
-    EACH (part, segments)
-        EACH (s, (*part)->stages)
-            while ((*s)->axes.count + (*s)->reduce.count < FRIT_MAX_RANK - 2 && split_one(*s)) {
-            }
+    stage_list stages = routine_stages(r);
+    map replaced = {0};
+    sweep(stages, false, &replaced);
+    size_t settled = replaced.count;
+    sweep(stages, true, &replaced);
+    if (replaced.count > settled) sweep(stages, false, &replaced);
 }

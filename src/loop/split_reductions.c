@@ -2,12 +2,21 @@
  * parts' totals. The parts follow from the sizes alone, so the bits do not depend on threads. */
 #include "expr/polynomial.h"
 #include "loop/build.h"
+#include "loop/contraction.h"
 #include "loop/estimate.h"
 #include "loop/fusion.h"
 
 #include <math.h>
 
-enum { FEW_ROWS = 4, FEW_COLUMNS = 64, LONG_STEPS = 1 << 17, STEPS_A_PART = 1 << 14 };
+enum {
+    FEW_ROWS = 4,
+    FEW_COLUMNS = 64,
+    MOST_COLUMNS = 4096,
+    MANY_ROWS = 256,
+    FEWEST_ROWS_A_PART = 64,
+    LONG_STEPS = 1 << 17,
+    STEPS_A_PART = 1 << 14
+};
 
 /* Whether neighbouring results read neighbouring elements, and so share one thread's vectors. */
 static bool reduces_columns(stage *s) {
@@ -32,9 +41,14 @@ static bool is_worth_splitting(stage *s, const bool spread[]) {
     EACH (range, s->reduce)
         if (!loop_extent(range) || !is_size(range->begin)) return false;
     double results = estimate_loops(s->axes);
-    if (results >= FEW_ROWS && (results > FEW_COLUMNS || !reduces_columns(s))) return false;
+    /* Long columns are better read a band of whole rows at a time, in order. */
+    bool bands = results <= MOST_COLUMNS && estimate_loops(s->reduce) >= MANY_ROWS &&
+                 !as_contraction(s, &(contraction){0});
+    if (results >= FEW_ROWS && ((results > FEW_COLUMNS && !bands) || !reduces_columns(s)))
+        return false;
     /* An unknown length may be long, but splitting would keep a row from being one kernel. */
-    if (!feeds_a_loop && !is_constant(loop_extent(&s->reduce.at[0]))) return true;
+    if (!feeds_a_loop && results <= FEW_COLUMNS && !is_constant(loop_extent(&s->reduce.at[0])))
+        return true;
     return results * estimate_loops(s->reduce) >= LONG_STEPS;
 }
 
@@ -43,7 +57,7 @@ static stage *split(stage *s) {
     routine *r = s->owner;
     loop whole = s->reduce.at[0];
     double inner = estimate_loops(s->axes) * estimate_loops(s->reduce) / estimate_loop(&whole);
-    int64_t length = 1;
+    int64_t length = s->reduce.count == 1 ? FEWEST_ROWS_A_PART : 1;
     while (2 * (double)length * fmax(inner, 1) <= STEPS_A_PART) length *= 2;
     expr zero = size_of(r, 0),
          count = ceil_div(maximum(loop_extent(&whole), zero), size_of(r, length));
@@ -53,6 +67,7 @@ static stage *split(stage *s) {
     expr extent = minimum(size_of(r, length), sub(loop_extent(&whole), start));
     parts->reduce.at[0] = (loop){axis_new(extent), zero, extent};
     parts->results.count = 0;
+    parts->partial = true;
     rewriter within = {0};
     rewriter_replace(&within, whole.axis, add(add(whole.begin, start), parts->reduce.at[0].axis));
     stage_rewrite(parts, &within);
@@ -82,25 +97,25 @@ static stage *split(stage *s) {
 
 /* By buffer: whether its elements, or values made one for one from them, are each read many times.
  */
-static bool *find_spread_buffers(const routine *r, segment_list segments) {
+static bool *find_spread_buffers(const routine *r) {
+    stage_list stages = routine_stages(r);
     bool *spread = NEW_ARRAY(r->memory, bool, r->buffers.count);
-    for (int i = segments.count - 1; i >= 0; i--)
-        for (int j = segments.at[i]->stages.count - 1; j >= 0; j--) {
-            stage *s = segments.at[i]->stages.at[j];
-            double steps = estimate(stage_steps(s, (loop_list){0}));
-            expr_list loads = stage_loads(s);
-            EACH (read, loads) {
-                const buffer *source = loaded_buffer(*read);
-                spread[source->id] |= steps > estimate(element_count(r, source->shape)) ||
-                                      (stage_is_map(s) && spread[s->results.at[0].target->id]);
-            }
+    for (int i = stages.count - 1; i >= 0; i--) {
+        stage *s = stages.at[i];
+        double steps = estimate(stage_steps(s, (loop_list){0}));
+        expr_list loads = stage_loads(s);
+        EACH (read, loads) {
+            const buffer *source = loaded_buffer(*read);
+            spread[source->id] |= steps > estimate(element_count(r, source->shape)) ||
+                                  (stage_is_map(s) && spread[s->results.at[0].target->id]);
         }
+    }
     return spread;
 }
 
 void split_reductions(routine *r) {
     segment_list segments = routine_segments(r);
-    const bool *spread = find_spread_buffers(r, segments);
+    const bool *spread = find_spread_buffers(r);
     EACH (part, segments) {
         stage_list stages = {0};
         EACH (s, (*part)->stages) {

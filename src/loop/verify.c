@@ -41,10 +41,9 @@ static void verify_accesses(stage *s, bool written[]) {
 
 void routine_verify(const routine *r) {
     bool *written = NEW_ARRAY(r->memory, bool, r->buffers.count);
-    segment_list segments = routine_segments(r);
-    EACH (part, segments)
-        EACH (s, (*part)->stages) {
-            verify_leaves(*s);
-            verify_accesses(*s, written);
-        }
+    stage_list stages = routine_stages(r);
+    EACH (s, stages) {
+        verify_leaves(*s);
+        verify_accesses(*s, written);
+    }
 }
