@@ -64,8 +64,9 @@ static recipe_list prepare_generated(void *context, group *source) {
 
 static void fuse(routine *r, const machine *target) {
     place_multiply_adds(r);
-    split_piecewise_maps(r);
+    split_piecewise_maps(r, false);
     inline_maps(r);
+    split_piecewise_maps(r, true);
     split_divided_axes(r);
     split_reductions(r);
     pack_operands(r, target);

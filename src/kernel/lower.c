@@ -402,6 +402,14 @@ static void lower_points(lowering *self, point_list points, int lanes) {
     }
 }
 
+/* Row by row, a register tile holds a few vectors of one operand and one element of the other. */
+static point_list by_rows(const lowering *self, point_list tile, int rows) {
+    point_list ordered = {0};
+    for (int row = 0; row < rows; row++)
+        for (int i = row; i < tile.count; i += rows) PUSH(self->r->memory, ordered, tile.at[i]);
+    return ordered;
+}
+
 static void lower_axes(lowering *self, int depth, point_list points, int lanes) {
     if (depth == self->plan->axes.count) {
         lower_points(self, points, lanes);
@@ -415,8 +423,10 @@ static void lower_axes(lowering *self, int depth, point_list points, int lanes) 
     piece_list pieces = cut_span(self, along, item);
     EACH (part, pieces) {
         if (part->turns->high < 1) continue;
-        lower_axes(self, depth + 1, open_piece(self, part, item->range.axis, points),
-                   part->lanes > 1 ? part->lanes : lanes);
+        point_list copies = open_piece(self, part, item->range.axis, points);
+        if (self->plan->contracts && item->range.axis != self->plan->vector_axis)
+            copies = by_rows(self, copies, part->copies);
+        lower_axes(self, depth + 1, copies, part->lanes > 1 ? part->lanes : lanes);
         self->out = outer;
     }
 }

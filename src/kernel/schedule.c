@@ -121,7 +121,10 @@ static const loop *transposed_axis(const analysis *a, expr vector_axis) {
 static void unroll_map(const analysis *a, stage_schedule *plan, const loop *vector) {
     const loop *across = transposed_axis(a, vector->axis);
     if (across && a->cost * TRANSPOSED_RUN <= 2 * WRITTEN_OUT_COST) {
-        set_unroll(plan, across, 1, TRANSPOSED_RUN);
+        /* Using up each line at once matters when rows are a power of two apart and evict each
+         * other. */
+        bool whole_lines = a->cost <= 4 && is_constant(across->end);
+        set_unroll(plan, across, 1, whole_lines ? a->whole->target->registers / 2 : TRANSPOSED_RUN);
         return;
     }
     int whole_row = WRITTEN_OUT_COST / (a->cost + 1);

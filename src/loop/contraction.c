@@ -26,7 +26,8 @@ static bool find_operands(const stage *s, contraction *out) {
 }
 
 bool as_contraction(const stage *s, contraction *out) {
-    if (s->accumulators.count != 1 || !s->axes.count || !s->accumulators.at[0].merge) return false;
+    if (s->partial || s->accumulators.count != 1 || !s->axes.count || !s->accumulators.at[0].merge)
+        return false;
     EACH (range, s->reduce)
         if (!is_number(range->begin, 0) || !is_size(range->end)) return false;
     EACH (store, s->results)

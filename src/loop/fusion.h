@@ -6,8 +6,9 @@
 
 /* Joins a product to the sum that is its only use. */
 void place_multiply_adds(routine *r);
-/* Gives each range of a map that picks by ranges, such as a concatenation, a stage of its own. */
-void split_piecewise_maps(routine *r);
+/* Gives each range of a map that picks by ranges, such as a concatenation, a stage of its own:
+ * where its producers are costly or, once all maps are `stored`, where the ranges are long. */
+void split_piecewise_maps(routine *r, bool stored);
 /* Decides which maps are stored, and puts the others into their consumers. */
 void inline_maps(routine *r);
 /* Splits the axes that indices divide, so that a reshape leaves no division in a loop. */

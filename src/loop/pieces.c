@@ -6,7 +6,13 @@
 #include "loop/fusion.h"
 
 /* A producer this cheap is better evaluated under a mask, inside the consumer of the whole. */
-enum { CHEAP_COST = 4, MOST_PIECES = 256, VIEWS_LOOKED_THROUGH = 4 };
+enum {
+    CHEAP_COST = 4,
+    MOST_PIECES = 256,
+    VIEWS_LOOKED_THROUGH = 4,
+    LONG_RUN = 64,
+    MANY_ELEMENTS = 1 << 14
+};
 
 typedef struct piece {
     expr begin, end, value;
@@ -71,17 +77,26 @@ static stage *piece_stage(const stage *s, int along, piece part) {
     return made;
 }
 
-static bool split_into_pieces(stage *s, const bool constant[], stage_list *out) {
+/* Whether the pieces are long enough in memory to fill vectors. */
+static bool has_long_runs(const buffer *whole, int along, piece_list pieces) {
+    double run = estimate(whole->shape.at[along]) / pieces.count;
+    for (int d = along + 1; d < whole->shape.rank; d++) run *= estimate(whole->shape.at[d]);
+    return run >= LONG_RUN && estimate(element_count(whole->owner, whole->shape)) >= MANY_ELEMENTS;
+}
+
+static bool split_into_pieces(stage *s, const bool constant[], bool stored, stage_list *out) {
     if (!stage_is_map(s) || s->results.count != 1) return false;
     const result *whole = &s->results.at[0];
-    if (whole->target->kept || whole->target->shares || constant[whole->target->id]) return false;
+    if (whole->target->strides || whole->target->shares || constant[whole->target->id])
+        return false;
     for (int d = 0; d < whole->index.rank; d++) {
         if (!picks_by_range(whole->value, whole->index.at[d])) continue;
         piece_list pieces = {0};
         find_pieces((piece){size_of(s->owner, 0), whole->target->shape.at[d], whole->value},
                     whole->index.at[d], &pieces);
-        bool pays = false;
-        EACH (part, pieces) pays = pays || is_costly(part->value, 0);
+        bool pays = stored && has_long_runs(whole->target, d, pieces);
+        EACH (part, pieces)
+            pays = pays || (!stored && !whole->target->kept && is_costly(part->value, 0));
         if (!pays || pieces.count > MOST_PIECES) return false;
         EACH (part, pieces) PUSH(s->owner->memory, *out, piece_stage(s, d, *part));
         whole->target->writer = NULL;
@@ -91,13 +106,13 @@ static bool split_into_pieces(stage *s, const bool constant[], stage_list *out) 
     return false;
 }
 
-void split_piecewise_maps(routine *r) {
+void split_piecewise_maps(routine *r, bool stored) {
     const bool *constant = find_constant_buffers(r);
     segment_list segments = routine_segments(r);
     EACH (part, segments) {
         stage_list stages = {0};
         EACH (s, (*part)->stages)
-            if (!split_into_pieces(*s, constant, &stages)) PUSH(r->memory, stages, *s);
+            if (!split_into_pieces(*s, constant, stored, &stages)) PUSH(r->memory, stages, *s);
         (*part)->stages = stages;
     }
 }

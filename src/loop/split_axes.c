@@ -3,7 +3,6 @@
  * lets the stages share them. Kernels merge again the axes that memory does not tell apart. */
 #include "expr/polynomial.h"
 #include "loop/build.h"
-#include "loop/contraction.h"
 #include "loop/fusion.h"
 
 enum { MOST_LOOPS = FRIT_MAX_RANK - 2 };
@@ -114,14 +113,11 @@ static bool split_producer(stage *s, map *replaced) {
         if (!writer || writer->home != s->home || writer->scatters || source->kept ||
             source->shares)
             continue;
-        for (int d = 0; d < source->shape.rank; d++) {
+        /* Not the last, whose length is what vectors and register tiles need. */
+        for (int d = 0; d < source->shape.rank - 1; d++) {
             expr inner = innermost_digit(s, (*read)->args[1 + d], source->shape.at[d]);
             expr axis = stage_result_for(writer, source)->index.at[d];
-            contraction product;
-            /* A contraction's columns are best left long. */
-            if (!inner || (as_contraction(writer, &product) && product.columns->axis == axis))
-                continue;
-            if (split_loop(writer, axis, inner, replaced)) return true;
+            if (inner && split_loop(writer, axis, inner, replaced)) return true;
         }
     }
     return false;

@@ -29,6 +29,13 @@ static bool reduces_columns(stage *s) {
     return false;
 }
 
+/* A single row times a matrix that is no weight is a reduction down columns like any other. */
+static bool is_packed_or_tiled(const stage *s) {
+    contraction product;
+    return as_contraction(s, &product) && (product.rows || product.right->op != OP_LOAD ||
+                                           loaded_buffer(product.right)->role != BUFFER_INPUT);
+}
+
 static bool is_worth_splitting(stage *s, const bool spread[]) {
     if (!s->accumulators.count || s->scatters || s->axes.count >= FRIT_MAX_RANK) return false;
     EACH (total, s->accumulators)
@@ -42,8 +49,8 @@ static bool is_worth_splitting(stage *s, const bool spread[]) {
         if (!loop_extent(range) || !is_size(range->begin)) return false;
     double results = estimate_loops(s->axes);
     /* Long columns are better read a band of whole rows at a time, in order. */
-    bool bands = results <= MOST_COLUMNS && estimate_loops(s->reduce) >= MANY_ROWS &&
-                 !as_contraction(s, &(contraction){0});
+    bool bands =
+        results <= MOST_COLUMNS && estimate_loops(s->reduce) >= MANY_ROWS && !is_packed_or_tiled(s);
     if (results >= FEW_ROWS && ((results > FEW_COLUMNS && !bands) || !reduces_columns(s)))
         return false;
     /* An unknown length may be long, but splitting would keep a row from being one kernel. */
