@@ -41,8 +41,8 @@ typedef struct assembly {
 
 void assemble(assembly *a);
 
-/* Makes the latest task wait for the earlier uses of a storage that it reads or writes. */
-void order_access(assembly *a, int storage, bool writes);
+/* Makes the latest task wait for the earlier uses of storage `index`, which it reads or writes. */
+void order_access(assembly *a, int index, bool writes);
 /* Makes task `id` wait for task `earlier`, if they are in one segment. */
 void order_after(assembly *a, int id, int earlier);
 /* Gives each storage of the arena its slot. */

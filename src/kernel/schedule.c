@@ -8,9 +8,10 @@
 #include <math.h>
 
 enum {
+    NARROWEST_LANES = 4,
     LONGEST_CHAIN = 512,   /* additions into one accumulator before a block ends */
     WRITTEN_OUT_COST = 96, /* a whole row this cheap needs no loop */
-    SHORT_ROW_VECTORS = 64,
+    SHORT_ROW_VECTORS = 32,
     SHORTEST_ROW_VECTORS = 10,
 };
 
@@ -131,7 +132,7 @@ static void unroll_map(const analysis *a, stage_schedule *plan, const loop *vect
     bool written_out = vectors_in(vector, a->lanes, whole_row + 1) <= whole_row;
     set_unroll(plan, vector, a->lanes,
                written_out      ? whole_row
-               : a->cost <= 8   ? 4
+               : a->cost <= 16  ? 4
                : a->cost <= 64  ? (a->whole->target->registers / 4)
                : a->cost <= 160 ? 2
                                 : 1);
@@ -144,8 +145,11 @@ static void unroll_reduction(const analysis *a, stage_schedule *plan, const loop
         a->whole->target->registers / 4 / (s->accumulators.count ? s->accumulators.count : 1);
     int chains = a->cost > 160 ? 1 : a->cost > 64 ? 2 : a->cost > 8 ? 4 : 8;
     double vectors = estimate_loops(s->reduce) / a->lanes;
-    int rows = vectors <= SHORTEST_ROW_VECTORS ? 8 : vectors <= SHORT_ROW_VECTORS ? 4 : 1;
-    if (along_rows && chains == 4 && rows > chains) chains = rows;
+    int rows = vectors <= SHORTEST_ROW_VECTORS    ? 8
+               : vectors <= SHORT_ROW_VECTORS     ? 4
+               : vectors <= 2 * SHORT_ROW_VECTORS ? 2
+                                                  : 1;
+    if (along_rows && chains >= 4) chains = rows > 4 ? rows : 4;
     while (chains > 1 && chains > sets) chains /= 2;
     if (rows > chains) rows = chains;
     /* Short rows are mostly the merging of their lanes, which several rows do as one. */
@@ -160,7 +164,10 @@ static void unroll_reduction(const analysis *a, stage_schedule *plan, const loop
     while (!along_rows && chains > 2 && estimate_loops(s->axes) < 2 * chains * a->lanes &&
            estimate_loops(s->reduce) > LONGEST_CHAIN)
         chains /= 2;
-    set_unroll(plan, vector, a->lanes, along_rows && chains > 4 ? 4 : chains);
+    set_unroll(plan, vector, a->lanes, chains);
+    /* Few columns are too few chains to hide a step's latency, so rows take turns among more. */
+    int spare = (chains < 4 ? chains : 4) / schedule_of(plan, vector->axis)->unroll;
+    if (!along_rows && a->reorders && spare > 1) set_unroll(plan, &LAST(s->reduce), 1, spare);
 }
 
 static bool has_native_masks(const analysis *a) {
@@ -213,6 +220,10 @@ void schedule_stage(const schedule *whole, stage_schedule *plan) {
     /* A packed operand's index divides by the panel's width, which whole tiles make exact. */
     bool packed = tile.rows && has_op(product.right, OP_MOD);
     const loop *vector = packed ? product.columns : choose_vector_axis(&a);
+    /* A row that fills half a vector has one halving less to merge, and perhaps no mask. */
+    while (vector && !tile.rows && a.lanes > NARROWEST_LANES &&
+           vectors_in(vector, a.lanes / 2, 2) == 1)
+        a.lanes /= 2;
     plan->lanes = vector ? a.lanes : 1;
     plan->vector_axis = vector ? vector->axis : NULL;
     plan->masked_tail = has_native_masks(&a);
