@@ -9,6 +9,7 @@
 
 enum {
     NARROWEST_LANES = 4,
+    GATHERED_LANE_COST = 3,
     LONGEST_CHAIN = 512,   /* additions into one accumulator before a block ends */
     WRITTEN_OUT_COST = 96, /* a whole row this cheap needs no loop */
     SHORT_ROW_VECTORS = 32,
@@ -46,13 +47,38 @@ static bool bounds_depend_on(const stage *s, expr axis) {
     return false;
 }
 
-static double access_cost(const analysis *a, expr access, expr axis) {
-    expr stride = stride_along(access->args[1], axis);
-    if (!stride || !is_size(stride)) return 2 * a->lanes;
-    if (stride->low >= -1 && stride->high <= 1) return 0;
-    bool shuffles =
-        is_constant(stride) && stride->value.i > 0 && stride->value.i <= WIDEST_SHUFFLED_STRIDE;
-    return shuffles ? 2 * (double)stride->value.i : a->lanes;
+typedef enum access_kind { IN_A_ROW, SHUFFLED, STRIDED, ANYWHERE } access_kind;
+
+static bool is_store(const analysis *a, const expr *access) {
+    return access > &LAST(a->accesses) - a->s->results.count;
+}
+
+static access_kind kind_of(const analysis *a, const expr *access, expr axis) {
+    expr stride = stride_along((*access)->args[1], axis);
+    if (!stride || !is_size(stride)) return ANYWHERE;
+    if (stride->low >= -1 && stride->high <= 1) return IN_A_ROW;
+    bool small = is_constant(stride) && stride->low > 0 && stride->low <= WIDEST_SHUFFLED_STRIDE;
+    return small && !is_store(a, access) ? SHUFFLED : STRIDED;
+}
+
+/* For a strided load in a map, the axis along which its lanes have neighbours; or NULL. */
+static const loop *transposed_axis(const analysis *a, const expr *access, expr axis) {
+    if (a->s->reduce.count || is_store(a, access) || kind_of(a, access, axis) != STRIDED ||
+        a->cost * TRANSPOSED_RUN > 2 * WRITTEN_OUT_COST)
+        return NULL;
+    EACH (range, a->s->axes) {
+        expr stride = stride_along((*access)->args[1], range->axis);
+        if (stride && is_number(stride, 1) && range->end->high >= TRANSPOSED_RUN) return range;
+    }
+    return NULL;
+}
+
+static double access_cost(const analysis *a, const expr *access, expr axis) {
+    switch (kind_of(a, access, axis)) {
+    case IN_A_ROW: return 0;
+    case SHUFFLED: return 2 * (double)stride_along((*access)->args[1], axis)->low;
+    default: return a->lanes * (transposed_axis(a, access, axis) ? 0.5 : GATHERED_LANE_COST);
+    }
 }
 
 /* What the stage would cost with vectors along `range`. */
@@ -64,9 +90,9 @@ static double vector_cost(const analysis *a, const loop *range, bool reduces) {
     double turns = points * steps / extent * ceil(extent / a->lanes), cost = turns * (a->cost + 1);
     EACH (access, a->accesses) {
         bool each_step = !s->reduce.count || depends_on(*access, LAST(s->reduce).axis);
-        cost += access_cost(a, *access, range->axis) * (each_step ? turns : turns / fmax(steps, 1));
+        cost += access_cost(a, access, range->axis) * (each_step ? turns : turns / fmax(steps, 1));
     }
-    if (reduces) cost += points * s->accumulators.count * 4 * log2(a->lanes);
+    if (reduces) cost += points * s->accumulators.count * 2 * log2(a->lanes);
     return cost;
 }
 
@@ -107,21 +133,10 @@ static void set_unroll(stage_schedule *plan, const loop *range, int lanes, int m
     schedule_of(plan, range->axis)->unroll = unroll > 1 ? unroll : 1;
 }
 
-/* The axis along which a load that is scattered across the lanes has neighbours, or NULL. */
-static const loop *transposed_axis(const analysis *a, expr vector_axis) {
-    EACH (access, a->accesses) {
-        if (access_cost(a, *access, vector_axis) != a->lanes) continue;
-        EACH (range, a->s->axes) {
-            expr stride = stride_along((*access)->args[1], range->axis);
-            if (stride && is_number(stride, 1) && range->end->high >= TRANSPOSED_RUN) return range;
-        }
-    }
-    return NULL;
-}
-
 static void unroll_map(const analysis *a, stage_schedule *plan, const loop *vector) {
-    const loop *across = transposed_axis(a, vector->axis);
-    if (across && a->cost * TRANSPOSED_RUN <= 2 * WRITTEN_OUT_COST) {
+    EACH (access, a->accesses) {
+        const loop *across = transposed_axis(a, access, vector->axis);
+        if (!across) continue;
         /* Using up each line at once matters when rows are a power of two apart and evict each
          * other. */
         bool whole_lines = a->cost <= 4 && is_constant(across->end);

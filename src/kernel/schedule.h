@@ -4,7 +4,7 @@
 #include "kernel/kernel.h"
 
 enum {
-    WIDEST_SHUFFLED_STRIDE = 4, /* up to here, loading all and picking beats gathering */
+    WIDEST_SHUFFLED_STRIDE = 8, /* up to here, loading all and picking beats gathering */
     TRANSPOSED_RUN = 4,         /* neighbours that a transposing load takes from each lane's row */
 };
 
@@ -63,5 +63,5 @@ void expand_primitives(stage *s, const machine *target);
 
 /* A load from flat memory, which is also how a write names its place. */
 expr flat_load(const buffer *flat, expr guard, expr offset, int lanes_in_a_row);
-/* The stage's loads, and for each result the load that would read it. */
+/* The stage's loads, and then for each result the load that would read it. */
 expr_list stage_accesses(stage *s);
