@@ -2,19 +2,22 @@
 #include "loop/build.h"
 #include "loop/fusion.h"
 
-static void forward(stage *copy, const bool loaded[]) {
+static void forward(stage *copy, segment *const last_read[]) {
     if (!stage_is_map(copy) || copy->results.count != 1) return;
     const result *out = &copy->results.at[0];
     expr read = out->value;
     if (read->op != OP_LOAD || !is_true(read->args[0])) return;
     buffer *source = loaded_buffer(read), *target = out->target;
     routine *r = copy->owner;
-    if (!target->kept || target->strides || loaded[target->id] || source->dtype != target->dtype ||
-        source->role != BUFFER_TEMPORARY || source->kept || source->shares ||
+    if (!target->kept || target->strides || last_read[target->id] ||
+        source->dtype != target->dtype || source->role != BUFFER_TEMPORARY || source->kept ||
+        source->shares ||
         (source->writer ? source->writer->home : source->pieced_in) != copy->home ||
         element_count(r, source->shape) != element_count(r, target->shape) ||
         buffer_offset(source, loaded_index(read)) != buffer_offset(target, out->index))
         return;
+    /* The action that ends the segment takes a carried buffer's memory away. */
+    if (target->role == BUFFER_CARRIED && last_read[source->id] != copy->home) return;
     source->shares = target;
     target->writer = NULL;
     if (source->writer) {
@@ -25,12 +28,12 @@ static void forward(stage *copy, const bool loaded[]) {
 }
 
 void forward_copies(routine *r) {
-    bool *loaded = NEW_ARRAY(r->memory, bool, r->buffers.count);
+    segment **last_read = NEW_ARRAY(r->memory, segment *, r->buffers.count);
     stage_list stages = routine_stages(r);
     EACH (s, stages) {
         expr_list loads = stage_loads(*s);
-        EACH (read, loads) loaded[loaded_buffer(*read)->id] = true;
+        EACH (read, loads) last_read[loaded_buffer(*read)->id] = (*s)->home;
     }
-    EACH (s, stages) forward(*s, loaded);
+    EACH (s, stages) forward(*s, last_read);
     routine_prune(r);
 }

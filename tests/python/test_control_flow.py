@@ -228,3 +228,13 @@ def test_loops_and_branches_nest(trips: Array) -> None:
 
 def test_sizes_that_a_loop_keeps_stay_known() -> None:
     assert load(loop("next = Neg(v)")).get_outputs()[0].shape == ["n"]
+
+
+def test_an_initial_value_stays_readable_in_and_after_the_loop() -> None:
+    model = parse("""g (float[n] x) => (float[n] y) <int64 trips = {4}> {
+        first = Softmax(x)
+        last = Loop(trips, , first) <body = turn (int64 i, bool c, float[n] v)
+            => (bool d, float[n] w) { d = Identity(c) w = Add(v, first) }>
+        y = Add(last, first)
+    }""")
+    check_with_peer(model, [X])
