@@ -141,10 +141,11 @@ static void add_task(assembly *a, segment_work *work, task *made, group *kernel)
 
 static program_block assemble_block(assembly *a, const block *source);
 
-/* What a loop reads from before it must last through every turn. */
+/* What a loop reads or measures from before it must last through every turn. */
 static void hold_through_loop(assembly *a, int first_task) {
     EACH (use, a->usages)
-        if (use->users.count && use->users.at[0] < first_task && LAST(use->users) >= first_task)
+        if (use->users.count && use->users.at[0] < first_task &&
+            (LAST(use->users) >= first_task || use->held_until >= first_task))
             use->held_until = a->tasks.count;
 }
 

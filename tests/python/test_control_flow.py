@@ -238,3 +238,20 @@ def test_an_initial_value_stays_readable_in_and_after_the_loop() -> None:
         y = Add(last, first)
     }""")
     check_with_peer(model, [X])
+
+
+def test_a_condition_from_before_the_loop_lasts_through_every_turn() -> None:
+    model = parse("""g (float[n] x) => (float[n] y)
+        <int64 trips = {4}, int64 axis = {0}, float zero = {0}> {
+        top = ReduceMax<keepdims=0>(x)
+        positive = Greater(top, zero)
+        y = Loop(trips, , x) <body = turn (int64 i, bool c, float[n] v) => (bool d, float[n] w) {
+            d = Identity(c)
+            u = If(positive) <then_branch = yes () => (float[n] a) { a = Neg(v) },
+                              else_branch = no () => (float[n] b) { b = Abs(v) }>
+            zeros = Sub(u, u)
+            sums = CumSum(zeros, axis)
+            w = Add(u, sums)
+        }>
+    }""")
+    check_with_peer(model, [sample(np.float32, 100_000)])
