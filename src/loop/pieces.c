@@ -8,7 +8,7 @@
 /* A producer this cheap is better evaluated under a mask, inside the consumer of the whole. */
 enum {
     CHEAP_COST = 4,
-    MOST_PIECES = 256,
+    MOST_MASKED_PIECES = 16, /* there, each element pays for all of them */
     VIEWS_LOOKED_THROUGH = 4,
     LONG_RUN = 64,
     MANY_ELEMENTS = 1 << 14
@@ -94,10 +94,11 @@ static bool split_into_pieces(stage *s, const bool constant[], bool stored, stag
         piece_list pieces = {0};
         find_pieces((piece){size_of(s->owner, 0), whole->target->shape.at[d], whole->value},
                     whole->index.at[d], &pieces);
-        bool pays = stored && has_long_runs(whole->target, d, pieces);
+        bool pays = pieces.count > MOST_MASKED_PIECES ||
+                    (stored && has_long_runs(whole->target, d, pieces));
         EACH (part, pieces)
             pays = pays || (!stored && !whole->target->kept && is_costly(part->value, 0));
-        if (!pays || pieces.count > MOST_PIECES) return false;
+        if (!pays) return false;
         EACH (part, pieces) PUSH(s->owner->memory, *out, piece_stage(s, d, *part));
         whole->target->writer = NULL;
         whole->target->pieced_in = s->home;
