@@ -76,6 +76,14 @@ static placed_group *writer_of(const grouper *self, buffer *tensor) {
     return map_get(&self->writers, buffer_storage(tensor));
 }
 
+/* The axis of a long reduction's parts stands alone in no index, so it is paired by position. */
+static bool splits_alike(const group *kernel, const stage *s) {
+    bool alike = LAST(kernel->stages)->partial && kernel->shared.count == s->axes.count;
+    for (int i = 0; alike && i < s->axes.count; i++)
+        alike = kernel->shared.at[i].end == s->axes.at[i].end;
+    return alike;
+}
+
 static pairing pair_axes(const grouper *self, const placed_group *host, const stage *s,
                          expr_list loads) {
     pairing pairs = {host->kernel->shared};
@@ -91,6 +99,10 @@ static pairing pair_axes(const grouper *self, const placed_group *host, const st
     }
     if (reads_results) return pairs;
     /* Siblings may pair in any way; the way that shares the most of one input saves the most. */
+    if (s->partial && splits_alike(host->kernel, s)) {
+        for (int i = 0; i < s->axes.count; i++) pairs.own.at[i] = s->axes.at[i].axis;
+        return pairs;
+    }
     pairing best = {0};
     EACH (read, loads) {
         const reading *other = map_get(&self->readers, loaded_buffer(*read));
