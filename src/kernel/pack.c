@@ -8,9 +8,8 @@
 #include "loop/estimate.h"
 
 enum {
-    MOST_ROWS = 8,   /* each needs an address register */
-    PAYING_ROWS = 8, /* a copy costs about as much as reading the operand this many times */
-    MANY_ROWS = 128,
+    MOST_ROWS = 8,      /* each needs an address register */
+    PAYING_ROWS = 8,    /* a copy costs about as much as reading the operand this many times */
     FEWEST_COLUMNS = 4, /* with fewer, vectors run along the sum instead */
 };
 
@@ -90,11 +89,7 @@ static bool is_worth_packing(const stage *s, const contraction *product, const m
     double rows = 1;
     EACH (range, s->axes)
         if (!depends_on(product->right, range->axis)) rows *= estimate_loop(range);
-    /* A caller's rows need not start on a cache line, and then every vector straddles two. */
-    bool unaligned =
-        product->right->op == OP_LOAD && loaded_buffer(product->right)->role == BUFFER_INPUT;
-    return rows >= PAYING_ROWS &&
-           (!is_usable_in_place(s, product, target) || (unaligned && rows >= MANY_ROWS));
+    return rows >= PAYING_ROWS && !is_usable_in_place(s, product, target);
 }
 
 void pack_operands(routine *r, const machine *target) {
