@@ -147,7 +147,8 @@ schedule flatten_group(const group *source, const machine *target, rewriter *ass
     EACH (s, source->stages) PUSH(r->memory, stages, flatten_stage(&self, *s));
     loop_list shared = {0};
     EACH (range, source->shared)
-        PUSH(r->memory, shared, *find_loop(stages.at[0]->axes, range->axis));
+        PUSH(r->memory, shared,
+             (loop){range->axis, range->begin, rewrite(assumptions, range->end)});
     merge_loops(&shared, stages, (loop_list){0});
     EACH (s, stages) {
         merge_loops(&(*s)->axes, (stage_list){s, 1}, shared);

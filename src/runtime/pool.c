@@ -51,6 +51,7 @@ static void await_offer(mailbox *box) {
 static void *serve(void *own) {
     mailbox *box = own;
     platform_reset_float_mode();
+    box->started = true;
     for (;;) {
         await_offer(box);
         box->work(box->context, box->worker);
@@ -71,9 +72,12 @@ static void start_worker(mailbox *box) {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     pthread_t thread;
-    box->started = pthread_create(&thread, NULL, serve, box) == 0;
-    if (box->started) pthread_detach(thread);
+    bool created = pthread_create(&thread, NULL, serve, box) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    if (!created) return;
+    pthread_detach(thread);
+    /* So that all that starting a thread costs falls in this run, and none in a later one. */
+    for (unsigned turns = 0; !box->started;) pool_wait(&turns);
 }
 
 void pool_run(int threads, void (*work)(void *, int), void *context) {
