@@ -34,6 +34,13 @@ static expr *merged(const lowering *self, const point *where, const expr values[
     return results;
 }
 
+static void merge_into(lowering *self, statement *step, const point *where, const expr set[],
+                       const expr others[]) {
+    const expr *next = merged(self, where, set, others);
+    for (int a = 0; a < self->plan->source->accumulators.count; a++)
+        assign(self, step, set[a], next[a]);
+}
+
 static expr *merged_tree(const lowering *self, const point *where, expr *const sets[], int count) {
     if (count == 1) return sets[0];
     return merged(self, where, merged_tree(self, where, sets, count / 2),
@@ -124,6 +131,15 @@ static span reduction_span(const loop *range, const point *where) {
     return (span){begin, extent, extent};
 }
 
+/* Opens the loop over the blocks of `along`, and gives one of them. */
+static span open_block(lowering *self, span along, int64_t indices) {
+    expr length = size_of(self->r, indices);
+    return stretch(along.start, along.extent, open_loop(self, ceil_div(along.extent, length)),
+                   length);
+}
+
+static void lower_inner_loops(lowering *self, int depth, point_list points, const registers *held);
+
 static void lower_reduce_loops(lowering *self, int depth, span along, point_list points,
                                const registers *held) {
     const axis_schedule *item = &self->plan->reduce.at[depth];
@@ -135,10 +151,30 @@ static void lower_reduce_loops(lowering *self, int depth, span along, point_list
         if (depth + 1 == self->plan->reduce.count)
             take_step(self, copies, part, held);
         else
-            lower_reduce_loops(self, depth + 1, reduction_span(&item[1].range, &copies.at[0]),
-                               copies, held);
+            lower_inner_loops(self, depth + 1, copies, held);
         self->out = outer;
     }
+}
+
+/* The blocks of an inner loop keep their lanes apart, since it may be short and run often. */
+static void lower_inner_loops(lowering *self, int depth, point_list points, const registers *held) {
+    const axis_schedule *item = &self->plan->reduce.at[depth];
+    span along = reduction_span(&item->range, &points.at[0]);
+    if (!item->block) {
+        lower_reduce_loops(self, depth, along, points, held);
+        return;
+    }
+    statement_list *outer = self->out;
+    along = open_block(self, along, item->block);
+    int count = points.count * held->per_point;
+    registers fresh = {NEW_ARRAY(self->r->memory, expr *, count), held->per_point};
+    for (int i = 0; i < count; i++)
+        fresh.sets[i] = new_set(self, &points.at[i / held->per_point], held->sets[i][0]->lanes);
+    lower_reduce_loops(self, depth, along, points, &fresh);
+    statement *step = open_step(self);
+    for (int i = 0; i < count; i++)
+        merge_into(self, step, &points.at[i / held->per_point], held->sets[i], fresh.sets[i]);
+    self->out = outer;
 }
 
 /* Reduces over `along`, and gives the totals of each point of `end`. */
@@ -170,21 +206,17 @@ static expr **reduce_in_blocks(lowering *self, span along, point_list points, en
     for (int i = 0; i < end.points.count; i++)
         totals[i] = new_set(self, &end.points.at[i], end.lanes);
     statement_list *outer = self->out;
-    expr length = size_of(self->r, self->plan->block);
-    expr number_of_block = open_loop(self, ceil_div(along.extent, length));
-    expr **parts =
-        reduce_span(self, stretch(along.start, along.extent, number_of_block, length), points, end);
+    along = open_block(self, along, self->plan->reduce.at[0].block);
+    expr **parts = reduce_span(self, along, points, end);
     statement *step = open_step(self);
-    for (int i = 0; i < end.points.count; i++) {
-        const expr *next = merged(self, &end.points.at[i], totals[i], parts[i]);
-        for (int a = 0; a < self->plan->source->accumulators.count; a++)
-            assign(self, step, totals[i][a], next[a]);
-    }
+    for (int i = 0; i < end.points.count; i++)
+        merge_into(self, step, &end.points.at[i], totals[i], parts[i]);
     self->out = outer;
     return totals;
 }
 
 expr **reduce_points(lowering *self, point_list points, ending end) {
     span along = reduction_span(&self->plan->reduce.at[0].range, &points.at[0]);
-    return (self->plan->block ? reduce_in_blocks : reduce_span)(self, along, points, end);
+    return (self->plan->reduce.at[0].block ? reduce_in_blocks : reduce_span)(self, along, points,
+                                                                             end);
 }

@@ -10,8 +10,9 @@
 enum {
     NARROWEST_LANES = 4,
     GATHERED_LANE_COST = 3,
-    LONGEST_CHAIN = 512,   /* additions into one accumulator before a block ends */
-    WRITTEN_OUT_COST = 96, /* a whole row this cheap needs no loop */
+    LONGEST_CHAIN = 512,     /* additions into one accumulator before a block ends */
+    LONGEST_PRODUCT = 16384, /* the same for a register tile, whose totals have to spill */
+    WRITTEN_OUT_COST = 96,   /* a whole row this cheap needs no loop */
     SHORT_ROW_VECTORS = 32,
     SHORTEST_ROW_VECTORS = 10,
 };
@@ -192,18 +193,20 @@ static bool has_native_masks(const analysis *a) {
     return from;
 }
 
-static int64_t choose_block(const analysis *a, const stage_schedule *plan) {
+static void choose_blocks(const analysis *a, stage_schedule *plan) {
     const stage *s = a->s;
     bool sums = false;
     EACH (total, s->accumulators)
         sums |= a->reorders && total->merge->op == OP_ADD && dtype_is_float(total->value->type);
-    if (!sums) return 0;
+    if (!sums) return;
     const axis_schedule *inner = &LAST(plan->reduce);
     int64_t turns = (int64_t)LONGEST_CHAIN * inner->unroll *
                     (inner->range.axis == plan->vector_axis ? plan->lanes : 1);
-    for (int i = 1; i < s->reduce.count; i++)
-        turns = (int64_t)ceil((double)turns / fmax(estimate_loop(&s->reduce.at[i]), 1));
-    return sub(s->reduce.at[0].end, s->reduce.at[0].begin)->high > 2 * turns ? turns : 0;
+    for (int i = s->reduce.count - 1; i >= 0; i--) {
+        const loop *range = &s->reduce.at[i];
+        if (sub(range->end, range->begin)->high > 2 * turns) plan->reduce.at[i].block = turns;
+        turns = (int64_t)ceil((double)turns / fmax(estimate_loop(range), 1));
+    }
 }
 
 static void move_last(stage_schedule *plan, expr axis) {
@@ -252,8 +255,9 @@ void schedule_stage(const schedule *whole, stage_schedule *plan) {
                        product.left == s->accumulators.at[0].step ? tile.rows / 2 : tile.rows);
             move_last(plan, product.rows->axis);
         }
+        if (estimate_loops(s->reduce) > LONGEST_PRODUCT) choose_blocks(&a, plan);
         return;
     }
     if (vector) (s->reduce.count ? unroll_reduction : unroll_map)(&a, plan, vector);
-    plan->block = choose_block(&a, plan);
+    choose_blocks(&a, plan);
 }

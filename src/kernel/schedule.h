@@ -10,7 +10,8 @@ enum {
 
 typedef struct axis_schedule {
     loop range;
-    int unroll; /* copies of the body in one turn; on the vector axis, each is a whole vector */
+    int unroll;    /* copies of the body in one turn; on the vector axis, each is a whole vector */
+    int64_t block; /* sums restart after this many indices of a reduction's loop; 0: never */
 } axis_schedule;
 
 typedef struct stage_schedule {
@@ -20,7 +21,6 @@ typedef struct stage_schedule {
     int lanes;
     bool masked_tail;     /* else the vector axis ends in a scalar loop */
     bool contracts;       /* its accumulators are a register tile */
-    int64_t block;        /* sums restart after this many turns of the first reduction; 0: never */
     expr_list prefetches; /* loads whose memory each step asks for */
 } stage_schedule;
 
