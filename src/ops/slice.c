@@ -41,8 +41,9 @@ static expr slice_bound(expr given, expr size, expr low, expr high) {
 static void slice_axis(window *view, int axis, expr start, expr end, expr step) {
     expr size = view->shape.at[axis], zero = zero_like(size), distance;
     if (step->value.i > 0) {
-        start = slice_bound(start, size, zero, size);
-        distance = sub(slice_bound(end, size, zero, size), start);
+        /* Bounds that cross leave nothing anyway. Unclamped, x[1:] has the size of x[:-1]. */
+        if (start->low < 0 || start->high > INT32_MAX) start = slice_bound(start, size, zero, size);
+        distance = sub(slice_bound(end, size, integer(size, -MAX_EXTENT), size), start);
     } else {
         start = slice_bound(start, size, zero, plus(size, -1));
         distance = sub(start, slice_bound(end, size, integer(size, -1), plus(size, -1)));

@@ -156,6 +156,20 @@ def test_neighbours_are_one_kernel(case: Graph, symbolic: bool) -> None:
     assert nodes_of(plan)[0] >= set(case.outputs.split(", "))
 
 
+@pytest.mark.parametrize("length", [0, 5, 100])
+def test_repeated_differences_need_no_broadcasts(length: int) -> None:
+    nodes = " ".join(
+        f"a{i} = Slice(x{i}, second, end) b{i} = Slice(x{i}, first, last) "
+        f"x{i + 1} = Sub(a{i}, b{i})"
+        for i in range(12)
+    )
+    x = np.arange(length) ** 2 % 7
+    graph = Graph(nodes, {"x0": x}, "x12", {"end": [2**62]})
+    session = graph.load(symbolic=True)
+    assert_agrees(graph.run(session)[0], np.diff(x, 12))
+    assert session.plan()["kernels_compiled"] == 1
+
+
 def test_a_product_takes_in_its_epilogue() -> None:
     weights = {"w": sample(np.float32, 200, 200) / 64, "bias": BIAS}
     graph = Graph("m = MatMul(x, w) a = Add(m, bias) y = Gelu(a)", {"x": X}, weights=weights)
