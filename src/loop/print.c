@@ -6,6 +6,12 @@ static void start_line(expr_printer *printer) {
 }
 
 static void print_loops(expr_printer *printer, const char *word, loop_list loops) {
+    expr_list bounds = {0};
+    EACH (range, loops) {
+        PUSH(printer->out->memory, bounds, range->begin);
+        PUSH(printer->out->memory, bounds, range->end);
+    }
+    print_parts(printer, bounds.count, bounds.at);
     start_line(printer);
     text_add(printer->out, "%s", loops.count ? word : "once");
     EACH (range, loops) {
@@ -32,7 +38,9 @@ static void print_assignment(expr_printer *printer, expr target, expr value) {
 static void print_results(expr_printer *printer, const stage *s, bool each_step) {
     EACH (out, s->results) {
         if (out->each_step != each_step) continue;
-        print_parts(printer, 1, &out->value);
+        expr parts[FRIT_MAX_RANK + 1] = {out->value};
+        for (int d = 0; d < out->index.rank; d++) parts[1 + d] = out->index.at[d];
+        print_parts(printer, 1 + out->index.rank, parts);
         start_line(printer);
         print_buffer(printer, out->target);
         text_add(printer->out, "[");
@@ -47,7 +55,6 @@ static void print_results(expr_printer *printer, const stage *s, bool each_step)
 }
 
 void stage_print(stage *s, expr_printer *printer) {
-    printer->names = (map){0};
     print_loops(printer, "for", s->axes);
     EACH (total, s->accumulators) print_assignment(printer, total->value, total->init);
     if (s->reduce.count) {

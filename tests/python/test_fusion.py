@@ -170,6 +170,16 @@ def test_repeated_differences_need_no_broadcasts(length: int) -> None:
     assert session.plan()["kernels_compiled"] == 1
 
 
+def test_a_chain_of_undecided_broadcasts_is_one_kernel() -> None:
+    """Each size uses the one before twice, so as a tree the last has a billion leaves."""
+    nodes = " ".join(f"s{i + 1} = Add(s{i}, x{i})" for i in range(30))
+    names = ["s0", *(f"x{i}" for i in range(30))]
+    session = Graph(nodes, {name: GAIN[: 2 + i] for i, name in enumerate(names)}, "s30").load(True)
+    inputs = {name: GAIN[: 1 if i % 3 == 0 else 37] for i, name in enumerate(names)}
+    assert_agrees(session.run(None, inputs)[0], sum(inputs.values()))
+    assert_one_kernel(session.plan())
+
+
 def test_a_product_takes_in_its_epilogue() -> None:
     weights = {"w": sample(np.float32, 200, 200) / 64, "bias": BIAS}
     graph = Graph("m = MatMul(x, w) a = Add(m, bias) y = Gelu(a)", {"x": X}, weights=weights)
