@@ -255,7 +255,7 @@ void schedule_stage(const schedule *whole, stage_schedule *plan) {
                        product.left == s->accumulators.at[0].step ? tile.rows / 2 : tile.rows);
             move_last(plan, product.rows->axis);
         }
-        if (estimate_loops(s->reduce) > LONGEST_PRODUCT) choose_blocks(&a, plan);
+        if (stage_steps(s, s->axes)->high > LONGEST_PRODUCT) choose_blocks(&a, plan);
         return;
     }
     if (vector) (s->reduce.count ? unroll_reduction : unroll_map)(&a, plan, vector);

@@ -155,10 +155,11 @@ def test_long_sums_stay_accurate(
     np.testing.assert_allclose(y, 0.1, rtol=2**-15)
 
 
-def test_a_long_product_stays_accurate(target: str) -> None:
+@pytest.mark.parametrize("symbolic", [False, True])
+def test_a_long_product_stays_accurate(symbolic: bool, target: str) -> None:
     depth = 100_003
     inputs = {"x": np.full((9, depth), 0.1, np.float32), "w": np.ones((depth, 17), np.float32)}
-    (y,) = Graph("y = MatMul(x, w)", inputs).load(target=target).run(None, inputs)
+    (y,) = Graph("y = MatMul(x, w)", inputs).load(symbolic, target=target).run(None, inputs)
     np.testing.assert_allclose(y, 0.1 * depth, rtol=2**-15)
 
 
