@@ -42,6 +42,10 @@ static void describe(void *context) {
 
     node_list nodes = {0};
     graph_all_nodes(memory, job->graph, &nodes);
+    int written = 0;
+    EACH (node, nodes)
+        if (!(*node)->added) nodes.at[written++] = *node;
+    nodes.count = written;
     type_count_list counts = count_types(memory, nodes);
     json_object *operators = put(memory, whole, "operators", json_object_new_object());
     EACH (entry, counts)

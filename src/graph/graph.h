@@ -70,6 +70,7 @@ struct frit_node {
     value_list outputs; /* those that were asked for, in any order */
     int output_count;   /* by position, with those left open */
     LIST(attribute) attributes;
+    bool added; /* by reading an older opset: the file has no such node */
 };
 
 typedef struct graph_port {

@@ -34,6 +34,7 @@ static void set_input(frit_node *node, int position, frit_value value) {
 /* A new node that helps `node` and goes by its name. */
 static frit_node *helper(const frit_node *node, const char *type, frit_value a, frit_value b) {
     frit_node *made = node_new(node->owner, "", type, node_name(node->owner->memory, node));
+    made->added = true;
     node_connect(made, NULL, a);
     if (b) node_connect(made, NULL, b);
     return made;

@@ -222,3 +222,10 @@ def test_inspect(target):
     text = command("inspect pair.onnx --shape x=4x3")
     assert "product f32[batch,3]" in text and "Mul 1" in text and "task 0" in text
     assert len(command("inspect pair.onnx --shape x=4x3 --loops")) > len(text)
+
+
+def test_inspect_counts_the_operators_of_the_file_in_an_older_opset():
+    header = '<ir_version: 6, opset_import: ["" : 11]>'
+    graph = "g (float[2,3,4] x) => (float[2,3,4] y) { y = Softmax(x) }"
+    onnx.save(onnx.parser.parse_model(f"{header} {graph}"), "old.onnx")
+    assert json.loads(command("inspect old.onnx --json"))["operators"] == {"Softmax": 1}
