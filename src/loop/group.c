@@ -88,7 +88,7 @@ static pairing pair_axes(const grouper *self, const placed_group *host, const st
                          expr_list loads) {
     pairing pairs = {host->kernel->shared};
     DETACH(self->memory, pairs.shared);
-    EACH (range, pairs.shared) PUSH(self->memory, pairs.own, NULL);
+    pairs.own = (expr_list){NEW_ARRAY(self->memory, expr, pairs.shared.count), pairs.shared.count};
     bool reads_results = false;
     EACH (read, loads) {
         buffer *source = loaded_buffer(*read);
