@@ -7,7 +7,7 @@
 #define FAMILIES(X)                                                                                \
     X(arithmetic) X(logic) X(activation) X(cast) X(reduction) X(normalization)                     \
     X(matmul) X(creation) X(reshape) X(slice) X(gather) X(segment)                                 \
-    X(control)
+    X(control) X(convolution) X(pooling)
 // clang-format on
 
 #define X(family) extern const op_def family##_ops[];

@@ -54,6 +54,18 @@ static void lower_log_sum_exp(op_call *call) {
     give_reduced(call, stage_end(over.s, call->dtype, value), axes);
 }
 
+expr stage_norm(const op_call *call, stage *s, expr x) {
+    int64_t order = attribute_int(call, "p");
+    if (order < 1) REJECT(call, "attribute \"p\" is %" PRId64 "; expected 1 or more", order);
+    if (order == 1) return stage_sum(s, absolute(x));
+    if (order == 2) return square_root(stage_sum(s, square(x)));
+    /* High powers soon leave the range of f32. */
+    expr base = cast(absolute(x), FRIT_F64), term = one_like(base);
+    for (int64_t bits = order; bits; bits >>= 1, base = square(base))
+        if (bits & 1) term = mul(term, base);
+    return cast(call_libm(LIBM_pow, stage_sum(s, term), number(term, 1 / (double)order)), x->type);
+}
+
 /* ---- ArgMax and ArgMin ---- */
 
 static expr beats(expr a, expr b, extreme wanted) {

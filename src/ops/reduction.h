@@ -1,4 +1,4 @@
-/* Finding the position of an extreme value. */
+/* Reductions that several families of operators use. */
 #pragma once
 
 #include "ops/common.h"
@@ -8,3 +8,8 @@ typedef enum extreme { SMALLEST, LARGEST } extreme;
 /* The positions along `axis`, as i64; that axis stays with a size of 1. NaN beats any number, and
  * the first of equal values wins unless `last`. */
 buffer *extreme_position(buffer *source, int axis, extreme wanted, bool last);
+
+#define NORM_ORDER {"p", ATTRIBUTE_INT, 2}
+
+/* The norm of the floats that `x` goes through, of the order that the node's NORM_ORDER gives. */
+expr stage_norm(const op_call *call, stage *s, expr x);

@@ -1,0 +1,11 @@
+/* The convolution that float and quantised operators share. */
+#pragma once
+
+#include "ops/window.h"
+
+#define CONVOLUTION_ATTRIBUTES WINDOW_ATTRIBUTES, {"group", ATTRIBUTE_INT, 1}
+
+/* The sums [batch, filters, spatial...] of `x` [batch, channels, spatial...] with `weights`
+ * [filters, channels / group, window...], as the node's CONVOLUTION_ATTRIBUTES say. Both are cast
+ * to `type`, which is not a narrow float, and padding is 0. */
+buffer *convolved(const op_call *call, const buffer *x, const buffer *weights, frit_dtype type);
