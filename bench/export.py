@@ -1,0 +1,87 @@
+"""The networks as ONNX files, in f32 or quantised, each made on first use."""
+
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from bench.cache import cached
+from bench.networks import MINILM, Network
+
+OPSET = 17
+# Distinct and above 1, so that the trace holds for every size.
+TRACED_SIZES = {"batch": 2, "length": 5, "past": 3, "written": 7, "samples": 4000}
+CALIBRATION_INPUTS = 8
+# Published files, used in place of an export.
+PUBLISHED = {
+    (MINILM.name, "f32"): ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    (MINILM.name, "int8"): ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+}
+
+
+def _export(network: Network, path: Path) -> None:
+    import torch
+
+    from bench.modules import Module
+
+    inputs = network.draw(TRACED_SIZES)
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            Module(network, attention="eager"),
+            tuple(map(torch.from_numpy, inputs.values())),
+            str(path),
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=list(inputs),
+            output_names=[port.name for port in network.outputs],
+            dynamic_axes={p.name: p.symbols() for p in (*network.inputs, *network.outputs)},
+        )
+
+
+def _quantise_dynamic(network: Network, path: Path) -> None:
+    from onnxruntime.quantization import quantize_dynamic
+
+    quantize_dynamic(onnx_file(network), path, per_channel=True)
+
+
+def _quantise_static(network: Network, path: Path) -> None:
+    from onnxruntime.quantization import QuantType, quantize_static
+
+    class Reader:
+        seeds = iter(range(1, CALIBRATION_INPUTS + 1))
+
+        def get_next(self) -> Any:
+            seed = next(self.seeds, None)
+            return seed and network.draw(TRACED_SIZES, seed)
+
+    quantize_static(
+        onnx_file(network), path, Reader(), per_channel=True, activation_type=QuantType.QUInt8
+    )
+
+
+def _quantise_4_bit(network: Network, path: Path) -> None:
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    # Level 4 lets an engine round the activations to int8, as published 4-bit models do.
+    quantiser = MatMulNBitsQuantizer(
+        str(onnx_file(network)), block_size=32, is_symmetric=True, accuracy_level=4
+    )
+    quantiser.process()
+    quantiser.model.save_model_to_file(str(path))
+
+
+WRITERS = {
+    "f32": _export,
+    "int8": _quantise_dynamic,
+    "qdq": _quantise_static,
+    "int4": _quantise_4_bit,
+}
+
+
+def onnx_file(network: Network, form: str = "f32") -> Path:
+    """`form` is one of WRITERS."""
+    if (network.name, form) in PUBLISHED:
+        from huggingface_hub import hf_hub_download
+
+        return Path(hf_hub_download(*PUBLISHED[network.name, form]))
+    return cached(f"{network.name}-{form}.onnx", partial(WRITERS[form], network))

@@ -1,0 +1,64 @@
+"""The networks as PyTorch modules: tensors in, in the order of the ONNX inputs, and a tuple out."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import transformers
+
+from bench.arrays import Array
+from bench.networks import Network
+
+
+def _plain(model: Any, inputs: dict[str, Array]) -> tuple[Array, ...]:
+    return (model(**inputs)[0],)
+
+
+def _uncached(model: Any, inputs: dict[str, Array]) -> tuple[Array, ...]:
+    return (model(**inputs, use_cache=False)[0],)
+
+
+def _speech_encoder(model: Any, inputs: dict[str, Array]) -> tuple[Array, ...]:
+    return _plain(model.model.encoder, inputs)
+
+
+def _speech_decoder(model: Any, inputs: dict[str, Array]) -> tuple[Array, ...]:
+    return (model.proj_out(*_uncached(model.model.decoder, inputs)),)
+
+
+def _cached(model: Any, inputs: dict[str, Array]) -> tuple[Array, ...]:
+    cache = transformers.DynamicCache()
+    for layer in range(model.config.num_hidden_layers):
+        key, value = inputs.pop(f"past.{layer}.key"), inputs.pop(f"past.{layer}.value")
+        # Set, since an update would export a concatenation with an empty tensor.
+        cache.update(key, value, layer)
+        cache.layers[layer].keys, cache.layers[layer].values = key, value
+    logits = model(**inputs, past_key_values=cache, use_cache=True).logits
+    return logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))
+
+
+CALLS: dict[str, Callable[[Any, dict[str, Array]], tuple[Array, ...]]] = {
+    "plain": _plain,
+    "uncached": _uncached,
+    "cached": _cached,
+    "speech encoder": _speech_encoder,
+    "speech decoder": _speech_decoder,
+}
+
+
+class Module(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, network: Network, attention: str = "sdpa") -> None:
+        super().__init__()
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        model_class = getattr(transformers, network.model_class)
+        self.model = model_class.from_pretrained(
+            network.repository,
+            dtype=torch.float32,
+            attn_implementation=attention if model_class._supports_sdpa else "eager",
+        )
+        self.names, self.call = [port.name for port in network.inputs], CALLS[network.call]
+        self.eval().requires_grad_(False)
+
+    def forward(self, *tensors: Array) -> tuple[Array, ...]:
+        return self.call(self.model, dict(zip(self.names, tensors, strict=True)))
