@@ -9,6 +9,14 @@ typedef struct frit_loops frit_loops;
 typedef struct frit_session frit_session;
 typedef struct frit_model frit_model;
 
+/* An output that the model keeps, and feeds to an input in the next run. Neither is then among the
+ * model's ports, but both can still be named: feeding the input sets the state, and asking for the
+ * output copies it. It starts as zeros, with the sizes that the other inputs give and 0 for the
+ * rest. One that only grows, as a key-value cache does, is extended in place. */
+typedef struct frit_state {
+    const char *input, *output;
+} frit_state;
+
 /* Start from FRIT_OPTIONS_INIT, which records the struct's size so that it can grow. */
 typedef struct frit_options {
     size_t struct_size;
@@ -18,9 +26,11 @@ typedef struct frit_options {
     size_t memory_limit; /* bytes that one run may allocate; default: the machine's or cgroup's */
     int threads;         /* default: every core that the process may use */
     bool interpret;      /* run unfused on the reference interpreter, in float64: slow */
+    const frit_state *states; /* read only while the model is added */
+    int state_count;
 } frit_options;
 
-#define FRIT_OPTIONS_INIT {sizeof(frit_options), NULL, NULL, NULL, 0, 0, false}
+#define FRIT_OPTIONS_INIT {sizeof(frit_options), NULL, NULL, NULL, 0, 0, false, NULL, 0}
 
 /* An input or output of a model. */
 typedef struct frit_port {
@@ -71,14 +81,20 @@ FRIT_API int frit_model_input_count(const frit_model *model);
 FRIT_API int frit_model_output_count(const frit_model *model);
 FRIT_API const frit_port *frit_model_input(const frit_model *model, int index);
 FRIT_API const frit_port *frit_model_output(const frit_model *model, int index);
+/* The input of a state, in the order of the options. */
+FRIT_API const frit_port *frit_model_state(const frit_model *model, int index);
+
+/* Makes the states as they were before the first run. It waits for a run in progress. */
+FRIT_API void frit_model_reset_state(frit_model *model);
 
 /* The plan of the latest run, or of the compiled program before any, as JSON. Release it with
  * free(). With `loops`, each task also has its loops as text. */
 FRIT_API frit_error *frit_model_plan(frit_model *model, bool loops, char **out_json);
 
 /* Runs a model on all of its inputs and gives the outputs asked for. Many threads may call it at
- * once; runs that use variables take turns. Outputs must not overlap inputs or each other. After an
- * error, nothing that the run allocated is left to free. */
+ * once; runs that use variables or states take turns, and one that fails leaves the states alone.
+ * Outputs must not overlap inputs or each other. After an error, nothing that the run allocated is
+ * left to free. */
 FRIT_API frit_error *frit_run(frit_model *model, const frit_tensor *inputs, int input_count,
                               frit_tensor *outputs, int output_count);
 /* The same, with symbolic sizes bound by name. The inputs give those that are left out. */

@@ -57,7 +57,7 @@ class InferenceSession(_native.Model):
     ) -> None:
         if unknown:
             raise Error(f"InferenceSession has no option {', '.join(unknown)}")
-        for name, value in {"precision": precision, "gears": gears, "state": state}.items():
+        for name, value in {"precision": precision, "gears": gears}.items():
             if value:
                 raise Error(f"{name}={value!r} is not supported by this version of Frit")
         check_providers(providers)
@@ -76,15 +76,20 @@ class InferenceSession(_native.Model):
             threads=count("threads", threads, bits=31),
             memory_limit=count("memory_limit", memory_limit or 0, bits=63),
             interpret=interpret,
+            states=[] if state is None else _states(state),
         )
         self._loops_name = path_or_bytes.name if isinstance(path_or_bytes, Loops) else ""
-        self._input_dtypes = {name: dtype for name, _, _, dtype in self._inputs()}
+        self._input_dtypes = {name: dtype for name, _, _, dtype in self._inputs() + self._states()}
 
     def get_inputs(self) -> list[NodeArg]:
         return [NodeArg(name, shape, f"tensor({kind})") for name, shape, kind, _ in self._inputs()]
 
     def get_outputs(self) -> list[NodeArg]:
         return [NodeArg(name, shape, f"tensor({kind})") for name, shape, kind, _ in self._outputs()]
+
+    def get_states(self) -> list[NodeArg]:
+        """The inputs that the option `state` has the session keep."""
+        return [NodeArg(name, shape, f"tensor({kind})") for name, shape, kind, _ in self._states()]
 
     def get_modelmeta(self) -> ModelMetadata:
         description = self._description()
@@ -124,7 +129,8 @@ class InferenceSession(_native.Model):
         raise self._input_error(name, f"is {array.dtype} of rank {array.ndim}, which Frit lacks")
 
     def _input_error(self, name: str, fault: str) -> Error:
-        ports = [port for port in self.get_inputs() if port.name == name] or self.get_inputs()
+        inputs = self.get_inputs()
+        ports = [port for port in inputs + self.get_states() if port.name == name] or inputs
         expected = ", ".join(f'"{port.name}" {port.type} {port.shape}' for port in ports)
         return Error(f'input "{name}" {fault}; the model expects {expected or "no inputs"}')
 
@@ -143,6 +149,10 @@ def _source(model: object) -> tuple[object, bool]:
     if b"\0" in path:
         raise Error(f"the path {model!r} contains a null character")
     return path, True
+
+
+def _states(state: object) -> list[tuple[str, str]]:
+    return [(name, text(f'state["{name}"]', output)) for name, output in named("state", state)]
 
 
 def _operators(operators: object) -> list[tuple[str, str, object]]:

@@ -20,6 +20,18 @@ static bool register_operators(frit_session *session, PyObject *operators) {
     return true;
 }
 
+/* `pairs` holds an (input, output) for each, and keeps the names alive. */
+static bool take_states(PyObject *pairs, frit_options *options) {
+    options->state_count = (int)PyList_Size(pairs);
+    frit_state *states = PyMem_Calloc((size_t)options->state_count, sizeof *states);
+    options->states = states;
+    if (!states) return PyErr_NoMemory();
+    for (int i = 0; i < options->state_count; i++)
+        if (!PyArg_ParseTuple(PyList_GetItem(pairs, i), "ss", &states[i].input, &states[i].output))
+            return false;
+    return true;
+}
+
 /* Runs without the GIL. */
 static frit_error *compile(const Py_buffer *source, bool is_path, const frit_options *options,
                            model_object *out) {
@@ -50,15 +62,16 @@ static void load(model_object *self, PyObject *source, bool is_path, const frit_
 
 static int model_init(PyObject *object, PyObject *arguments, PyObject *keywords) {
     static char *names[] = {"source",  "is_path",      "operators", "device", "target",
-                            "threads", "memory_limit", "interpret", NULL};
+                            "threads", "memory_limit", "interpret", "states", NULL};
     model_object *self = (model_object *)object;
     frit_options options = FRIT_OPTIONS_INIT;
-    PyObject *source, *operators;
+    PyObject *source, *operators, *states;
     int is_path, interpret;
     Py_ssize_t memory_limit;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OpO!zzinp", names, &source, &is_path,
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OpO!zzinpO!", names, &source, &is_path,
                                      &PyList_Type, &operators, &options.device, &options.target,
-                                     &options.threads, &memory_limit, &interpret))
+                                     &options.threads, &memory_limit, &interpret, &PyList_Type,
+                                     &states))
         return -1;
     options.memory_limit = (size_t)memory_limit;
     options.interpret = interpret;
@@ -69,7 +82,9 @@ static int model_init(PyObject *object, PyObject *arguments, PyObject *keywords)
         return -1;
     }
     self->session = frit_session_new();
-    if (register_operators(self->session, operators)) load(self, source, is_path, &options);
+    if (register_operators(self->session, operators) && take_states(states, &options))
+        load(self, source, is_path, &options);
+    PyMem_Free((void *)options.states);
     return PyErr_Occurred() ? -1 : 0;
 }
 
@@ -121,6 +136,10 @@ static PyObject *model_outputs(PyObject *self, PyObject *Py_UNUSED(nothing)) {
     return describe_ports(self, frit_model_output);
 }
 
+static PyObject *model_states(PyObject *self, PyObject *Py_UNUSED(nothing)) {
+    return describe_ports(self, frit_model_state);
+}
+
 static PyObject *model_description(PyObject *self, PyObject *Py_UNUSED(nothing)) {
     if (!loaded_model(self)) return NULL;
     const char *description = ((model_object *)self)->description;
@@ -140,13 +159,25 @@ static PyObject *model_plan(PyObject *self, PyObject *with_loops) {
     return text;
 }
 
+static PyObject *model_reset_state(PyObject *self, PyObject *Py_UNUSED(nothing)) {
+    frit_model *model = loaded_model(self);
+    if (!model) return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    frit_model_reset_state(model);
+    PyEval_RestoreThread(thread);
+    return Py_NewRef(Py_None);
+}
+
 static PyMethodDef methods[] = {
     {"run", (PyCFunction)(void (*)(void))model_run, METH_FASTCALL | METH_KEYWORDS,
      "run($self, /, output_names, input_feed, run_options=None, *, sizes=None)\n--\n\n"
      "Runs the model on a dict of inputs and returns the named outputs, or all for None.\n"
      "`sizes` binds symbolic sizes by name."},
+    {"reset_state", model_reset_state, METH_NOARGS,
+     "reset_state($self, /)\n--\n\nMakes the states as they were before the first run."},
     {"_inputs", model_inputs, METH_NOARGS},
     {"_outputs", model_outputs, METH_NOARGS},
+    {"_states", model_states, METH_NOARGS},
     {"_description", model_description, METH_NOARGS},
     {"_plan", model_plan, METH_O},
     {0},

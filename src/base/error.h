@@ -16,3 +16,10 @@ NEVER_NULL frit_error *error_in_context(frit_status status, const char *context,
                                         va_list arguments);
 frit_error *error_copy(const frit_error *error);
 NEVER_NULL frit_error *error_no_memory(void);
+
+/* Returns the error of `call`, if it gives one. */
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        frit_error *error_ = (call);                                                               \
+        if (error_) return error_;                                                                 \
+    } while (0)

@@ -62,7 +62,7 @@ bool tensor_is_dense(const frit_tensor *tensor) {
     return true;
 }
 
-static int64_t offset_of(const frit_tensor *tensor, int64_t position) {
+int64_t tensor_offset(const frit_tensor *tensor, int64_t position) {
     if (!tensor->strided) return position;
     int64_t offset = 0;
     for (int axis = tensor->rank - 1; axis >= 0; axis--) {
@@ -76,8 +76,8 @@ bool tensor_equals(const frit_tensor *a, const frit_tensor *b) {
     bool same = a->dtype == b->dtype && a->rank == b->rank &&
                 !memcmp(a->shape, b->shape, sizeof *a->shape * (size_t)a->rank);
     for (int64_t i = 0, count = frit_tensor_count(a); same && i < count; i++)
-        same = scalar_read(a->dtype, a->data, offset_of(a, i)).u ==
-               scalar_read(b->dtype, b->data, offset_of(b, i)).u;
+        same = scalar_read(a->dtype, a->data, tensor_offset(a, i)).u ==
+               scalar_read(b->dtype, b->data, tensor_offset(b, i)).u;
     return same;
 }
 
@@ -97,7 +97,7 @@ void tensor_copy_dense(const frit_tensor *tensor, void *destination) {
     int64_t row = tensor->shape[tensor->rank - 1], stride = tensor->strides[tensor->rank - 1];
     for (int64_t position = 0; position < count; position += row) {
         char *to = (char *)destination + position * size;
-        const char *from = (const char *)tensor->data + offset_of(tensor, position) * size;
+        const char *from = (const char *)tensor->data + tensor_offset(tensor, position) * size;
         switch (stride == 1 ? 0 : size) {
         case 1: copy_elements(to, from, row, stride, 1); break;
         case 2: copy_elements(to, from, row, stride, 2); break;
@@ -145,11 +145,11 @@ void frit_tensor_free(frit_tensor *tensor) {
 }
 
 double frit_tensor_get(const frit_tensor *tensor, int64_t position) {
-    scalar value = scalar_read(tensor->dtype, tensor->data, offset_of(tensor, position));
+    scalar value = scalar_read(tensor->dtype, tensor->data, tensor_offset(tensor, position));
     return scalar_convert(value, tensor->dtype, FRIT_F64).f;
 }
 
 void frit_tensor_set(frit_tensor *tensor, int64_t position, double value) {
-    scalar_write(tensor->dtype, tensor->data, offset_of(tensor, position),
+    scalar_write(tensor->dtype, tensor->data, tensor_offset(tensor, position),
                  scalar_convert((scalar){.f = value}, FRIT_F64, tensor->dtype));
 }

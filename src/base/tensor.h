@@ -16,6 +16,8 @@ const char *tensor_fault(const frit_tensor *tensor);
 /* These take a tensor without a fault. */
 size_t tensor_dense_bytes(const frit_tensor *tensor);
 bool tensor_is_dense(const frit_tensor *tensor);
+/* Where element `position` lies, in elements from `data`. */
+int64_t tensor_offset(const frit_tensor *tensor, int64_t position);
 /* In dtype, shape and the bits of every element. */
 bool tensor_equals(const frit_tensor *a, const frit_tensor *b);
 void tensor_copy_dense(const frit_tensor *tensor, void *destination);

@@ -2,15 +2,18 @@
 #include "compile/assembly.h"
 #include "loop/build.h"
 
-static const tape *formulas_new(assembly *a, int count, const expr outputs[]) {
-    const tape *made = tape_new(a->owner, (tape_source){count, outputs});
-    if (tape_registers(made) > a->made->most_registers)
-        a->made->most_registers = tape_registers(made);
-    if (count > a->made->most_formulas) a->made->most_formulas = count;
-    return made;
+const tape *program_formulas(program *made, arena *owner, int count, const expr outputs[]) {
+    const tape *steps = tape_new(owner, (tape_source){count, outputs});
+    if (tape_registers(steps) > made->most_registers) made->most_registers = tape_registers(steps);
+    if (count > made->most_formulas) made->most_formulas = count;
+    return steps;
 }
 
-static bool has_varying_size(const buffer *tensor) {
+static const tape *formulas_new(assembly *a, int count, const expr outputs[]) {
+    return program_formulas(a->made, a->owner, count, outputs);
+}
+
+bool has_varying_size(const buffer *tensor) {
     expr_walk symbols = {OP_BIT(OP_SYMBOL)};
     walk_add(&symbols, buffer_bytes(tensor));
     EACH (leaf, symbols.nodes)
@@ -29,7 +32,12 @@ static storage place_buffer(assembly *a, const buffer *tensor) {
     int index = 0;
     switch (tensor->role) {
     case BUFFER_INPUT: return (storage){PLACE_INPUT, port_of(r->inputs.at, tensor)};
-    case BUFFER_OUTPUT: return (storage){PLACE_OUTPUT, port_of(r->outputs.at, tensor)};
+    case BUFFER_OUTPUT:
+        index = port_of(r->outputs.at, tensor);
+        EACH (state, a->made->states)
+            if (state->output == index && state->update == STATE_EXTENDED)
+                return (storage){PLACE_INPUT, state->input};
+        return (storage){PLACE_OUTPUT, index};
     case BUFFER_CARRIED: return (storage){PLACE_DYNAMIC};
     case BUFFER_VARIABLE:
         while (r->variables.at[index].current != tensor) index++;
@@ -210,13 +218,15 @@ static void bind_inputs(assembly *a) {
     routine *r = a->source;
     EACH (input, r->inputs) {
         const buffer *tensor = input->tensor;
-        const int *index = tensor->role == BUFFER_INPUT ? map_get(&a->storages, tensor) : NULL;
-        input_binding binding = {index ? *index : -1, input->flat, tensor->shape.rank};
+        input_binding binding = {tensor->strides, input->flat, tensor->shape.rank};
         for (int d = 0; d < binding.rank; d++)
             binding.slots[d] =
                 is_constant(tensor->shape.at[d]) ? -1 : (int)tensor->shape.at[d]->value.i;
         PUSH(a->owner, a->made->inputs, binding);
     }
+    for (int i = 0; i < a->made->storages.count; i++)
+        if (a->made->storages.at[i].where == PLACE_INPUT)
+            PUSH(a->owner, a->made->input_storages, i);
     EACH (size, r->symbols) {
         bool named = map_get_name(&r->named_symbols, size->leaf->ref) == size->leaf;
         PUSH(a->owner, a->made->symbol_names,
@@ -253,7 +263,6 @@ void assemble(assembly *a) {
     p->ports = routine_signature(a->source, a->owner);
     p->init = assemble_segment(a, a->source->init);
     p->root = assemble_block(a, a->source->root);
-    p->task_count = a->tasks.count;
     plan_memory(a);
     expr_list bytes = {0};
     EACH (index, p->arena_storages)

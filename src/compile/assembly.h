@@ -40,6 +40,13 @@ typedef struct assembly {
 } assembly;
 
 void assemble(assembly *a);
+/* Fills in the program's states. With `in_place`, it rewrites those that grow or do not change. */
+void plan_states(routine *r, state_list states, bool in_place, program *made, arena *owner);
+
+/* A tape that the program's frames have room for. */
+const tape *program_formulas(program *made, arena *owner, int count, const expr outputs[]);
+/* Whether an action sets one of its sizes. */
+bool has_varying_size(const buffer *tensor);
 
 /* Makes the latest task wait for the earlier uses of storage `index`, which it reads or writes. */
 void order_access(assembly *a, int index, bool writes);

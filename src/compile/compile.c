@@ -91,6 +91,7 @@ program *compile_routine(routine *r, compile_options options, arena *owner) {
     r->node = NULL;
 
     routine_prune(r);
+    plan_states(r, options.states, !options.interpret, made, owner);
     routine_verify(r);
     if (options.interpret) {
         routine_widen(r);

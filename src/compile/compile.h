@@ -7,7 +7,8 @@
 typedef struct compile_options {
     const char *target; /* NULL: this processor's best */
     bool interpret;
-    int threads; /* that compilation may use */
+    int threads;       /* that compilation may use */
+    state_list states; /* only their ports are given */
 } compile_options;
 
 /* The program lives in `owner` and does not refer to the routine, which is changed. */

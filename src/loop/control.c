@@ -23,7 +23,6 @@ block *block_enter(routine *r, block *target) {
 }
 
 void end_segment(routine *r, action then) {
-    then.node = r->node;
     LAST(r->current->segments)->then = then;
     open_segment(r, r->current);
 }

@@ -119,7 +119,6 @@ typedef enum action_kind {
 
 typedef struct action {
     action_kind kind;
-    const char *node;
     buffer *measured;
     expr_list symbols;
     expr condition;

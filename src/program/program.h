@@ -110,7 +110,7 @@ typedef struct signature {
 } signature;
 
 typedef struct input_binding {
-    int storage;              /* -1 if no task reads it */
+    bool as_it_lies;          /* the program knows its strides, so it is never copied */
     bool flat;                /* its count of elements is its one size */
     int rank;                 /* 0 if its value was compiled in */
     int slots[FRIT_MAX_RANK]; /* of the symbol that each axis gives, or -1 */
@@ -122,12 +122,32 @@ typedef struct program_variable {
     blob *initial;
 } program_variable;
 
+typedef enum state_update {
+    STATE_REPLACED,  /* the output is written as any other */
+    STATE_UNCHANGED, /* it is the input, and is not written */
+    STATE_EXTENDED,  /* it lies over the input, and only what follows that is written */
+} state_update;
+
+/* An output that is the next run's input. One that is extended has room to spare along `axis`:
+ * its strides are dense but for that of the axis before, which is the symbol in `pitch_slot`. */
+typedef struct program_state {
+    int input, output;
+    state_update update;
+    int axis, pitch_slot;    /* -1 for the slot if there is no such axis */
+    const tape *first_shape; /* in the sizes of the other inputs; those that they lack are 0 */
+    const tape *length;      /* of the output, along `axis` */
+} program_state;
+
+typedef LIST(program_state) state_list;
+
 typedef struct program {
     const char *target;
     signature ports;
     LIST(input_binding) inputs;
     LIST(program_variable) variables;
+    state_list states;
     LIST(storage) storages;
+    int_list input_storages;
     LIST(object_code) objects;
 
     string_list symbol_names; /* by slot; NULL for those that users cannot bind */
@@ -142,7 +162,7 @@ typedef struct program {
     arena *init_memory;   /* holds the constants that only `init` uses */
     program_block root;
 
-    int task_count, segment_count;
+    int segment_count;
     int most_registers,
         most_formulas; /* of any tape; the second is at least the count of symbols */
 } program;

@@ -8,12 +8,6 @@
 
 #include <string.h>
 
-#define TRY(call)                                                                                  \
-    do {                                                                                           \
-        frit_error *error_ = (call);                                                               \
-        if (error_) return error_;                                                                 \
-    } while (0)
-
 static frit_error *choose_variant(frame *run, const task *job, launch *call,
                                   size_t *scratch_bytes) {
     scalar *formulas = run->formulas;
@@ -181,15 +175,13 @@ static frit_error *run_program(frame *run) {
     const program *p = run->loaded->code;
     const run_request *request = run->request;
     int64_t *symbols = &run->formulas->i;
-    memset(symbols, 0xFF, sizeof *symbols * (size_t)p->symbol_names.count);
     TRY(bind_symbols(p, request->sizes, request->size_count, request->inputs, symbols));
     start_symbols(run, symbols);
-    for (int i = 0; i < p->inputs.count; i++) {
-        int index = p->inputs.at[i].storage;
-        const frit_tensor *input = request->inputs[i];
-        if (index < 0) continue;
+    EACH (item, p->input_storages) {
+        int index = *item, port = p->storages.at[index].index;
+        const frit_tensor *input = request->inputs[port];
         run->pointers[index] = input->data;
-        if (tensor_is_dense(input)) continue;
+        if (p->inputs.at[port].as_it_lies || tensor_is_dense(input)) continue;
         TRY(frame_reserve(run, &run->rooms[index], tensor_dense_bytes(input), 0));
         tensor_copy_dense(input, run->pointers[index] = run->rooms[index].data);
     }

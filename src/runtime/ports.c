@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-static void describe_port(text *out, const frit_port *expected) {
+void port_describe(text *out, const frit_port *expected) {
     text_add(out, "\"%s\"", expected->name);
     if (!expected->dtype) return;
     text_add(out, " %s[%s", dtype_name(expected->dtype), expected->rank < 0 ? "..." : "");
@@ -34,14 +34,13 @@ static void word_complaint(void *context) {
     text out = {c->memory};
     for (int i = 0; i < c->count; i++) {
         if (i) text_add(&out, ", ");
-        describe_port(&out, &c->ports[i]);
+        port_describe(&out, &c->ports[i]);
     }
     fail(c->memory, FRIT_BAD_INPUT, "%s; the model %s %s", frit_error_message(c->fault), c->verb,
          c->count ? text_chars(&out) : "none");
 }
 
-/* Adds to `fault`, which it frees, what the ports are. */
-static frit_error *complain(frit_error *fault, const char *verb, const frit_port *ports,
+frit_error *ports_complaint(frit_error *fault, const char *verb, const frit_port *ports,
                             int count) {
     complaint c = {arena_new(), fault, verb, ports, count};
     frit_error *error = arena_try(c.memory, word_complaint, &c);
@@ -77,7 +76,7 @@ static frit_error *match(const port_list *ports, const char *kind, const frit_te
     return NULL;
 }
 
-static bool fits(const frit_port *expected, const frit_tensor *input) {
+bool port_accepts(const frit_port *expected, const frit_tensor *input) {
     if (input->dtype != expected->dtype) return false;
     if (expected->rank >= 0 && input->rank != expected->rank) return false;
     for (int d = 0; d < expected->rank; d++)
@@ -85,19 +84,21 @@ static bool fits(const frit_port *expected, const frit_tensor *input) {
     return true;
 }
 
-frit_error *match_inputs(const port_list *ports, const frit_tensor *inputs, int count,
+frit_error *match_inputs(const port_list *ports, int needed, const frit_tensor *inputs, int count,
                          const frit_tensor *out[]) {
     frit_error *fault = match(ports, "input", inputs, count, out);
-    for (int i = 0; !fault && i < ports->count; i++)
+    for (int i = 0; !fault && i < needed; i++)
         if (!out[i]) fault = BAD_INPUT("input \"%s\" is missing", ports->at[i].name);
-    if (fault) return complain(fault, "expects", ports->at, ports->count);
+    if (fault) return ports_complaint(fault, "expects", ports->at, needed);
     for (int i = 0; i < ports->count; i++) {
         const frit_port *expected = &ports->at[i];
+        if (!out[i]) continue;
         const char *flaw = tensor_fault(out[i]);
-        if (flaw || !fits(expected, out[i]))
-            return complain(BAD_INPUT("input \"%s\" %s%s", expected->name, flaw ? flaw : "is ",
-                                      flaw ? "" : tensor_describe(out[i]).chars),
-                            "expects", expected, 1);
+        if (flaw || !port_accepts(expected, out[i]))
+            return ports_complaint(BAD_INPUT("input \"%s\" %s%s", expected->name,
+                                             flaw ? flaw : "is ",
+                                             flaw ? "" : tensor_describe(out[i]).chars),
+                                   "expects", expected, 1);
     }
     return NULL;
 }
@@ -105,7 +106,7 @@ frit_error *match_inputs(const port_list *ports, const frit_tensor *inputs, int 
 frit_error *match_outputs(const port_list *ports, frit_tensor *outputs, int count,
                           frit_tensor *out[]) {
     frit_error *fault = match(ports, "output", outputs, count, (const frit_tensor **)out);
-    return fault ? complain(fault, "gives", ports->at, ports->count) : NULL;
+    return fault ? ports_complaint(fault, "gives", ports->at, ports->count) : NULL;
 }
 
 static frit_error *bind_named(const program *p, const frit_size *given, int64_t symbols[]) {
@@ -118,30 +119,36 @@ static frit_error *bind_named(const program *p, const frit_size *given, int64_t 
         symbols[slot] = given->value;
         return NULL;
     }
-    return complain(BAD_INPUT("there is no size named \"%s\"", given->name), "expects",
-                    p->ports.inputs.at, p->ports.inputs.count);
+    return ports_complaint(BAD_INPUT("there is no size named \"%s\"", given->name), "expects",
+                           p->ports.inputs.at, p->ports.inputs.count);
 }
 
 frit_error *bind_symbols(const program *p, const frit_size *sizes, int size_count,
                          const frit_tensor *const inputs[], int64_t symbols[]) {
+    memset(symbols, 0xFF, sizeof *symbols * (size_t)p->symbol_names.count);
     for (int i = 0; i < size_count; i++) {
         frit_error *error = bind_named(p, &sizes[i], symbols);
         if (error) return error;
     }
     for (int i = 0; i < p->inputs.count; i++) {
         const input_binding *binding = &p->inputs.at[i];
-        for (int d = 0; d < binding->rank; d++) {
+        for (int d = 0; inputs[i] && d < binding->rank; d++) {
             int slot = binding->slots[d];
             if (slot < 0) continue;
             int64_t size = binding->flat ? frit_tensor_count(inputs[i]) : inputs[i]->shape[d];
             if (symbols[slot] >= 0 && symbols[slot] != size)
-                return complain(BAD_INPUT("input \"%s\" is %s, but %s is %" PRId64 " elsewhere",
-                                          p->ports.inputs.at[i].name,
-                                          tensor_describe(inputs[i]).chars,
-                                          p->symbol_names.at[slot], symbols[slot]),
-                                "expects", p->ports.inputs.at, p->ports.inputs.count);
+                return ports_complaint(
+                    BAD_INPUT("input \"%s\" is %s, but %s is %" PRId64 " elsewhere",
+                              p->ports.inputs.at[i].name, tensor_describe(inputs[i]).chars,
+                              p->symbol_names.at[slot], symbols[slot]),
+                    "expects", p->ports.inputs.at, p->ports.inputs.count);
             symbols[slot] = size;
         }
+    }
+    EACH (state, p->states) {
+        const frit_tensor *input = inputs[state->input];
+        if (input && state->pitch_slot >= 0)
+            symbols[state->pitch_slot] = input->strides[state->axis - 1];
     }
     return NULL;
 }
@@ -160,5 +167,15 @@ frit_error *provide_output(frit_tensor *output, const char *name, size_t bytes, 
                          name);
     output->bytes = bytes;
     output->owned = *allocated = true;
+    return NULL;
+}
+
+frit_error *copy_to_output(const frit_tensor *value, frit_tensor *output, const char *name) {
+    output->dtype = value->dtype;
+    output->rank = value->rank;
+    output->strided = false;
+    memcpy(output->shape, value->shape, sizeof output->shape);
+    TRY(provide_output(output, name, tensor_dense_bytes(value), &(bool){0}));
+    tensor_copy_dense(value, output->data);
     return NULL;
 }

@@ -3,17 +3,27 @@
 
 #include "program/program.h"
 
-/* Puts each input at the position of its port, and checks its dtype and its fixed sizes. */
-frit_error *match_inputs(const port_list *ports, const frit_tensor *inputs, int count,
+/* `"x" f32[batch,4]` */
+void port_describe(text *out, const frit_port *expected);
+/* Adds to `fault`, which it frees, the ports that the model "expects" or "gives". */
+frit_error *ports_complaint(frit_error *fault, const char *verb, const frit_port *ports, int count);
+/* In dtype and fixed sizes. */
+bool port_accepts(const frit_port *expected, const frit_tensor *input);
+
+/* Puts each input at the position of its port, and checks it. Those past the first `needed` may be
+ * left out, and are NULL. */
+frit_error *match_inputs(const port_list *ports, int needed, const frit_tensor *inputs, int count,
                          const frit_tensor *out[]);
 /* The same for outputs; those not asked for are NULL. */
 frit_error *match_outputs(const port_list *ports, frit_tensor *outputs, int count,
                           frit_tensor *out[]);
 
-/* Sets the slots of `symbols` that are fixed for a run, which must hold -1, from the names given
- * and the inputs. */
+/* Sets the slots of `symbols` from the names given and the inputs that are not NULL; the rest to
+ * -1. */
 frit_error *bind_symbols(const program *p, const frit_size *sizes, int size_count,
                          const frit_tensor *const inputs[], int64_t symbols[]);
 
 /* Gives `output` room for `bytes`: the caller's own if it brought any. */
 frit_error *provide_output(frit_tensor *output, const char *name, size_t bytes, bool *allocated);
+/* Treats `output` as a run does, and gives it a dense copy. */
+frit_error *copy_to_output(const frit_tensor *value, frit_tensor *output, const char *name);

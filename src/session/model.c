@@ -16,6 +16,7 @@ typedef struct compilation {
     const frit_graph *graph;
     const frit_loops *loops;
     const frit_tensor *const *inputs; /* of the run that waits for it; NULL before any */
+    const frit_options *options;      /* on the first compilation */
     arena *scratch, *owner;
     routine *lowered;
     instance *made;
@@ -31,6 +32,17 @@ static frit_tensor *keep_examples(const compilation *c) {
         examples[i].strided = false;
     }
     return examples;
+}
+
+/* The first compilation finds the ports, even if it then has to wait for inputs. */
+static void adopt_ports(void *context) {
+    const compilation *c = context;
+    frit_model *model = c->model;
+    model->ports = routine_signature(c->lowered, model->memory);
+    if (!c->options->state_count) return;
+    model->states = states_new(&model->ports, c->options->states, c->options->state_count,
+                               model->limits.memory_bytes, model->memory);
+    model->options.states = model->states->pairs;
 }
 
 static void compile_instance(void *context) {
@@ -49,6 +61,7 @@ static void compile_instance(void *context) {
     else
         loops_lower(c->loops, r);
     arena_set_context(c->scratch, NULL);
+    if (c->options) fail_on(c->scratch, arena_try(model->memory, adopt_ports, c));
     program *code = made->code = compile_routine(r, model->options, c->owner);
     void **variables = NEW_ARRAY(c->scratch, void *, code->variables.count);
     for (int i = 0; i < code->variables.count; i++)
@@ -81,7 +94,7 @@ static void evict_instances(frit_model *model, int keep) {
 static void defer_compilation(void *context) {
     const compilation *c = context;
     frit_model *model = c->model;
-    model->ports = routine_signature(c->lowered, model->memory);
+    adopt_ports(context);
     model->pins = NEW_ARRAY(model->memory, pin, model->ports.inputs.count);
     model->graph = graph_copy(c->graph, model->memory);
 }
@@ -126,6 +139,12 @@ static void apply_options(void *context) {
     if (options.threads < 0 || options.threads > MAX_THREADS)
         fail(memory, FRIT_BAD_INPUT, "threads is %d; it must be 1 to %d, or 0 for every core",
              options.threads, MAX_THREADS);
+    if (options.state_count < 0 || (options.state_count && !options.states))
+        fail(memory, FRIT_BAD_INPUT, "state_count is %d, but there are not that many states",
+             options.state_count);
+    if (options.state_count && s->loops)
+        fail(memory, FRIT_UNSUPPORTED,
+             "a loop graph cannot have state; make it an operator of a graph that has");
     int cores = platform_core_count();
     if (!options.threads) options.threads = cores < MAX_THREADS ? cores : MAX_THREADS;
     model->id = arena_string(memory, options.id);
@@ -152,9 +171,8 @@ frit_error *model_new(frit_session *session, const frit_graph *graph, const frit
     pthread_mutex_unlock(&session->lock);
     setup s = {model, loops, options ? *options : (frit_options)FRIT_OPTIONS_INIT};
     frit_error *error = arena_try(model->memory, apply_options, &s);
-    if (!error) error = try_compiling((compilation){model, graph, loops});
+    if (!error) error = try_compiling((compilation){model, graph, loops, .options = &s.options});
     if (!error && loops) error = arena_try(model->memory, keep_size_rules, &s);
-    if (!error && model->instances) model->ports = model->instances->code->ports;
     return error;
 }
 
@@ -165,19 +183,35 @@ void model_free(frit_model *model) {
     free(model);
 }
 
-int frit_model_input_count(const frit_model *model) { return model->ports.inputs.count; }
-int frit_model_output_count(const frit_model *model) { return model->ports.outputs.count; }
+/* In the order that callers see. */
+static const signature *shown_ports(const frit_model *model) {
+    return model->states ? &model->states->ports : &model->ports;
+}
 
-static const frit_port *port_at(const port_list *ports, int index) {
-    return index >= 0 && index < ports->count ? &ports->at[index] : NULL;
+int frit_model_input_count(const frit_model *model) {
+    return model->ports.inputs.count - model->options.states.count;
+}
+int frit_model_output_count(const frit_model *model) {
+    return model->ports.outputs.count - model->options.states.count;
 }
 
 const frit_port *frit_model_input(const frit_model *model, int index) {
-    return port_at(&model->ports.inputs, index);
+    bool exists = index >= 0 && index < frit_model_input_count(model);
+    return exists ? &shown_ports(model)->inputs.at[index] : NULL;
 }
 
 const frit_port *frit_model_output(const frit_model *model, int index) {
-    return port_at(&model->ports.outputs, index);
+    bool exists = index >= 0 && index < frit_model_output_count(model);
+    return exists ? &shown_ports(model)->outputs.at[index] : NULL;
+}
+
+const frit_port *frit_model_state(const frit_model *model, int index) {
+    bool exists = index >= 0 && index < model->options.states.count;
+    return exists ? &model->ports.inputs.at[model->options.states.at[index].input] : NULL;
+}
+
+void frit_model_reset_state(frit_model *model) {
+    if (model && model->states) states_reset(model->states);
 }
 
 static bool suits(const frit_model *model, const instance *candidate,
@@ -213,7 +247,9 @@ static frit_error *run_instance(frit_model *model, const instance *chosen,
                                 const run_request *request) {
     bool takes_turns = chosen->code->variables.count;
     if (takes_turns) pthread_mutex_lock(&model->session->lock);
-    frit_error *error = executable_run(chosen->loaded, request);
+    frit_error *error = model->states
+                            ? states_run(model->states, chosen->code, chosen->loaded, request)
+                            : executable_run(chosen->loaded, request);
     if (takes_turns) pthread_mutex_unlock(&model->session->lock);
     return error;
 }
@@ -231,6 +267,19 @@ static frit_error *run_pinned(frit_model *model, const run_request *request) {
     return error;
 }
 
+static frit_error *run_model(frit_model *model, const run_request *request) {
+    return model->graph ? run_pinned(model, request)
+                        : run_instance(model, model->instances, request);
+}
+
+static frit_error *run_with_states(frit_model *model, run_request request) {
+    pthread_mutex_lock(&model->states->lock);
+    frit_error *error = states_begin(model->states, &request);
+    if (!error) error = run_model(model, &request);
+    pthread_mutex_unlock(&model->states->lock);
+    return error;
+}
+
 frit_error *frit_run_sized(frit_model *model, const frit_size *sizes, int size_count,
                            const frit_tensor *inputs, int input_count, frit_tensor *outputs,
                            int output_count) {
@@ -239,17 +288,17 @@ frit_error *frit_run_sized(frit_model *model, const frit_size *sizes, int size_c
     frit_tensor *ordered_outputs[model->ports.outputs.count + 1];
     frit_size deduced[(model->rules ? size_rules_count(model->rules) : 0) + 1];
     run_request request = {sizes, size_count, ordered_inputs, ordered_outputs};
-    frit_error *error = match_inputs(&model->ports.inputs, inputs, input_count, ordered_inputs);
-    if (!error)
-        error = match_outputs(&model->ports.outputs, outputs, output_count, ordered_outputs);
+    const signature *ports = shown_ports(model);
+    frit_error *error = match_inputs(&ports->inputs, frit_model_input_count(model), inputs,
+                                     input_count, ordered_inputs);
+    if (!error) error = match_outputs(&ports->outputs, outputs, output_count, ordered_outputs);
     if (!error && model->rules) {
         error = size_rules_apply(model->rules, sizes, size_count, ordered_inputs, deduced);
         request.sizes = deduced;
         request.size_count = size_rules_count(model->rules);
     }
     if (error) return error;
-    return model->graph ? run_pinned(model, &request)
-                        : run_instance(model, model->instances, &request);
+    return model->states ? run_with_states(model, request) : run_model(model, &request);
 }
 
 frit_error *frit_run(frit_model *model, const frit_tensor *inputs, int input_count,

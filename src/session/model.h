@@ -4,7 +4,7 @@
 #include "compile/compile.h"
 #include "graph/lower.h"
 #include "loop/written.h"
-#include "runtime/executable.h"
+#include "session/states.h"
 
 #include <pthread.h>
 
@@ -34,6 +34,7 @@ struct frit_model {
     compile_options options;
     run_limits limits;
     signature ports;
+    state_set *states;       /* or NULL */
     const size_rules *rules; /* of a loop graph */
 
     /* Unless the values of inputs decide the structure, `graph` is NULL and there is one instance,

@@ -47,6 +47,18 @@ static json_object *add_block(plan_writer *w, const program_block *segments, jso
     return earlier;
 }
 
+static json_object *state_updates(const program *code) {
+    static const char *const words[] = {[STATE_REPLACED] = "replaced",
+                                        [STATE_UNCHANGED] = "unchanged",
+                                        [STATE_EXTENDED] = "extended"};
+    json_object *updates = json_object_new_object();
+    if (code)
+        EACH (state, code->states)
+            json_object_object_add(updates, code->ports.inputs.at[state->input].name,
+                                   json_text(words[state->update]));
+    return updates;
+}
+
 frit_error *frit_model_plan(frit_model *model, bool loops, char **out_json) {
     json_object *plan = json_object_new_object();
     plan_writer w = {json_object_new_array(), loops};
@@ -58,6 +70,7 @@ frit_error *frit_model_plan(frit_model *model, bool loops, char **out_json) {
     json_object_object_add(
         plan, "arena_bytes",
         json_object_new_uint64(latest ? executable_arena_bytes(latest->loaded) : 0));
+    json_object_object_add(plan, "states", state_updates(latest ? latest->code : NULL));
     json_object_object_add(plan, "kernels_compiled", json_object_new_int(model->kernels_compiled));
     pthread_mutex_unlock(&model->lock);
     const char *chars = json_object_to_json_string_ext(plan, JSON_C_TO_STRING_NOSLASHESCAPE);

@@ -146,15 +146,8 @@ frit_error *session_variable_data(frit_session *session, const program_variable 
 
 static void read_variable(void *context) {
     const variable_access *access = context;
-    const frit_tensor *value = find_variable(access);
-    frit_tensor *copy = access->copy;
-    copy->dtype = value->dtype;
-    copy->rank = value->rank;
-    copy->strided = false;
-    memcpy(copy->shape, value->shape, sizeof copy->shape);
     fail_on(access->session->memory,
-            provide_output(copy, access->name, tensor_dense_bytes(value), &(bool){0}));
-    tensor_copy_dense(value, copy->data);
+            copy_to_output(find_variable(access), access->copy, access->name));
 }
 
 frit_error *frit_session_read(frit_session *session, const char *name, frit_tensor *out_value) {

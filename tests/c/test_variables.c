@@ -127,8 +127,42 @@ static void overlapping_runs_lose_no_update(void **state) {
                   VALUES(CALLERS * RUNS_EACH, 2 * CALLERS * RUNS_EACH));
 }
 
+static void a_state_grows_from_run_to_run(void **state) {
+    fixture *f = *state;
+    frit_graph *g = frit_graph_new("history");
+    frit_value past = frit_input(g, "past", FRIT_F32, "rows,length");
+    frit_value step = frit_input(g, "step", FRIT_F32, "rows,1");
+    frit_value present = frit_op(g, "Concat", FRIT_IN(past, step));
+    frit_node_set_int(frit_value_node(present), "axis", 1);
+    frit_output(g, "present", present);
+    frit_output(g, "total", frit_op(g, "ReduceSum", FRIT_IN(present)));
+    f->options.states = (frit_state[]){{"past", "present"}};
+    f->options.state_count = 1;
+    frit_model *model = compile_graph(f, g);
+    assert_int_equal(frit_model_input_count(model), 1);
+    assert_string_equal(frit_model_output(model, 0)->name, "total");
+    assert_string_equal(frit_model_state(model, 0)->name, "past");
+
+    frit_tensor column = make_tensor(f, FRIT_F32, "2,1", VALUES(1, 2));
+    for (int turn = 1; turn <= 70; turn++) {
+        frit_tensor total = {0};
+        assert_ok(frit_run(model, &column, 1, &total, 1));
+        assert_tensor(&total, "f32[1,1]", VALUES(3 * turn));
+    }
+    frit_model_reset_state(model);
+    float room[2];
+    frit_tensor outputs[] = {{0}, {.name = "present", .data = room, .bytes = sizeof room}};
+    assert_ok(frit_run(model, &column, 1, outputs + 1, 1));
+    assert_error(frit_run(model, &column, 1, outputs, 2), FRIT_BAD_INPUT, "needs 16 bytes");
+    assert_null(outputs[0].data);
+    outputs[1] = (frit_tensor){.name = "present"};
+    assert_ok(frit_run(model, &column, 1, outputs + 1, 1));
+    assert_tensor(&outputs[1], "f32[2,2]", VALUES(1, 1, 2, 2));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        TEST_BOTH_WAYS(a_state_grows_from_run_to_run),
         TEST_BOTH_WAYS(a_run_sees_the_value_from_its_start),
         TEST_BOTH_WAYS(graphs_and_the_caller_share_a_variable),
         TEST(a_variable_keeps_its_name_and_form),

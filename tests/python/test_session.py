@@ -100,7 +100,7 @@ def test_each_target_is_used_when_asked_for(target):
     [
         ({"precision": "bf16"}, "precision"),
         ({"gears": {"batch": [1, 8]}}, "gears"),
-        ({"state": {"x": "sum"}}, "state"),
+        ({"state": ["x"]}, "state must be a dict"),
         ({"device": "cuda"}, "cuda"),
         ({"providers": ["CUDAExecutionProvider"]}, "CUDAExecutionProvider"),
         ({"providers": "CPUExecutionProvider"}, "list"),

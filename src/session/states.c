@@ -1,0 +1,344 @@
+/* A state's next value is prepared beside the one that it has, or past that one's end, and takes
+ * its place only when the run has succeeded. */
+#include "session/states.h"
+
+#include "base/slab.h"
+#include "base/tensor.h"
+#include "runtime/ports.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { FEWEST_SPARE = 16 };
+
+struct kept_state {
+    bool is_set;
+    frit_tensor value, spare; /* both own their data */
+
+    /* Of the run in progress. */
+    frit_tensor before; /* what the program reads */
+    frit_tensor after;  /* a view of what it leaves, in `value` or in `spare` */
+    bool fed;
+    frit_tensor *copy; /* that the caller asked for */
+};
+
+/* ---- Ports ---- */
+
+static int port_named(const port_list *ports, const char *name, const char *kind, arena *memory) {
+    for (int i = 0; name && i < ports->count; i++)
+        if (!strcmp(ports->at[i].name, name)) return i;
+    fail_on(memory, ports_complaint(error_new(FRIT_BAD_INPUT, "state: there is no %s named \"%s\"",
+                                              kind, name ? name : ""),
+                                    *kind == 'i' ? "expects" : "gives", ports->at, ports->count));
+    return -1;
+}
+
+/* Moves the ports of the states, which are `kept`, to the end. Gives each port's new place. */
+static int *put_last(const port_list *ports, int_list kept, port_list *out, arena *owner) {
+    int *positions = NEW_ARRAY(owner, int, ports->count), shown = 0;
+    *out = (port_list){NEW_ARRAY(owner, frit_port, ports->count), ports->count};
+    for (int i = 0; i < ports->count; i++) positions[i] = -1;
+    for (int k = 0; k < kept.count; k++) {
+        if (positions[kept.at[k]] >= 0)
+            fail(owner, FRIT_BAD_INPUT, "state: \"%s\" is in two pairs",
+                 ports->at[kept.at[k]].name);
+        positions[kept.at[k]] = ports->count - kept.count + k;
+    }
+    for (int i = 0; i < ports->count; i++) {
+        if (positions[i] < 0) positions[i] = shown++;
+        out->at[positions[i]] = ports->at[i];
+    }
+    return positions;
+}
+
+static bool could_fit(const frit_port *input, const frit_port *output) {
+    if (output->dtype && output->dtype != input->dtype) return false;
+    if (input->rank < 0 || output->rank < 0) return true;
+    bool fits = input->rank == output->rank;
+    for (int d = 0; fits && d < input->rank; d++)
+        fits = input->shape[d] < 0 || output->shape[d] < 0 || input->shape[d] == output->shape[d];
+    return fits;
+}
+
+static void check_pair(const frit_port *input, const frit_port *output, arena *memory) {
+    if (could_fit(input, output)) return;
+    text message = {memory};
+    text_add(&message, "state: output ");
+    port_describe(&message, output);
+    text_add(&message, " cannot be fed to input ");
+    port_describe(&message, input);
+    fail(memory, FRIT_BAD_INPUT, "%s", text_chars(&message));
+}
+
+static void free_values(void *resource) {
+    const state_set *self = resource;
+    for (int k = 0; k < self->pairs.count; k++) {
+        slab_free(self->at[k].value.data);
+        slab_free(self->at[k].spare.data);
+    }
+}
+
+state_set *states_new(const signature *ports, const frit_state named[], int count,
+                      size_t memory_bytes, arena *owner) {
+    state_set *self = NEW(owner, state_set);
+    *self = (state_set){PTHREAD_MUTEX_INITIALIZER, .at = NEW_ARRAY(owner, kept_state, count),
+                        .memory_bytes = memory_bytes,
+                        .inputs = NEW_ARRAY(owner, const frit_tensor *, ports->inputs.count),
+                        .outputs = NEW_ARRAY(owner, frit_tensor *, ports->outputs.count)};
+    arena_defer(owner, free_values, self);
+    int_list inputs = {0}, outputs = {0};
+    for (int k = 0; k < count; k++) {
+        PUSH(owner, inputs, port_named(&ports->inputs, named[k].input, "input", owner));
+        PUSH(owner, outputs, port_named(&ports->outputs, named[k].output, "output", owner));
+        check_pair(&ports->inputs.at[LAST(inputs)], &ports->outputs.at[LAST(outputs)], owner);
+        PUSH(owner, self->pairs, (program_state){LAST(inputs), LAST(outputs)});
+    }
+    self->input_positions = put_last(&ports->inputs, inputs, &self->ports.inputs, owner);
+    self->output_positions = put_last(&ports->outputs, outputs, &self->ports.outputs, owner);
+    return self;
+}
+
+static const frit_port *input_port(const state_set *self, int k) {
+    return &self->ports.inputs.at[self->input_positions[self->pairs.at[k].input]];
+}
+
+/* ---- Memory ---- */
+
+static void swap_values(kept_state *state) {
+    frit_tensor old = state->value;
+    state->value = state->spare;
+    state->spare = old;
+}
+
+void states_reset(state_set *self) {
+    pthread_mutex_lock(&self->lock);
+    for (kept_state *state = self->at; state < self->at + self->pairs.count; state++) {
+        /* The next sequence will want as much room, and fresh pages are slow. */
+        if (state->value.bytes > state->spare.bytes) swap_values(state);
+        state->is_set = false;
+    }
+    pthread_mutex_unlock(&self->lock);
+}
+
+static frit_error *reserve_spare(const state_set *self, int k, double bytes) {
+    frit_tensor *spare = &self->at[k].spare;
+    if (spare->data && (double)spare->bytes >= bytes) return NULL;
+    double held = bytes;
+    for (int other = 0; other < self->pairs.count; other++)
+        held +=
+            other == k ? 0 : (double)(self->at[other].value.bytes + self->at[other].spare.bytes);
+    if (held > (double)self->memory_bytes)
+        return error_new(FRIT_NO_MEMORY, "the states need %.0f bytes, but memory_limit is %zu",
+                         held, self->memory_bytes);
+    slab_free(spare->data);
+    *spare = (frit_tensor){.data = slab_new((size_t)bytes), .owned = true};
+    if (!spare->data) return error_new(FRIT_NO_MEMORY, "cannot allocate %.0f bytes", bytes);
+    spare->bytes = (size_t)bytes;
+    return NULL;
+}
+
+/* The elements of axes `begin` to `end`. */
+static int64_t span_of(const frit_tensor *form, int begin, int end) {
+    int64_t count = 1;
+    for (int d = begin; d < end; d++) count *= form->shape[d];
+    return count;
+}
+
+static void set_strides(frit_tensor *form, int axis, int64_t capacity) {
+    form->strided = true;
+    for (int64_t d = form->rank - 1, stride = 1; d >= 0; d--) {
+        form->strides[d] = stride;
+        stride *= d == axis ? capacity : form->shape[d];
+    }
+}
+
+/* Whether the value is laid out to be extended along `axis`, as far as `length`. */
+static bool has_room(const frit_tensor *value, int axis, int64_t length) {
+    int64_t row = span_of(value, axis + 1, value->rank);
+    if (!value->strided || !row) return false;
+    int64_t capacity = (axis ? value->strides[axis - 1]
+                             : (int64_t)(value->bytes / frit_dtype_size(value->dtype))) /
+                       row;
+    frit_tensor wanted = *value;
+    set_strides(&wanted, axis, capacity);
+    return capacity >= length &&
+           !memcmp(wanted.strides, value->strides, sizeof(int64_t) * (size_t)value->rank);
+}
+
+/* Copies what the run starts from into the spare tensor, with `capacity` along `axis`. */
+static frit_error *move_to_spare(const state_set *self, int k, int axis, int64_t capacity) {
+    kept_state *state = &self->at[k];
+    frit_tensor *spare = &state->spare, block = state->before, moved = state->before;
+    int64_t size = dtype_size(moved.dtype), blocks = span_of(&moved, 0, axis),
+            row = span_of(&moved, axis + 1, moved.rank);
+    TRY(reserve_spare(self, k, (double)(blocks * row * size) * (double)capacity));
+    if (axis && blocks && row) {
+        /* An odd multiple, so that the blocks do not all fall in the same sets of the cache. */
+        int64_t most = (int64_t)spare->bytes / (blocks * row * size) / FEWEST_SPARE;
+        if (most * FEWEST_SPARE > capacity) capacity = (most - 1 + most % 2) * FEWEST_SPARE;
+    }
+    set_strides(&moved, axis, capacity);
+    for (int d = 0; d < axis; d++) block.shape[d] = 1;
+    for (int64_t i = 0, count = frit_tensor_count(&block); count && i < blocks; i++) {
+        block.data = (char *)state->before.data + tensor_offset(&state->before, i * count) * size;
+        tensor_copy_dense(&block, (char *)spare->data + i * capacity * row * size);
+    }
+    moved.data = spare->data;
+    moved.bytes = spare->bytes;
+    moved.owned = true;
+    state->before = *spare = moved;
+    return NULL;
+}
+
+/* ---- Runs ---- */
+
+static frit_tensor zeros_for(const frit_port *declared) {
+    static const uint64_t zero;
+    frit_tensor zeros = {declared->dtype, declared->rank, .data = (void *)&zero, .strided = true};
+    for (int d = 0; d < declared->rank; d++)
+        zeros.shape[d] = declared->shape[d] < 0 ? 0 : declared->shape[d];
+    return zeros;
+}
+
+frit_error *states_begin(state_set *self, run_request *request) {
+    for (int i = 0; i < self->ports.inputs.count; i++)
+        self->inputs[i] = request->inputs[self->input_positions[i]];
+    for (int i = 0; i < self->ports.outputs.count; i++)
+        self->outputs[i] = request->outputs[self->output_positions[i]];
+    request->inputs = self->inputs;
+    request->outputs = self->outputs;
+    for (int k = 0; k < self->pairs.count; k++) {
+        kept_state *state = &self->at[k];
+        const frit_port *declared = input_port(self, k);
+        const frit_tensor **input = &self->inputs[self->pairs.at[k].input];
+        if (!*input && !state->is_set && declared->rank < 0)
+            return error_new(FRIT_BAD_INPUT, "state \"%s\" has no known rank, so feed it first",
+                             declared->name);
+        state->fed = *input;
+        state->before = *input ? **input : state->is_set ? state->value : zeros_for(declared);
+        state->copy = self->outputs[self->pairs.at[k].output];
+        *input = &state->before;
+    }
+    return NULL;
+}
+
+static frit_error *evaluate(const tape *formulas, const int64_t symbols[], scalar out[]) {
+    scalar registers[tape_registers(formulas) + 1];
+    tape_frame at = {.symbols = symbols, .registers = registers};
+    const char *failure = tape_run(formulas, &at, out);
+    return failure ? check_error(FRIT_BAD_INPUT, failure, at.found) : NULL;
+}
+
+/* Gives the states that have no value their sizes, and holds the others against the run's. */
+static frit_error *settle_shape(const state_set *self, int k, const program *code,
+                                const int64_t given[], const int64_t symbols[]) {
+    kept_state *state = &self->at[k];
+    const input_binding *binding = &code->inputs.at[code->states.at[k].input];
+    const char *name = input_port(self, k)->name;
+    if (state->fed) return NULL;
+    for (int d = 0; state->is_set && d < binding->rank; d++) {
+        int slot = binding->slots[d];
+        if (slot >= 0 && given[slot] >= 0 && given[slot] != state->value.shape[d])
+            return error_new(
+                FRIT_BAD_INPUT,
+                "state \"%s\" is %s, but %s is now %" PRId64 "; reset the state, or feed it", name,
+                tensor_describe(&state->value).chars, code->symbol_names.at[slot], given[slot]);
+    }
+    if (state->is_set) return NULL;
+    scalar shape[FRIT_MAX_RANK];
+    TRY(evaluate(code->states.at[k].first_shape, symbols, shape));
+    for (int d = 0; d < state->before.rank; d++) state->before.shape[d] = shape[d].i;
+    const char *fault = tensor_shape_fault(&state->before);
+    return fault ? error_new(FRIT_BAD_INPUT, "state \"%s\" %s", name, fault) : NULL;
+}
+
+static frit_error *settle_shapes(state_set *self, const program *code, const run_request *request,
+                                 int64_t symbols[]) {
+    int count = code->symbol_names.count;
+    int64_t given[count];
+    EACH (pair, self->pairs) self->inputs[pair->input] = NULL;
+    TRY(bind_symbols(code, request->sizes, request->size_count, self->inputs, given));
+    for (int slot = 0; slot < count; slot++) symbols[slot] = given[slot] > 0 ? given[slot] : 0;
+    for (int k = 0; k < self->pairs.count; k++) {
+        TRY(settle_shape(self, k, code, given, symbols));
+        self->inputs[self->pairs.at[k].input] = &self->at[k].before;
+    }
+    return bind_symbols(code, request->sizes, request->size_count, self->inputs, symbols);
+}
+
+static frit_error *make_room(const state_set *self, int k, int axis, int64_t length) {
+    kept_state *state = &self->at[k];
+    bool continues = state->is_set && !state->fed;
+    if (continues && has_room(&state->value, axis, length)) return NULL;
+    if (length > MAX_EXTENT) length = MAX_EXTENT;
+    if (length < state->before.shape[axis]) length = state->before.shape[axis];
+    TRY(move_to_spare(self, k, axis, ((2 * length / FEWEST_SPARE + 1) | 1) * FEWEST_SPARE));
+    if (!continues) return NULL;
+    /* Only the layout has changed, and freeing now spares holding every state twice. */
+    swap_values(state);
+    slab_free(state->spare.data);
+    state->spare = (frit_tensor){0};
+    return NULL;
+}
+
+static frit_error *prepare(state_set *self, int k, const program_state *plan,
+                           const int64_t symbols[]) {
+    kept_state *state = &self->at[k];
+    self->outputs[plan->output] = plan->update == STATE_REPLACED ? &state->spare : NULL;
+    if (plan->update == STATE_REPLACED) return NULL;
+    scalar length = {0};
+    if (plan->update == STATE_EXTENDED) {
+        TRY(evaluate(plan->length, symbols, &length));
+        TRY(make_room(self, k, plan->axis, length.i));
+    } else if (state->fed || !state->is_set) {
+        TRY(move_to_spare(self, k, 0, state->before.rank ? state->before.shape[0] : 1));
+    }
+    state->after = state->before;
+    if (plan->update == STATE_EXTENDED) state->after.shape[plan->axis] = length.i;
+    return NULL;
+}
+
+static frit_error *finish(const state_set *self, int k, const program_state *plan) {
+    kept_state *state = &self->at[k];
+    if (plan->update == STATE_REPLACED) state->after = state->spare;
+    const frit_port *declared = input_port(self, k);
+    const char *name = self->ports.outputs.at[self->output_positions[plan->output]].name;
+    if (!port_accepts(declared, &state->after))
+        return ports_complaint(error_new(FRIT_BAD_INPUT, "output \"%s\" is %s, and is a state",
+                                         name, tensor_describe(&state->after).chars),
+                               "expects", declared, 1);
+    return state->copy ? copy_to_output(&state->after, state->copy, name) : NULL;
+}
+
+static void commit(kept_state *state, const program_state *plan) {
+    if (state->after.data == state->spare.data) swap_values(state);
+    state->value = state->after;
+    state->is_set = true;
+    if (plan->update != STATE_REPLACED) frit_tensor_free(&state->spare);
+}
+
+static frit_error *run_and_finish(state_set *self, const program *code, executable *loaded,
+                                  const run_request *request) {
+    int64_t symbols[code->symbol_names.count];
+    TRY(settle_shapes(self, code, request, symbols));
+    for (int k = 0; k < self->pairs.count; k++) TRY(prepare(self, k, &code->states.at[k], symbols));
+    TRY(executable_run(loaded, request));
+    for (int k = 0; k < self->pairs.count; k++) TRY(finish(self, k, &code->states.at[k]));
+    return NULL;
+}
+
+frit_error *states_run(state_set *self, const program *code, executable *loaded,
+                       const run_request *request) {
+    int count = self->ports.outputs.count;
+    frit_tensor *asked[count];
+    void *brought[count];
+    for (int i = 0; i < count; i++) {
+        asked[i] = self->outputs[i];
+        brought[i] = asked[i] ? asked[i]->data : NULL;
+    }
+    frit_error *error = run_and_finish(self, code, loaded, request);
+    for (int i = 0; error && i < count; i++)
+        if (asked[i] && asked[i]->data != brought[i]) frit_tensor_free(asked[i]);
+    for (int k = 0; !error && k < self->pairs.count; k++) commit(&self->at[k], &code->states.at[k]);
+    return error;
+}
