@@ -146,7 +146,7 @@ static void check_attributes(const op_call *call) {
         if (given->kind != kind && !(given->kind == ATTRIBUTE_INT && kind == ATTRIBUTE_FLOAT))
             REJECT(call, "attribute \"%s\" is %s; expected %s", given->name, kinds[given->kind],
                    kinds[kind]);
-        if (kind == ATTRIBUTE_STRING) attribute_int(call, given->name);
+        if (attribute_def_of(call, given->name)->choices[0]) attribute_int(call, given->name);
     }
     for (int i = 0; i < MAX_ATTRIBUTES; i++) {
         const attribute_def *def = &call->def->attributes[i];

@@ -12,7 +12,7 @@
 #include "graph/lower.h"
 #include "loop/build.h"
 
-enum { MAX_PORTS = 16, MAX_ATTRIBUTES = 10, MAX_CHOICES = 6 };
+enum { MAX_PORTS = 16, MAX_ATTRIBUTES = 10, MAX_CHOICES = 8 };
 
 typedef enum port_use {
     PORT_REQUIRED,

@@ -93,6 +93,23 @@ static void upgrade_pad(frit_node *node) {
     float_to_input(node, "value", 0, 2);
 }
 
+static void set_string(frit_node *node, const char *name, const char *value) {
+    node_set_attribute(node, (attribute){name, ATTRIBUTE_STRING, .string = value});
+}
+
+/* It had only scales, and one way to find a position. */
+static void upgrade_resize(frit_node *node) {
+    attribute scales;
+    node->type = "Resize";
+    if (take(node, "scales", ATTRIBUTE_FLOATS, &scales))
+        set_input(node, 1, constant_new(node->owner, NULL, scales.tensor));
+    if (node->inputs.count != 2) return;
+    set_input(node, 2, node->inputs.at[1].value);
+    set_input(node, 1, NULL);
+    set_string(node, "coordinate_transformation_mode", "asymmetric");
+    set_string(node, "nearest_mode", "floor");
+}
+
 static void upgrade_scatter(frit_node *node) { node->type = "ScatterElements"; }
 
 static void drop_ratio(frit_node *node) { take(node, "ratio", ATTRIBUTE_FLOAT, &(attribute){0}); }
@@ -144,12 +161,14 @@ static const struct {
     {"LogSoftmax", 13, upgrade_softmax},
     {"Pad", 11, upgrade_pad},
     {"Reduce*", 18, axes_to_input},
+    {"Resize", 11, upgrade_resize},
     {"Scatter", NEWEST_OPSET + 1, upgrade_scatter},
     {"Slice", 10, upgrade_slice},
     {"Softmax", 13, upgrade_softmax},
     {"Split", 13, upgrade_split},
     {"Squeeze", 13, axes_to_input},
     {"Unsqueeze", 13, axes_to_input},
+    {"Upsample", NEWEST_OPSET + 1, upgrade_resize},
 };
 
 void upgrade_node(frit_node *node, int64_t opset) {

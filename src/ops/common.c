@@ -101,6 +101,23 @@ expr valid_size(routine *r, expr size, const char *what) {
     return maximum(size, size_of(r, 0));
 }
 
+expr size_attribute(const op_call *call, const char *name, int lowest) {
+    int64_t value = attribute_int(call, name);
+    if (value < lowest || value > INT32_MAX)
+        REJECT(call, "attribute \"%s\" is %" PRId64 "; expected %d to %d", name, value, lowest,
+               INT32_MAX);
+    return size_of(call->r, value);
+}
+
+expr equal_share(routine *r, expr total, expr parts, const char *what) {
+    expr divisor = maximum(parts, size_of(r, 1)), share = floor_div(total, divisor);
+    require(
+        r, equal(mul(share, parts), total),
+        arena_format(r->memory, DETAIL " %s cannot be divided into " DETAIL " equal parts", what),
+        (details){{total, parts}});
+    return share;
+}
+
 /* ---- Small inputs ---- */
 
 expr_list size_list(const op_call *call, int input) {
@@ -176,6 +193,14 @@ buffer *reshaped(buffer *source, dims shape) {
     stage *s = stage_begin(r, shape);
     return stage_end(s, source->dtype,
                      load(source, reshaped_index(r, source->shape, shape, s->index)));
+}
+
+buffer *transposed(const buffer *source, const int order[]) {
+    dims shape = source->shape, index = shape;
+    for (int i = 0; i < shape.rank; i++) shape.at[i] = source->shape.at[order[i]];
+    stage *s = stage_begin(source->owner, shape);
+    for (int i = 0; i < shape.rank; i++) index.at[order[i]] = s->index.at[i];
+    return stage_end(s, source->dtype, load(source, index));
 }
 
 buffer *converted(buffer *source, frit_dtype dtype) {

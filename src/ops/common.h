@@ -50,6 +50,13 @@ expr matching_size(const buffer *a, int a_axis, const buffer *b, int b_axis);
 /* Requires that it is not negative, and gives it in a form that is known not to be. */
 expr valid_size(routine *r, expr size, const char *what);
 
+/* An int attribute, which has to be from `lowest` to INT32_MAX. */
+expr size_attribute(const op_call *call, const char *name, int lowest);
+/* Requires that `parts` divides `total`, a number of `what`, and gives the quotient. */
+expr equal_share(routine *r, expr total, expr parts, const char *what);
+/* The element of `indices` at `place`, as a checked index into an axis of this size. */
+expr load_index(const buffer *indices, dims place, expr size);
+
 /* ---- Small inputs ---- */
 
 /* An input that has one axis, as sizes of any sign. */
@@ -67,6 +74,9 @@ static inline expr scalar_size(buffer *source) { return buffer_sizes(source).at[
 
 /* The same elements in another shape; the caller sees to it that they are as many. */
 buffer *reshaped(buffer *source, dims shape);
+/* Axis `i` of the result is axis `order[i]` of the source. */
+buffer *transposed(const buffer *source, const int order[]);
+buffer *concatenated(buffer *const parts[], int count, int axis);
 /* The same values in another dtype. */
 buffer *converted(buffer *source, frit_dtype dtype);
 buffer *filled(routine *r, frit_dtype dtype, dims shape, expr value);

@@ -2,20 +2,6 @@
  * that its columns are neighbouring channels; a view then puts the channels first. */
 #include "ops/convolution.h"
 
-static expr group_count(const op_call *call) {
-    int64_t groups = attribute_int(call, "group");
-    if (groups < 1 || groups > INT32_MAX)
-        REJECT(call, "attribute \"group\" is %" PRId64 "; expected 1 to %d", groups, INT32_MAX);
-    return size_of(call->r, groups);
-}
-
-static expr share_of_group(routine *r, expr total, expr groups, const char *what) {
-    require(r, is_zero(mod(total, groups)),
-            arena_format(r->memory, DETAIL " %s cannot be divided into " DETAIL " groups", what),
-            (details){{total, groups}});
-    return floor_div(total, groups);
-}
-
 static dims channels_last(const routine *r, expr batch, dims spatial, expr part, expr filter) {
     return dims_join(r, dims_join(r, (dims){1, {batch}}, spatial), (dims){2, {part, filter}});
 }
@@ -34,12 +20,12 @@ buffer *convolved(const op_call *call, const buffer *x, const buffer *weights, f
     routine *r = call->r;
     sliding_window window = window_over(call, x, weights, false);
     int rank = window.input.rank;
-    expr groups = group_count(call), channels = weights->shape.at[1];
+    expr groups = size_attribute(call, "group", 1), channels = weights->shape.at[1];
     require(r, equal(x->shape.at[1], mul(groups, channels)),
             "the data has " DETAIL " channels, but the weights take " DETAIL " in each of " DETAIL
             " groups",
             (details){{x->shape.at[1], channels, groups}});
-    expr filters = share_of_group(r, weights->shape.at[0], groups, "filters");
+    expr filters = equal_share(r, weights->shape.at[0], groups, "filters");
 
     stage *s = stage_begin(r, channels_last(r, x->shape.at[0], window.output, groups, filters));
     expr part = s->index.at[rank + 1], filter = add(mul(part, filters), s->index.at[rank + 2]);
@@ -55,7 +41,7 @@ buffer *convolved(const op_call *call, const buffer *x, const buffer *weights, f
     return stage_end(s, type, load(sums, sum_index(r, s->index, groups, filters)));
 }
 
-static void give_with_bias(op_call *call, const buffer *sums) {
+void give_with_bias(op_call *call, const buffer *sums) {
     const buffer *bias = call->in[2];
     if (bias) {
         require_rank(call, 2, 1, 1);
@@ -70,9 +56,6 @@ static void give_with_bias(op_call *call, const buffer *sums) {
 static void lower_conv(op_call *call) {
     give_with_bias(call, convolved(call, call->in[0], call->in[1], dtype_computed(call->dtype)));
 }
-
-#define CONVOLVES                                                                                  \
-    .inputs = {{"X"}, {"W"}, {"B", .use = PORT_OPTIONAL}}, .outputs = {"Y"}, .types = FLOATS
 
 const op_def convolution_ops[] = {
     {"Conv", CONVOLVES, .attributes = {CONVOLUTION_ATTRIBUTES}, .lower = lower_conv},

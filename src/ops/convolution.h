@@ -5,7 +5,12 @@
 
 #define CONVOLUTION_ATTRIBUTES WINDOW_ATTRIBUTES, {"group", ATTRIBUTE_INT, 1}
 
+#define CONVOLVES                                                                                  \
+    .inputs = {{"X"}, {"W"}, {"B", .use = PORT_OPTIONAL}}, .outputs = {"Y"}, .types = FLOATS
+
 /* The sums [batch, filters, spatial...] of `x` [batch, channels, spatial...] with `weights`
  * [filters, channels / group, window...], as the node's CONVOLUTION_ATTRIBUTES say. Both are cast
  * to `type`, which is not a narrow float, and padding is 0. */
 buffer *convolved(const op_call *call, const buffer *x, const buffer *weights, frit_dtype type);
+/* Ends an operator that CONVOLVES. */
+void give_with_bias(op_call *call, const buffer *sums);

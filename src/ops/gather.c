@@ -3,8 +3,7 @@
 
 enum { DATA, INDEX, UPDATES };
 
-/* The element of `indices` at `place`, as an index into an axis of this size. */
-static expr load_index(const buffer *indices, dims place, expr size) {
+expr load_index(const buffer *indices, dims place, expr size) {
     expr given = cast(load(indices, place), DTYPE_INDEX), index = from_end(given, size);
     expr position = flatten_index(indices->owner, indices->shape, place);
     return checked(in_range(index, size), index,

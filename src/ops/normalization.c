@@ -1,19 +1,29 @@
 /* Softmax and the norms. Each step is a stage, in the dtype's computed type. */
 #include "ops/reduction.h"
 
+#include <math.h>
+
 static buffer *end_step(stage *s, expr value) { return stage_end(s, value->type, value); }
 
 /* ---- Softmax ---- */
 
-static void lower_softmax(op_call *call) {
-    buffer *x = call->in[0];
-    axis_set axes = 1u << axis_attribute(call);
-    buffer *largest = folded(x, axes, OP_MAX);
-    stage *s = stage_begin(call->r, x->shape);
+buffer *softmax(buffer *x, int axis, frit_dtype dtype, bool masked) {
+    routine *r = x->owner;
+    reduction over = reduction_begin(r, x->shape, 1u << axis);
+    expr top = stage_fold(over.s, OP_MAX, load(x, over.index));
+    if (masked) top = choose(equal(top, number(top, -INFINITY)), zero_like(top), top);
+    buffer *largest = end_step(over.s, top);
+    stage *s = stage_begin(r, x->shape);
     buffer *exponentials = end_step(s, exponential(sub(load_at(s, x), load_at(s, largest))));
-    buffer *total = folded(exponentials, axes, OP_ADD);
-    s = stage_begin(call->r, x->shape);
-    give(call, stage_end(s, call->dtype, divide(load_at(s, exponentials), load_at(s, total))));
+    over = reduction_begin(r, x->shape, 1u << axis);
+    expr sum = stage_sum(over.s, load(exponentials, over.index));
+    buffer *total = end_step(over.s, masked ? maximum(sum, one_like(sum)) : sum);
+    s = stage_begin(r, x->shape);
+    return stage_end(s, dtype, divide(load_at(s, exponentials), load_at(s, total)));
+}
+
+static void lower_softmax(op_call *call) {
+    give(call, softmax(call->in[0], axis_attribute(call), call->dtype, false));
 }
 
 /* The largest terms, each 1, are counted apart: in one sum they would round the small ones away,
@@ -52,8 +62,8 @@ static expr inverse_deviation(const op_call *call, expr variance) {
     return reciprocal(square_root(add(variance, epsilon)));
 }
 
-static buffer *inverse_root_mean_square(const op_call *call, const buffer *x) {
-    reduction over = reduction_begin(call->r, x->shape, trailing_axes(call));
+static buffer *inverse_root_mean_square(const op_call *call, const buffer *x, axis_set axes) {
+    reduction over = reduction_begin(call->r, x->shape, axes);
     expr mean_square = reduction_mean(&over, square(load(x, over.index)));
     return end_step(over.s, inverse_deviation(call, mean_square));
 }
@@ -80,22 +90,97 @@ static buffer *for_statistics(const op_call *call) {
     return stash_type(call) == FRIT_F64 ? converted(call->in[0], FRIT_F64) : call->in[0];
 }
 
+typedef struct statistics {
+    buffer *mean, *centred, *factor;
+} statistics;
+
 /* The variance is taken of centred values, since a mean of squares would cancel. */
-static void lower_layer_norm(op_call *call) {
-    buffer *x = for_statistics(call);
-    reduction over = reduction_begin(call->r, x->shape, trailing_axes(call));
+static statistics statistics_of(const op_call *call, const buffer *x, axis_set axes) {
+    reduction over = reduction_begin(call->r, x->shape, axes);
     buffer *mean = end_step(over.s, reduction_mean(&over, load(x, over.index)));
     stage *s = stage_begin(call->r, x->shape);
     buffer *centred = end_step(s, sub(load_at(s, x), load_at(s, mean)));
-    buffer *factor = inverse_root_mean_square(call, centred);
-    give(call, rescaled(centred, factor, call->in[1], call->in[2]));
-    give(call, converted(mean, stash_type(call)));
-    give(call, converted(factor, stash_type(call)));
+    return (statistics){mean, centred, inverse_root_mean_square(call, centred, axes)};
+}
+
+static void lower_layer_norm(op_call *call) {
+    statistics rows = statistics_of(call, for_statistics(call), trailing_axes(call));
+    give(call, rescaled(rows.centred, rows.factor, call->in[1], call->in[2]));
+    give(call, converted(rows.mean, stash_type(call)));
+    give(call, converted(rows.factor, stash_type(call)));
 }
 
 static void lower_rms_norm(op_call *call) {
     buffer *x = for_statistics(call);
-    give(call, rescaled(x, inverse_root_mean_square(call, x), call->in[1], NULL));
+    give(call,
+         rescaled(x, inverse_root_mean_square(call, x, trailing_axes(call)), call->in[1], NULL));
+}
+
+/* Requires that each input after the first has a value for each of its channels. */
+static void require_channel_values(const op_call *call) {
+    require_rank(call, 0, 2, FRIT_MAX_RANK);
+    for (int input = 1; input < call->input_count; input++) {
+        require_rank(call, input, 1, 1);
+        matching_size(call->in[0], 1, call->in[input], 0);
+    }
+}
+
+static void normalise_groups(op_call *call, buffer *x, expr groups, expr channels) {
+    routine *r = call->r;
+    dims shape = dims_join(r, (dims){3, {x->shape.at[0], groups, channels}},
+                           dims_part(x->shape, 2, x->shape.rank));
+    axis_set within = axis_range(2, shape.rank);
+    statistics each = statistics_of(call, reshaped(x, shape), within);
+    dims per_channel = collapsed(r, shape, ~axis_range(1, 3));
+    buffer *scale = reshaped(call->in[1], per_channel), *bias = reshaped(call->in[2], per_channel);
+    give(call, reshaped(rescaled(each.centred, each.factor, scale, bias), x->shape));
+}
+
+static void lower_group_norm(op_call *call) {
+    require_channel_values(call);
+    expr groups = size_attribute(call, "num_groups", 1);
+    expr channels = equal_share(call->r, call->in[0]->shape.at[1], groups, "channels");
+    normalise_groups(call, for_statistics(call), groups, channels);
+}
+
+static void lower_instance_norm(op_call *call) {
+    require_channel_values(call);
+    normalise_groups(call, call->in[0], call->in[0]->shape.at[1], size_of(call->r, 1));
+}
+
+/* Each row is first divided by its largest magnitude, so that its powers stay in range. */
+static void lower_lp_norm(op_call *call) {
+    const buffer *x = call->in[0];
+    axis_set axes = 1u << axis_attribute(call);
+    reduction over = reduction_begin(call->r, x->shape, axes);
+    expr top = stage_fold(over.s, OP_MAX, absolute(load(x, over.index)));
+    expr usable = both(less(zero_like(top), top), less(top, number(top, INFINITY)));
+    buffer *unit = end_step(over.s, choose(usable, top, one_like(top)));
+    stage *s = stage_begin(call->r, x->shape);
+    buffer *scaled = end_step(s, divide(load_at(s, x), load_at(s, unit)));
+    over = reduction_begin(call->r, x->shape, axes);
+    expr length = stage_norm(call, over.s, load(scaled, over.index));
+    buffer *norm = end_step(over.s, choose(is_zero(length), one_like(length), length));
+    s = stage_begin(call->r, x->shape);
+    give(call, stage_end(s, call->dtype, divide(load_at(s, scaled), load_at(s, norm))));
+}
+
+static void lower_local_response_norm(op_call *call) {
+    require_rank(call, 0, 2, FRIT_MAX_RANK);
+    const buffer *x = call->in[0];
+    expr size = size_attribute(call, "size", 1);
+    stage *s = stage_begin(call->r, x->shape);
+    expr channel = plus(add(s->index.at[1], stage_reduce(s, size)), -((size->value.i - 1) / 2));
+    expr near =
+        guarded(load(x, dims_with(s->index, 1, channel)), in_range(channel, x->shape.at[1]));
+    buffer *squares = end_step(s, stage_sum(s, square(near)));
+    s = stage_begin(call->r, x->shape);
+    expr sum = load_at(s, squares);
+    expr base =
+        multiply_add(sum, number(sum, attribute_float(call, "alpha") / (double)size->value.i),
+                     number(sum, attribute_float(call, "bias")));
+    expr factor = exponential(mul(logarithm(base), number(base, -attribute_float(call, "beta"))));
+    give(call, stage_end(s, call->dtype, mul(load_at(s, x), factor)));
 }
 
 static void lower_batch_norm(op_call *call) {
@@ -104,11 +189,7 @@ static void lower_batch_norm(op_call *call) {
     buffer **in = call->in;
     if (attribute_int(call, "training_mode"))
         fail(r->memory, FRIT_UNSUPPORTED, "training mode is not supported; export for inference");
-    require_rank(call, DATA, 2, FRIT_MAX_RANK);
-    for (int input = SCALE; input <= VARIANCE; input++) {
-        require_rank(call, input, 1, 1);
-        matching_size(in[DATA], 1, in[input], 0);
-    }
+    require_channel_values(call);
     frit_dtype type = dtype_computed(call->dtype);
     stage *s = stage_begin(r, in[SCALE]->shape);
     expr inverse = inverse_deviation(call, cast(load(in[VARIANCE], s->index), type));
@@ -137,6 +218,19 @@ const op_def normalization_ops[] = {
      .attributes = {LAST_AXIS, EPSILON, STASH_TYPE}, .lower = lower_layer_norm},
     {"RMSNormalization", .inputs = {{"X"}, {"scale", FLOATS}}, .outputs = {"Y"}, .types = FLOATS,
      .attributes = {LAST_AXIS, EPSILON, STASH_TYPE}, .lower = lower_rms_norm},
+    {"GroupNormalization", .inputs = {{"X"}, {"scale"}, {"bias"}}, .outputs = {"Y"},
+     .types = FLOATS, .attributes = {EPSILON, STASH_TYPE, {"num_groups", .required = true}},
+     .lower = lower_group_norm},
+    {"InstanceNormalization", .inputs = {{"input"}, {"scale"}, {"B"}}, .outputs = {"output"},
+     .types = FLOATS, .attributes = {EPSILON}, .lower = lower_instance_norm},
+    {"LpNormalization", INPUT_TO_OUTPUT, .types = FLOATS, .attributes = {LAST_AXIS, NORM_ORDER},
+     .lower = lower_lp_norm},
+    {"LRN", X_TO_Y, .types = FLOATS,
+     .attributes = {{"alpha", ATTRIBUTE_FLOAT, 1e-4F},
+                    {"beta", ATTRIBUTE_FLOAT, 0.75},
+                    {"bias", ATTRIBUTE_FLOAT, 1},
+                    {"size", .required = true}},
+     .lower = lower_local_response_norm},
     {"BatchNormalization",
      .inputs =
          {{"X"}, {"scale", FLOATS}, {"B", FLOATS}, {"input_mean", FLOATS}, {"input_var", FLOATS}},

@@ -55,8 +55,7 @@ static void lower_log_sum_exp(op_call *call) {
 }
 
 expr stage_norm(const op_call *call, stage *s, expr x) {
-    int64_t order = attribute_int(call, "p");
-    if (order < 1) REJECT(call, "attribute \"p\" is %" PRId64 "; expected 1 or more", order);
+    int64_t order = size_attribute(call, "p", 1)->value.i;
     if (order == 1) return stage_sum(s, absolute(x));
     if (order == 2) return square_root(stage_sum(s, square(x)));
     /* High powers soon leave the range of f32. */

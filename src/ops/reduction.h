@@ -13,3 +13,6 @@ buffer *extreme_position(buffer *source, int axis, extreme wanted, bool last);
 
 /* The norm of the floats that `x` goes through, of the order that the node's NORM_ORDER gives. */
 expr stage_norm(const op_call *call, stage *s, expr x);
+
+/* If `masked`, a row that is all minus infinity gives zeros, not NaN. */
+buffer *softmax(buffer *x, int axis, frit_dtype dtype, bool masked);

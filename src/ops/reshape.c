@@ -134,14 +134,35 @@ static void lower_transpose(op_call *call) {
     if (axes.count != rank)
         REJECT(call, "attribute \"perm\" has %d axes, but the input is %s", axes.count,
                buffer_text(x));
-    dims shape = {rank}, index = {rank};
-    for (int i = 0; i < rank; i++) {
-        if (!given) axes.at[i] = rank - 1 - i;
-        shape.at[i] = x->shape.at[axes.at[i]];
-    }
-    stage *s = stage_begin(call->r, shape);
-    for (int i = 0; i < rank; i++) index.at[axes.at[i]] = s->index.at[i];
-    give(call, stage_end(s, x->dtype, load(x, index)));
+    for (int i = 0; !given && i < rank; i++) axes.at[i] = rank - 1 - i;
+    give(call, transposed(x, axes.at));
+}
+
+typedef enum block_order { DEPTH_LAST, DEPTH_FIRST } block_order;
+
+static void lower_depth_to_space(op_call *call) {
+    require_rank(call, 0, 4, 4);
+    const expr *in = call->in[0]->shape.at;
+    expr side = size_attribute(call, "blocksize", 1);
+    expr depth = equal_share(call->r, in[1], square(side), "channels");
+    bool last = attribute_int(call, "mode") == DEPTH_LAST;
+    dims apart = {6, {in[0], last ? side : depth, side, last ? depth : side, in[2], in[3]}};
+    buffer *moved = transposed(reshaped(call->in[0], apart),
+                               last ? (int[]){0, 3, 4, 1, 5, 2} : (int[]){0, 1, 4, 2, 5, 3});
+    give(call, reshaped(moved, (dims){4, {in[0], depth, mul(in[2], side), mul(in[3], side)}}));
+}
+
+static void lower_space_to_depth(op_call *call) {
+    require_rank(call, 0, 4, 4);
+    const expr *in = call->in[0]->shape.at;
+    expr side = size_attribute(call, "blocksize", 1);
+    expr rows = equal_share(call->r, in[2], side, "rows");
+    expr columns = equal_share(call->r, in[3], side, "columns");
+    bool last = attribute_int(call, "mode") == DEPTH_LAST;
+    dims apart = {6, {in[0], in[1], rows, side, columns, side}};
+    buffer *moved = transposed(reshaped(call->in[0], apart),
+                               last ? (int[]){0, 3, 5, 1, 2, 4} : (int[]){0, 1, 3, 5, 2, 4});
+    give(call, reshaped(moved, (dims){4, {in[0], mul(in[1], square(side)), rows, columns}}));
 }
 
 static void lower_expand(op_call *call) {
@@ -166,6 +187,11 @@ static void lower_tile(op_call *call) {
     give(call, stage_end(s, x->dtype, load(x, index)));
 }
 
+#define MOVES_BLOCKS                                                                               \
+    INPUT_TO_OUTPUT, .types = ALL_DTYPES,                                                          \
+        .attributes = {{"blocksize", .required = true},                                            \
+                       {"mode", ATTRIBUTE_STRING, .choices = {"DCR", "CRD"}}}
+
 const op_def reshape_ops[] = {
     {"Reshape", .inputs = {{"data"}, {"shape", I64_ONLY}}, .outputs = {"reshaped"},
      .types = ALL_DTYPES, .attributes = {{"allowzero"}}, .lower = lower_reshape},
@@ -177,6 +203,8 @@ const op_def reshape_ops[] = {
      .types = ALL_DTYPES, .lower = lower_unsqueeze},
     {"Transpose", .inputs = {{"data"}}, .outputs = {"transposed"}, .types = ALL_DTYPES,
      .attributes = {{"perm", ATTRIBUTE_INTS}}, .lower = lower_transpose},
+    {"DepthToSpace", MOVES_BLOCKS, .lower = lower_depth_to_space},
+    {"SpaceToDepth", MOVES_BLOCKS, .lower = lower_space_to_depth},
     {"Expand", .inputs = {{"input"}, {"shape", I64_ONLY}}, .outputs = {"output"},
      .types = ALL_DTYPES, .lower = lower_expand},
     {"Tile", .inputs = {{"input"}, {"repeats", I64_ONLY}}, .outputs = {"output"},

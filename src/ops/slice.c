@@ -143,18 +143,18 @@ static expr load_joined(const joining *join, int begin, int end) {
     return choose_guarded(early, first, load_joined(join, middle, end));
 }
 
-static void lower_concat(op_call *call) {
-    routine *r = call->r;
-    joining join = {NEW_ARRAY(r->memory, buffer *, call->input_count),
-                    NEW_ARRAY(r->memory, expr, call->input_count), axis_attribute(call)};
-    const buffer *first = call->in[0];
+buffer *concatenated(buffer *const parts[], int part_count, int along) {
+    const buffer *first = parts[0];
+    routine *r = first->owner;
+    joining join = {NEW_ARRAY(r->memory, buffer *, part_count),
+                    NEW_ARRAY(r->memory, expr, part_count), along};
     dims shape = dims_with(first->shape, join.axis, size_of(r, 0));
     int count = 0;
-    for (int i = 0; i < call->input_count; i++) {
-        buffer *part = call->in[i];
+    for (int i = 0; i < part_count; i++) {
+        buffer *part = parts[i];
         if (part->shape.rank != shape.rank)
-            REJECT(call, "cannot join %s with %s: their ranks differ", buffer_text(first),
-                   buffer_text(part));
+            fail(r->memory, FRIT_BAD_MODEL, "cannot join %s with %s: their ranks differ",
+                 buffer_text(first), buffer_text(part));
         for (int axis = 0; axis < shape.rank; axis++) {
             if (axis == join.axis) continue;
             expr size = matching_size(first, axis, part, axis);
@@ -165,13 +165,14 @@ static void lower_concat(op_call *call) {
         join.offsets[count++] = shape.at[join.axis];
         shape.at[join.axis] = add(shape.at[join.axis], part->shape.at[join.axis]);
     }
-    if (!count) {
-        give(call, call->in[0]);
-        return;
-    }
+    if (!count) return parts[0];
     stage *s = stage_begin(r, shape);
     join.index = s->index;
-    give(call, stage_end(s, call->dtype, load_joined(&join, 0, count)));
+    return stage_end(s, first->dtype, load_joined(&join, 0, count));
+}
+
+static void lower_concat(op_call *call) {
+    give(call, concatenated(call->in, call->input_count, axis_attribute(call)));
 }
 
 /* ---- Pad and Trilu ---- */

@@ -1,0 +1,250 @@
+/* Attention and rotary embedding, from the same steps that an exporter would spell out. */
+#include "ops/reduction.h"
+
+#include <math.h>
+
+static const int HEADS_AND_TOKENS_SWAPPED[] = {0, 2, 1, 3};
+
+/* An input [batch, tokens, heads * size] as [batch, tokens, heads, size]. */
+static buffer *heads_apart(const op_call *call, int input, const char *attribute_name) {
+    buffer *x = call->in[input];
+    if (!node_attribute(call->node, attribute_name))
+        REJECT(call, "an input of rank 3 needs attribute \"%s\"", attribute_name);
+    expr heads = size_attribute(call, attribute_name, 1);
+    expr size = equal_share(call->r, x->shape.at[2], heads, "features");
+    return reshaped(x, (dims){4, {x->shape.at[0], x->shape.at[1], heads, size}});
+}
+
+static int rank_of_heads(const op_call *call) {
+    int rank = call->in[0]->shape.rank;
+    if (rank != 3 && rank != 4)
+        REJECT(call, "input \"%s\" is %s; expected rank 3 or 4", call->def->inputs[0].name,
+               buffer_text(call->in[0]));
+    return rank;
+}
+
+/* ---- Attention ---- */
+
+enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, LENGTHS };
+enum { BATCH, HEAD, TOKEN, FEATURE };
+enum { SCORES_RAW, SCORES_CAPPED, SCORES_MASKED, SCORES_NORMAL, SCORE_STEPS };
+
+static buffer *heads_first(const op_call *call, int input, const char *attribute_name) {
+    int rank = rank_of_heads(call);
+    require_rank(call, input, rank, rank);
+    if (rank == 4) return call->in[input];
+    return transposed(heads_apart(call, input, attribute_name), HEADS_AND_TOKENS_SWAPPED);
+}
+
+static buffer *with_past(const op_call *call, int input, int past) {
+    buffer *fresh = heads_first(call, input, "kv_num_heads");
+    if (!call->in[past]) return fresh;
+    require_rank(call, past, 4, 4);
+    return concatenated((buffer *[]){converted(call->in[past], fresh->dtype), fresh}, 2, TOKEN);
+}
+
+/* Each head of `left` times the head of `right` that it shares with its neighbours. */
+static buffer *head_products(const buffer *left, const buffer *right, int summed,
+                             frit_dtype dtype) {
+    routine *r = left->owner;
+    int kept = summed == TOKEN ? FEATURE : TOKEN;
+    matching_size(left, BATCH, right, BATCH);
+    expr depth = matching_size(left, FEATURE, right, summed);
+    expr sharers = equal_share(r, left->shape.at[HEAD], right->shape.at[HEAD], "query heads");
+    stage *s = stage_begin(r, dims_with(left->shape, FEATURE, right->shape.at[kept]));
+    dims index = s->index;
+    index.at[HEAD] = floor_div(index.at[HEAD], sharers);
+    index.at[kept] = s->index.at[FEATURE];
+    index.at[summed] = stage_reduce(s, depth);
+    expr factor = load(left, dims_with(s->index, FEATURE, index.at[summed]));
+    return stage_end(s, dtype, stage_dot(s, factor, cast(load(right, index), factor->type)));
+}
+
+static buffer *scaled_scores(const op_call *call, const buffer *products, expr head_size) {
+    stage *s = stage_begin(call->r, products->shape);
+    expr score = load_at(s, products);
+    expr scale = node_attribute(call->node, "scale")
+                     ? number(score, attribute_float(call, "scale"))
+                     : reciprocal(square_root(cast(head_size, score->type)));
+    return stage_end(s, score->type, mul(score, scale));
+}
+
+static buffer *capped_scores(const op_call *call, buffer *scores) {
+    double cap = attribute_float(call, "softcap");
+    if (!(cap > 0)) return scores;
+    stage *s = stage_begin(call->r, scores->shape);
+    expr score = load_at(s, scores);
+    expr squashed = hyperbolic_tangent(mul(score, number(score, 1 / cap)));
+    return stage_end(s, score->type, mul(squashed, number(score, cap)));
+}
+
+/* Whether the key at the stage's point is near enough to its query, and is no padding. */
+static expr within_reach(const op_call *call, const stage *s) {
+    expr query = s->index.at[TOKEN], key = s->index.at[FEATURE];
+    expr seen = bool_constant(call->r->pool, true);
+    if (call->in[PAST_KEY]) query = add(query, call->in[PAST_KEY]->shape.at[TOKEN]);
+    if (call->in[LENGTHS]) {
+        expr length = cast(load(call->in[LENGTHS], dims_part(s->index, 0, 1)), DTYPE_INDEX);
+        length = clamp(length, zero_like(length), integer(length, INT32_MAX));
+        query = add(query, sub(length, s->shape.at[TOKEN]));
+        seen = less(key, length);
+    }
+    expr left = size_attribute(call, "left_window_size", -1);
+    expr right = size_attribute(call, "right_window_size", -1);
+    if (attribute_int(call, "is_causal")) right = zero_like(right);
+    if (left->value.i >= 0) seen = both(seen, less_equal(sub(query, left), key));
+    if (right->value.i >= 0) seen = both(seen, less_equal(key, add(query, right)));
+    return seen;
+}
+
+/* The mask's last axis does not broadcast: keys beyond its end are hidden. */
+static buffer *masked_scores(const op_call *call, buffer *scores) {
+    const buffer *mask = call->in[MASK];
+    stage *s = stage_begin(call->r, scores->shape);
+    expr score = load_at(s, scores), hidden = number(score, -INFINITY),
+         seen = within_reach(call, s);
+    if (mask) {
+        require_rank(call, MASK, 1, 4);
+        int last = mask->shape.rank - 1;
+        expr length = mask->shape.at[last], keys = s->shape.at[FEATURE];
+        buffer rows = shaped_like(scores, dims_with(s->shape, FEATURE, length));
+        require_broadcasts_to(mask, &rows);
+        require(call->r, less_equal(length, keys),
+                "the mask covers " DETAIL " keys, but there are " DETAIL,
+                (details){{length, keys}});
+        expr covered = less(s->index.at[FEATURE], length);
+        expr given =
+            guarded(load(mask, broadcast_index(mask->shape, rows.shape, s->index)), covered);
+        if (mask->dtype != FRIT_BOOL) {
+            score = add(score, cast(given, score->type));
+            given = both(covered, not_equal(cast(given, score->type), hidden));
+        }
+        seen = both(seen, given);
+    }
+    return is_true(seen) ? scores : stage_end(s, score->type, choose(seen, score, hidden));
+}
+
+static void lower_attention(op_call *call) {
+    buffer **in = call->in;
+    if (!in[PAST_KEY] != !in[PAST_VALUE])
+        REJECT(call, "inputs \"past_key\" and \"past_value\" go together");
+    if (in[PAST_KEY] && in[LENGTHS])
+        REJECT(call, "inputs \"past_key\" and \"nonpad_kv_seqlen\" cannot both be connected");
+    int64_t shown = attribute_int(call, "qk_matmul_output_mode");
+    if (shown < 0 || shown >= SCORE_STEPS)
+        REJECT(call, "attribute \"qk_matmul_output_mode\" is %" PRId64 "; expected 0 to 3", shown);
+    buffer *queries = heads_first(call, QUERY, "q_num_heads");
+    buffer *keys = with_past(call, KEY, PAST_KEY), *values = with_past(call, VALUE, PAST_VALUE);
+    matching_size(keys, HEAD, values, HEAD);
+    if (in[LENGTHS]) {
+        require_rank(call, LENGTHS, 1, 1);
+        matching_size(in[LENGTHS], 0, queries, BATCH);
+    }
+    frit_dtype type = dtype_computed(call->dtype);
+    buffer *scores[SCORE_STEPS];
+    scores[SCORES_RAW] = scaled_scores(call, head_products(queries, keys, FEATURE, type),
+                                       queries->shape.at[FEATURE]);
+    scores[SCORES_CAPPED] = capped_scores(call, scores[SCORES_RAW]);
+    buffer *masked = scores[SCORES_MASKED] = masked_scores(call, scores[SCORES_CAPPED]);
+    bool hides = masked != scores[SCORES_CAPPED];
+    if (attribute_int(call, "softmax_precision") == FRIT_F64) masked = converted(masked, FRIT_F64);
+    scores[SCORES_NORMAL] = converted(softmax(masked, FEATURE, masked->dtype, hides), type);
+    buffer *mixed = head_products(scores[SCORES_NORMAL], values, TOKEN, call->dtype);
+    if (rank_of_heads(call) == 3) {
+        const expr *sizes = mixed->shape.at;
+        mixed = reshaped(transposed(mixed, HEADS_AND_TOKENS_SWAPPED),
+                         (dims){3, {sizes[BATCH], sizes[TOKEN], mul(sizes[HEAD], sizes[FEATURE])}});
+    }
+    give(call, mixed);
+    give(call, keys);
+    give(call, values);
+    give(call, converted(scores[shown], call->dtype));
+}
+
+/* ---- Rotary embedding ---- */
+
+enum { DATA, COSINES, SINES, POSITIONS };
+
+/* `tokens` is the batch and the length, and `token` a place among them. */
+static expr load_angle(const op_call *call, int input, dims tokens, dims token, expr pairs,
+                       expr pair) {
+    const buffer *table = call->in[input], *positions = call->in[POSITIONS];
+    int last = positions ? 1 : 2;
+    require_rank(call, input, last + 1, last + 1);
+    require(call->r, equal(table->shape.at[last], pairs),
+            "a cache has " DETAIL " angles for each position; expected " DETAIL,
+            (details){{table->shape.at[last], pairs}});
+    if (positions) require_rank(call, POSITIONS, 2, 2);
+    buffer given = shaped_like(table, dims_part((positions ? positions : table)->shape, 0, 2));
+    buffer wanted = shaped_like(table, tokens);
+    require_broadcasts_to(&given, &wanted);
+    dims row = broadcast_index(given.shape, tokens, token);
+    if (positions) row = (dims){1, {load_index(positions, row, table->shape.at[0])}};
+    return load(table, dims_join(call->r, row, (dims){1, {pair}}));
+}
+
+/* The first `2 * pairs` features, turned. `along` is the axis of the tokens. */
+static buffer *rotated(const op_call *call, const buffer *x, int along, expr pairs) {
+    routine *r = call->r;
+    int side_axis = attribute_int(call, "interleaved") != 0;
+    dims pairing = dims_with((dims){2, {pairs, pairs}}, side_axis, size_of(r, 2));
+    stage *s = stage_begin(r, dims_join(r, dims_part(x->shape, 0, 3), pairing));
+    dims head = dims_part(s->index, 0, 3), own = dims_part(s->index, 3, 5);
+    expr side = own.at[side_axis], pair = own.at[!side_axis];
+    dims partner = dims_with(own, side_axis, sub(one_like(side), side));
+    expr value = load(x, dims_join(r, head, (dims){1, {flatten_index(r, pairing, own)}}));
+    expr other = load(x, dims_join(r, head, (dims){1, {flatten_index(r, pairing, partner)}}));
+    dims tokens = {2, {x->shape.at[0], x->shape.at[along]}},
+         token = {2, {head.at[0], head.at[along]}};
+    expr cos = load_angle(call, COSINES, tokens, token, pairs, pair);
+    expr sin = load_angle(call, SINES, tokens, token, pairs, pair);
+    expr turned = multiply_add(other, choose(is_zero(side), negate(sin), sin), mul(value, cos));
+    return reshaped(stage_end(s, x->dtype, turned), dims_with(x->shape, FEATURE, times(pairs, 2)));
+}
+
+static void lower_rotary_embedding(op_call *call) {
+    bool flat = rank_of_heads(call) == 3;
+    buffer *x = flat ? heads_apart(call, DATA, "num_heads") : call->in[DATA];
+    expr size = x->shape.at[FEATURE], turned = size_attribute(call, "rotary_embedding_dim", 0);
+    if (is_number(turned, 0)) turned = size;
+    require(call->r, less_equal(turned, size), "it rotates " DETAIL " features of a head's " DETAIL,
+            (details){{turned, size}});
+    expr pairs = equal_share(call->r, turned, size_of(call->r, 2), "rotated features");
+    buffer *parts[2] = {rotated(call, x, flat ? 1 : 2, pairs)};
+    if (turned != size) {
+        expr rest = maximum(sub(size, turned), zero_like(size));
+        stage *s = stage_begin(call->r, dims_with(x->shape, FEATURE, rest));
+        parts[1] = stage_end(
+            s, x->dtype, load(x, dims_with(s->index, FEATURE, add(s->index.at[FEATURE], turned))));
+        parts[0] = concatenated(parts, 2, FEATURE);
+    }
+    give(call, reshaped(parts[0], call->in[DATA]->shape));
+}
+
+const op_def attention_ops[] = {
+    {"Attention",
+     .inputs = {{"Q"},
+                {"K"},
+                {"V", FLOATS},
+                {"attn_mask", ALL_DTYPES, PORT_OPTIONAL},
+                {"past_key", .use = PORT_OPTIONAL},
+                {"past_value", FLOATS, PORT_OPTIONAL},
+                {"nonpad_kv_seqlen", I64_ONLY, PORT_OPTIONAL}},
+     .outputs = {"Y", "present_key", "present_value", "qk_matmul_output"}, .types = FLOATS,
+     .attributes = {{"is_causal"},
+                    {"q_num_heads"},
+                    {"kv_num_heads"},
+                    {"scale", ATTRIBUTE_FLOAT},
+                    {"softcap", ATTRIBUTE_FLOAT},
+                    {"softmax_precision"},
+                    {"qk_matmul_output_mode"},
+                    {"left_window_size", ATTRIBUTE_INT, -1},
+                    {"right_window_size", ATTRIBUTE_INT, -1}},
+     .lower = lower_attention},
+    {"RotaryEmbedding",
+     .inputs = {{"X"}, {"cos_cache"}, {"sin_cache"}, {"position_ids", I64_ONLY, PORT_OPTIONAL}},
+     .outputs = {"Y"}, .types = FLOATS,
+     .attributes = {{"interleaved"}, {"rotary_embedding_dim"}, {"num_heads"}},
+     .lower = lower_rotary_embedding},
+    {0},
+};
