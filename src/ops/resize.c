@@ -68,7 +68,7 @@ static void size_by_scale(routine *r, resized_axis *along, expr scale) {
                     "the scale of axis " DETAIL " is not positive",
                     (details){{size_of(r, along->axis)}});
     /* In f32, 0.7 of 10 is 7. */
-    along->output = as_size(r, mul(cast(along->input, FRIT_F32), scale));
+    along->output = as_size(r, cast(mul(real(along->input), real(scale)), FRIT_F32));
 }
 
 static void keep_aspect_ratio(routine *r, resized_axes axes, bool larger) {
@@ -133,14 +133,14 @@ static expr source_of(const op_call *call, const resized_axis *along, expr place
         return add(choose(single, alone, spread), mul(along->begin, last));
     }
     if (mapping != ASYMMETRIC) at = offset_by(at, 0.5);
-    at = divide(mul(at, along->from), along->grown);
+    bool centred = mapping == HALF_PIXEL_SYMMETRIC;
+    at = divide(mul(centred ? sub(at, halved(output)) : at, along->from), along->grown);
+    if (centred) at = add(at, halved(input));
     /* A scale is an f32, and its error must not move a position across a border. */
     if (is_given(call, SCALES) && attribute_int(call, "mode") == NEAREST)
         at = real(cast(at, FRIT_F32));
     if (mapping == ASYMMETRIC || mapping == HALF_PIXEL_AHEAD) return at;
     at = offset_by(at, -0.5);
-    if (mapping == HALF_PIXEL_SYMMETRIC)
-        return add(at, halved(sub(input, divide(mul(output, along->from), along->grown))));
     return mapping == PYTORCH_HALF_PIXEL ? choose(single, zero_like(at), at) : at;
 }
 

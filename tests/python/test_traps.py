@@ -308,3 +308,14 @@ def test_an_index_is_checked_even_if_no_value_depends_on_it(table: str) -> None:
 def test_no_index_fits_an_empty_axis(symbolic: bool) -> None:
     inputs = [sample(np.float32, 0, 4), np.array([0])]
     check_refused(one_node("Gather", inputs, symbolic=symbolic), inputs, "axis of size 0")
+
+
+@pytest.mark.parametrize("value", [0, -2, 5])
+@pytest.mark.parametrize(("op", "fold"), [("MaxPool", np.max), ("AveragePool", np.mean)])
+def test_padding_before_a_pool_takes_part_in_it(op: str, fold: Any, value: int) -> None:
+    model = parse(f"""g (float[1,1,n] x) => (y) <int64[6] p = {{0,0,1,0,0,1}}, float v = {{{value}}}> {{
+        z = Pad(x, p, v)
+        y = {op}<kernel_shape=[2]>(z)
+    }}""")
+    padded = floats(value, -3, -1, -2, value)
+    check(model, [padded[None, None, 1:-1]], [fold([padded[:-1], padded[1:]], axis=0)[None, None]])
