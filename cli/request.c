@@ -28,7 +28,9 @@ static const char usage[] =
     "      --loops             show each task's loops\n"
     "      --threads N         default: every core that the process may use\n"
     "      --device NAME       cpu\n"
-    "      --target NAME       x86-64-v2, x86-64-v3, x86-64-v4 or aarch64 (default: the best)\n"
+    "      --target NAME       such as x86-64-v3 or x86-64-v4+vnni (default: the best)\n"
+    "      --precision NAME    f32, or bf16 to let products round their factors\n"
+    "      --exact NODE        a node that --precision does not apply to; may be repeated\n"
     "      --interpret         use the reference interpreter, which is slow\n"
     "  -h, --help\n"
     "      --version\n"
@@ -38,16 +40,38 @@ static const char usage[] =
 static const char *const command_names[COMMAND_COUNT] = {"run", "bench", "inspect"};
 
 enum { OPERAND = 1 };
-enum { SHAPE = 256, RAW, RUNS, JSON, LOOPS, THREADS, DEVICE, TARGET, INTERPRET, VERSION };
+enum {
+    SHAPE = 256,
+    RAW,
+    RUNS,
+    JSON,
+    LOOPS,
+    THREADS,
+    DEVICE,
+    TARGET,
+    PRECISION,
+    EXACT,
+    INTERPRET,
+    VERSION
+};
 
 static const struct option long_options[] = {
-    {"input", required_argument, NULL, 'i'},     {"shape", required_argument, NULL, SHAPE},
-    {"output", required_argument, NULL, 'o'},    {"raw", no_argument, NULL, RAW},
-    {"runs", required_argument, NULL, RUNS},     {"json", no_argument, NULL, JSON},
-    {"loops", no_argument, NULL, LOOPS},         {"threads", required_argument, NULL, THREADS},
-    {"device", required_argument, NULL, DEVICE}, {"target", required_argument, NULL, TARGET},
-    {"interpret", no_argument, NULL, INTERPRET}, {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, VERSION},     {0},
+    {"input", required_argument, NULL, 'i'},
+    {"shape", required_argument, NULL, SHAPE},
+    {"output", required_argument, NULL, 'o'},
+    {"raw", no_argument, NULL, RAW},
+    {"runs", required_argument, NULL, RUNS},
+    {"json", no_argument, NULL, JSON},
+    {"loops", no_argument, NULL, LOOPS},
+    {"threads", required_argument, NULL, THREADS},
+    {"device", required_argument, NULL, DEVICE},
+    {"target", required_argument, NULL, TARGET},
+    {"precision", required_argument, NULL, PRECISION},
+    {"exact", required_argument, NULL, EXACT},
+    {"interpret", no_argument, NULL, INTERPRET},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, VERSION},
+    {0},
 };
 
 /* Moves `*text` past a number; gives -1 if there is none or it is too large. */
@@ -116,6 +140,8 @@ static void take_option(request *asked, int option, const char *typed) {
     case THREADS: asked->options.threads = parse_count("--threads", optarg, 0); break;
     case DEVICE: asked->options.device = optarg; break;
     case TARGET: asked->options.target = optarg; break;
+    case PRECISION: asked->options.precision = optarg; break;
+    case EXACT: asked->exact_nodes[asked->options.exact_node_count++] = optarg; break;
     case INTERPRET: asked->options.interpret = true; break;
     case 'h': say("%s", usage); exit(EXIT_SUCCESS);
     case VERSION: say("frit %s\n", frit_version()); exit(EXIT_SUCCESS);
@@ -133,7 +159,9 @@ request request_parse(int argc, char **argv) {
     request asked = {.command = COMMAND_COUNT,
                      .files.items = allocate((size_t)argc, sizeof(char *)),
                      .shapes.items = allocate((size_t)argc, sizeof(char *)),
+                     .exact_nodes = allocate((size_t)argc, sizeof(char *)),
                      .options = FRIT_OPTIONS_INIT};
+    asked.options.exact_nodes = asked.exact_nodes;
     for (;;) {
         const char *typed = argv[optind];
         int option = getopt_long(argc, argv, "-:i:o:h", long_options, NULL);
@@ -153,4 +181,5 @@ request request_parse(int argc, char **argv) {
 void request_free(request *asked) {
     free(asked->files.items);
     free(asked->shapes.items);
+    free(asked->exact_nodes);
 }

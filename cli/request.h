@@ -15,6 +15,7 @@ typedef struct request {
     command command;
     const char *model_path, *output_folder;
     assignments files, shapes;
+    const char **exact_nodes; /* those of `options` */
     frit_options options;
     int runs; /* 0: as many as fit in a second */
     bool raw, json, loops;

@@ -22,15 +22,19 @@ typedef struct frit_options {
     size_t struct_size;
     const char *id;      /* for frit_session_find; unique within the session */
     const char *device;  /* "cpu", the default */
-    const char *target;  /* "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"; default: the best */
+    const char *target;  /* such as "x86-64-v3" or "x86-64-v4+vnni"; default: the best */
     size_t memory_limit; /* bytes that one run may allocate; default: the machine's or cgroup's */
     int threads;         /* default: every core that the process may use */
     bool interpret;      /* run unfused on the reference interpreter, in float64: slow */
     const frit_state *states; /* read only while the model is added */
     int state_count;
+    int exact_node_count;
+    const char *const *exact_nodes; /* nodes that `precision` does not apply to */
+    const char *precision; /* "f32", the default; "bf16" lets products round their factors */
 } frit_options;
 
-#define FRIT_OPTIONS_INIT {sizeof(frit_options), NULL, NULL, NULL, 0, 0, false, NULL, 0}
+#define FRIT_OPTIONS_INIT                                                                          \
+    {sizeof(frit_options), NULL, NULL, NULL, 0, 0, false, NULL, 0, 0, NULL, NULL}
 
 /* An input or output of a model. */
 typedef struct frit_port {

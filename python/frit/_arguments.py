@@ -1,7 +1,7 @@
 """Checks that turn an argument of the wrong kind into a frit.Error."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from frit._native import Error
@@ -11,6 +11,12 @@ def text(what: str, value: object) -> str:
     if isinstance(value, str) and value.isprintable():
         return value
     raise Error(f"{what} must be a name, not {value!r}")
+
+
+def names(what: str, value: object) -> list[str]:
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        raise Error(f"{what} must be a list of names, not {value!r}")
+    return [text(f"an item of {what}", item) for item in value]
 
 
 def count(what: str, value: Any, bits: int) -> int:

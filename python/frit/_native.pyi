@@ -29,6 +29,8 @@ class Model:
         memory_limit: int,
         interpret: bool,
         states: list[tuple[str, str]],
+        precision: str | None,
+        exact_nodes: list[str],
     ) -> None: ...
     def run(
         self,

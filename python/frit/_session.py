@@ -2,14 +2,14 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from numpy.typing import NDArray
 
 from frit import _inputs, _loops, _native
-from frit._arguments import count, named, text
+from frit._arguments import count, named, names, text
 from frit._loops import Loops
 from frit._native import Error
 from frit._options import Provider, SessionOptions, check_providers, get_available_providers
@@ -51,15 +51,15 @@ class InferenceSession(_native.Model):
         interpret: bool = False,
         operators: Mapping[str, Loops] | None = None,
         precision: str | None = None,
+        exact_nodes: Iterable[str] = (),
         gears: Mapping[str, Sequence[int]] | None = None,
         state: Mapping[str, str] | None = None,
         **unknown: object,
     ) -> None:
         if unknown:
             raise Error(f"InferenceSession has no option {', '.join(unknown)}")
-        for name, value in {"precision": precision, "gears": gears}.items():
-            if value:
-                raise Error(f"{name}={value!r} is not supported by this version of Frit")
+        if gears:
+            raise Error(f"gears={gears!r} is not supported by this version of Frit")
         check_providers(providers)
         self._options = SessionOptions() if sess_options is None else sess_options
         if not hasattr(self._options, "intra_op_num_threads"):
@@ -77,6 +77,8 @@ class InferenceSession(_native.Model):
             memory_limit=count("memory_limit", memory_limit or 0, bits=63),
             interpret=interpret,
             states=[] if state is None else _states(state),
+            precision=None if precision is None else text("precision", precision),
+            exact_nodes=names("exact_nodes", exact_nodes),
         )
         self._loops_name = path_or_bytes.name if isinstance(path_or_bytes, Loops) else ""
         self._input_dtypes = {name: dtype for name, _, _, dtype in self._inputs() + self._states()}

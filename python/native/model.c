@@ -32,6 +32,17 @@ static bool take_states(PyObject *pairs, frit_options *options) {
     return true;
 }
 
+static bool take_exact_nodes(PyObject *list, frit_options *options) {
+    options->exact_node_count = (int)PyList_Size(list);
+    const char **names =
+        (const char **)PyMem_Calloc((size_t)options->exact_node_count, sizeof *names);
+    options->exact_nodes = names;
+    if (!names) return PyErr_NoMemory();
+    for (int i = 0; i < options->exact_node_count; i++)
+        if (!PyArg_Parse(PyList_GetItem(list, i), "s", &names[i])) return false;
+    return true;
+}
+
 /* Runs without the GIL. */
 static frit_error *compile(const Py_buffer *source, bool is_path, const frit_options *options,
                            model_object *out) {
@@ -61,17 +72,18 @@ static void load(model_object *self, PyObject *source, bool is_path, const frit_
 }
 
 static int model_init(PyObject *object, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"source",  "is_path",      "operators", "device", "target",
-                            "threads", "memory_limit", "interpret", "states", NULL};
+    static char *names[] = {"source", "is_path",   "operators",    "device",
+                            "target", "threads",   "memory_limit", "interpret",
+                            "states", "precision", "exact_nodes",  NULL};
     model_object *self = (model_object *)object;
     frit_options options = FRIT_OPTIONS_INIT;
-    PyObject *source, *operators, *states;
+    PyObject *source, *operators, *states, *exact_nodes;
     int is_path, interpret;
     Py_ssize_t memory_limit;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OpO!zzinpO!", names, &source, &is_path,
-                                     &PyList_Type, &operators, &options.device, &options.target,
-                                     &options.threads, &memory_limit, &interpret, &PyList_Type,
-                                     &states))
+    if (!PyArg_ParseTupleAndKeywords(
+            arguments, keywords, "OpO!zzinpO!zO!", names, &source, &is_path, &PyList_Type,
+            &operators, &options.device, &options.target, &options.threads, &memory_limit,
+            &interpret, &PyList_Type, &states, &options.precision, &PyList_Type, &exact_nodes))
         return -1;
     options.memory_limit = (size_t)memory_limit;
     options.interpret = interpret;
@@ -82,9 +94,11 @@ static int model_init(PyObject *object, PyObject *arguments, PyObject *keywords)
         return -1;
     }
     self->session = frit_session_new();
-    if (register_operators(self->session, operators) && take_states(states, &options))
+    if (register_operators(self->session, operators) && take_states(states, &options) &&
+        take_exact_nodes(exact_nodes, &options))
         load(self, source, is_path, &options);
     PyMem_Free((void *)options.states);
+    PyMem_Free((void *)options.exact_nodes);
     return PyErr_Occurred() ? -1 : 0;
 }
 

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -90,13 +91,16 @@ int64_t platform_nanoseconds(void) {
 
 #if defined(__x86_64__)
 
-const char *platform_target(void) {
+unsigned platform_features(void) {
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
         !__builtin_cpu_supports("bmi2"))
-        return "x86-64-v2";
+        return HAS_X86_V2;
     bool wide = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                 __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512cd");
-    return wide ? "x86-64-v4" : "x86-64-v3";
+    return HAS_X86_V2 | HAS_X86_V3 | (wide ? HAS_X86_V4 : 0) |
+           (__builtin_cpu_supports("avxvnni") ? HAS_AVX_VNNI : 0) |
+           (__builtin_cpu_supports("avx512vnni") ? HAS_AVX512_VNNI : 0) |
+           (__builtin_cpu_supports("avx512bf16") ? HAS_AVX512_BF16 : 0);
 }
 
 void platform_pause(void) { __builtin_ia32_pause(); }
@@ -107,7 +111,9 @@ static void set_float_mode(uint64_t mode) { __builtin_ia32_ldmxcsr((unsigned)mod
 
 #elif defined(__aarch64__)
 
-const char *platform_target(void) { return "aarch64"; }
+unsigned platform_features(void) {
+    return HAS_AARCH64 | (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? HAS_DOTPROD : 0);
+}
 
 void platform_pause(void) { __asm__ volatile("yield"); }
 

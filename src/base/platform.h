@@ -17,8 +17,20 @@ int platform_core_count(void);
 size_t platform_memory_bytes(void);
 /* The data cache of level 1 or 2; 0 if unknown. */
 size_t platform_cache_bytes(int level);
-/* The best target that this processor runs: "x86-64-v2", "-v3", "-v4" or "aarch64". */
-const char *platform_target(void);
+
+typedef enum processor_feature {
+    HAS_X86_V2 = 1,
+    HAS_X86_V3 = 2,
+    HAS_X86_V4 = 4,
+    HAS_AVX_VNNI = 8,
+    HAS_AVX512_VNNI = 16,
+    HAS_AVX512_BF16 = 32,
+    HAS_AARCH64 = 64,
+    HAS_DOTPROD = 128,
+} processor_feature;
+
+/* The bits of all that this processor has. */
+unsigned platform_features(void);
 
 /* Sleeps while `word` holds `value`. It may wake early. */
 void platform_sleep(atomic_int *word, int value);

@@ -1,6 +1,7 @@
 /* The pipeline. */
 #include "compile/assembly.h"
 #include "kernel/pack.h"
+#include "kernel/words.h"
 #include "loop/build.h"
 #include "loop/fusion.h"
 #include "loop/interpret.h"
@@ -62,13 +63,16 @@ static recipe_list prepare_generated(void *context, group *source) {
     return recipes;
 }
 
-static void fuse(routine *r, const machine *target) {
+static void fuse(routine *r, const machine *target, const compile_options *options) {
     place_multiply_adds(r);
+    factor_quantized_products(r, target->math.integer_part);
+    if (options->bf16) allow_bf16(r, &options->exact_nodes);
     split_piecewise_maps(r, false);
     inline_maps(r);
     split_piecewise_maps(r, true);
     split_divided_axes(r);
     split_reductions(r);
+    use_words(r, target);
     pack_operands(r, target);
     forward_copies(r);
     hoist_constants(r);
@@ -97,7 +101,7 @@ program *compile_routine(routine *r, compile_options options, arena *owner) {
         routine_widen(r);
         group_singly(r);
     } else {
-        fuse(r, &target.shape);
+        fuse(r, &target.shape, &options);
     }
     update_variables(r);
     routine_verify(r);

@@ -2,6 +2,7 @@
 #include "expr/simplify.h"
 #include "expr/tape.h"
 
+#include <float.h>
 #include <math.h>
 
 static double evaluate_real(primitive op, bool single, scalar value, const scalar args[]) {
@@ -75,6 +76,25 @@ static uint64_t evaluate_integer(primitive op, frit_dtype type, const scalar arg
     }
 }
 
+static float flushed(double value) {
+    return fabs(value) < FLT_MIN ? copysignf(0, (float)value) : (float)value;
+}
+
+/* The highest part comes first, as in x86's instruction. */
+static scalar evaluate_dot(frit_dtype part, const scalar args[]) {
+    uint32_t words[] = {(uint32_t)args[0].u, (uint32_t)args[1].u};
+    scalar total = args[2];
+    for (int i = 4 / dtype_size(part) - 1; i >= 0; i--) {
+        scalar a = scalar_read(part, &words[0], i),
+               b = scalar_read(part == FRIT_U8 ? FRIT_I8 : part, &words[1], i);
+        if (part == FRIT_BF16)
+            total.f = flushed(fmaf(flushed(a.f), flushed(b.f), flushed(total.f)));
+        else
+            total = scalar_wrap(FRIT_I32, total.u + a.u * b.u);
+    }
+    return total;
+}
+
 scalar evaluate_primitive(primitive op, frit_dtype type, frit_dtype from, scalar value,
                           const scalar args[], bool wide) {
     uint64_t bits = 0;
@@ -86,6 +106,9 @@ scalar evaluate_primitive(primitive op, frit_dtype type, frit_dtype from, scalar
         return (scalar){.i = is_less(from, args[0], args[1]) || is_equal(from, args[0], args[1])};
     case OP_CAST: return scalar_convert(args[0], from, type);
     case OP_BITCAST: scalar_write(from, &bits, 0, args[0]); return scalar_read(type, &bits, 0);
+    case OP_DOT: return evaluate_dot((frit_dtype)value.i, args);
+    case OP_JOIN: return (scalar){.u = args[0].u | args[1].u << 8 * dtype_size(from)};
+    case OP_SHORTEN:
     case OP_ENCODE: return (scalar){.u = narrow_float_encode((frit_dtype)value.i, args[0].f)};
     case OP_DECODE:
         return (scalar){.f = narrow_float_decode((frit_dtype)value.i, (uint16_t)args[0].u)};

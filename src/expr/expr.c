@@ -196,6 +196,22 @@ expr bitcast(expr value, frit_dtype type) { return convert(OP_BITCAST, value, ty
 expr encode(expr value, frit_dtype narrow) { return convert(OP_ENCODE, value, FRIT_U16, narrow); }
 expr decode(expr bits, frit_dtype narrow) { return convert(OP_DECODE, bits, FRIT_F32, narrow); }
 
+expr dot_words(frit_dtype part, expr a, expr b, expr total) {
+    return expr_make(a->pool, (struct expr_node){OP_DOT, total->type, .count = 3, .value.i = part,
+                                                 .args = (expr[]){a, b, total}});
+}
+
+expr word_part(frit_dtype part, expr value) {
+    if (part == FRIT_BF16) return convert(OP_SHORTEN, value, FRIT_U16, FRIT_BF16);
+    return cast(value, dtype_size(part) == 1 ? FRIT_U8 : FRIT_U16);
+}
+
+expr join(expr low, expr high) {
+    return expr_make(low->pool,
+                     (struct expr_node){OP_JOIN, low->type == FRIT_U8 ? FRIT_U16 : FRIT_U32,
+                                        .count = 2, .args = (expr[]){low, high}});
+}
+
 /* An inexact result is made odd, so that rounding it again is as good as rounding once. */
 static expr to_f32_rounding_to_odd(expr wide) {
     expr nearest = cast(wide, FRIT_F32), back = cast(nearest, FRIT_F64);

@@ -27,6 +27,7 @@
     X(FLOOR_DIV, "//", 2, 0) /* of indices, by a divisor that is positive wherever it matters */   \
     X(MOD, "%", 2, 0)        /* what FLOOR_DIV leaves */                                           \
     X(FMA, "fma", 3, 1)                                                                            \
+    X(DOT, "dot", 3, 1) /* two words and a total; see `dot_words` */                               \
     X(NEG, "neg", 1, 1)                                                                            \
     X(ABS, "abs", 1, 1)                                                                            \
     X(MIN, "min", 2, 2) /* NaN passes through */                                                   \
@@ -45,6 +46,8 @@
     X(BITCAST, "bitcast", 1, 0)                                                                    \
     X(ENCODE, "encode", 1, 1) /* f32 to the u16 bits of the narrow float in `value` */             \
     X(DECODE, "decode", 1, 1)                                                                      \
+    X(SHORTEN, "shorten", 1, 1) /* ENCODE to bf16 for a DOT: subnormals may become zero */         \
+    X(JOIN, "join", 2, 1)       /* the bits of two u8 or two u16, the first lowest */              \
     X(FLOOR, "floor", 1, 1)                                                                        \
     X(CEIL, "ceil", 1, 1)                                                                          \
     X(ROUND, "round", 1, 1) /* ties to even */                                                     \
@@ -177,6 +180,14 @@ expr bitcast(expr value, frit_dtype type);
 expr encode(expr value, frit_dtype narrow);
 expr decode(expr bits, frit_dtype narrow);
 expr shuffle(expr a, expr b, int lanes, const int positions[]);
+
+/* `total` plus the products of the parts of two u32 words. The parts of `a` are of type `part`:
+ * bf16, with an f32 total and subnormals as zero; or i16, i8 or u8, with an i32 total that wraps.
+ * Those of `b` are the same, but always signed. */
+expr dot_words(frit_dtype part, expr a, expr b, expr total);
+/* The bits that stand for `value` as a part of a word, as u8 or u16. */
+expr word_part(frit_dtype part, expr value);
+expr join(expr low, expr high);
 
 /* name, operands */
 // clang-format off

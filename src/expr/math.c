@@ -30,6 +30,10 @@ expr math_expand(expr e, native_math native) {
     case OP_LDEXP: return native.ldexp ? e : inline_ldexp(x, e->args[1]);
     case OP_ENCODE:
         return converts_natively(e, native) ? e : inline_encode(x, (frit_dtype)e->value.i);
+    case OP_SHORTEN: return native.bf16 ? e : inline_encode(x, FRIT_BF16);
+    case OP_JOIN:
+        return either(cast(x, e->type), shift_left(cast(e->args[1], e->type),
+                                                   integer(e, 8 * (int64_t)dtype_size(x->type))));
     case OP_DECODE:
         return converts_natively(e, native) ? e : inline_decode(x, (frit_dtype)e->value.i);
     default: return e;

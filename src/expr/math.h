@@ -4,12 +4,14 @@
 #include "expr/expr.h"
 
 typedef struct native_math {
-    bool fma;   /* without it a target rounds an FMA's product too */
-    bool ldexp; /* OP_LDEXP, for any exponent, and OP_LIMIT */
-    bool f16;   /* OP_ENCODE and OP_DECODE of f16 */
+    bool fma;                /* without it a target rounds an FMA's product too */
+    bool ldexp;              /* OP_LDEXP, for any exponent, and OP_LIMIT */
+    bool f16;                /* OP_ENCODE and OP_DECODE of f16 */
+    bool bf16;               /* OP_DOT of bf16, and OP_SHORTEN */
+    frit_dtype integer_part; /* of the integer OP_DOT that is fastest; any target has FRIT_I16 */
 } native_math;
 
 /* The node `e` in simpler primitives, or `e` itself. Afterwards no EXP, LOG, TANH, SIGMOID, ERF,
- * SIN, COS or float REM is left, and LDEXP, ENCODE and DECODE only where `native` has them. In f32
- * the functions are polynomials within 4 ULP; in f64 they call the C library. */
+ * SIN, COS, JOIN or float REM is left, and LDEXP, ENCODE, DECODE and SHORTEN only where `native`
+ * has them. In f32 the functions are polynomials within 4 ULP; in f64 they call the C library. */
 expr math_expand(expr e, native_math native);

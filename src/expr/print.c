@@ -61,7 +61,7 @@ static void print_function(expr_printer *printer, expr e) {
     text *out = printer->out;
     text_add(out, "%s", e->op == OP_CALL ? libm_table[e->value.i].name : primitives[e->op].text);
     if (e->op == OP_CAST || e->op == OP_BITCAST) text_add(out, "_%s", dtype_name(e->type));
-    if (e->op == OP_ENCODE || e->op == OP_DECODE)
+    if (e->op == OP_ENCODE || e->op == OP_DECODE || e->op == OP_DOT)
         text_add(out, "_%s", dtype_name((frit_dtype)e->value.i));
     if (e->op == OP_CHECK) text_add(out, "%d", map_number(out->memory, &printer->messages, e->ref));
     for (int i = 0; e->op == OP_SHUFFLE && i < e->lanes; i++)

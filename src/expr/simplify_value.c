@@ -86,6 +86,9 @@ static expr simplify_cast(expr a, frit_dtype type) {
     /* An integer passes through 64 signed bits unchanged. */
     frit_dtype source = a->args[0]->type;
     bool lossless = is_wide_integer(a->type) && !dtype_is_float(source) && source != FRIT_U64;
+    /* Its low bits pass through any integer that is wide enough. */
+    unsigned involved = DTYPE_BIT(source) | DTYPE_BIT(a->type) | DTYPE_BIT(type);
+    lossless |= !(involved & ~INTEGERS) && dtype_size(type) <= dtype_size(a->type);
     return lossless ? cast(a->args[0], type) : NULL;
 }
 
@@ -109,6 +112,7 @@ expr simplify_value(expr_pool *pool, const struct expr_node *shape) {
     case OP_BITCAST:
         if (a->type == shape->type) return a;
         return a->op == OP_BITCAST ? bitcast(a->args[0], shape->type) : NULL;
+    case OP_SHORTEN:
     case OP_ENCODE: return a->op == OP_DECODE && a->value.i == shape->value.i ? a->args[0] : NULL;
     case OP_NOT:
     case OP_NEG: return a->op == shape->op ? a->args[0] : NULL;

@@ -1,5 +1,6 @@
 /* From a group to its kernels, and kernels as text. */
 #include "kernel/schedule.h"
+#include "kernel/words.h"
 #include "loop/build.h"
 #include "loop/estimate.h"
 
@@ -33,6 +34,7 @@ static kernel kernel_new(const group *source, const machine *target, expr thread
     routine *r = whole.owner;
     kernel made = {.cycles = size_of(r, 0)};
     EACH (plan, whole.stages) {
+        widen_loads(plan->source);
         schedule_stage(&whole, plan);
         if (!target->nan_extremes && !plan->contracts) watch_nans_apart(plan->source);
         place_locals(&whole, plan);
@@ -124,9 +126,14 @@ static void print_statements(expr_printer *printer, statement_list body) {
     }
 }
 
+static void print_argument(expr_printer *printer, const void *flat) {
+    const buffer *memory = flat;
+    text_add(printer->out, "b%d_%s", memory->id, dtype_name(memory->dtype));
+}
+
 const char *kernel_text(const kernel *code) {
     text out = {expr_arena(code->tile)};
-    expr_printer printer = {&out, .anonymous = true};
+    expr_printer printer = {&out, .buffer_name = print_argument, .anonymous = true};
     EACH (message, code->messages) map_number(out.memory, &printer.messages, *message);
     /* Code relies on the bounds of its sizes. */
     EACH (size, code->sizes) {
@@ -136,8 +143,7 @@ const char *kernel_text(const kernel *code) {
     EACH (given, code->arguments) {
         if (given->scratch_offset) print_parts(&printer, 1, &given->scratch_offset);
         print_buffer(&printer, given->flat);
-        text_add(&out, " of %s%s", dtype_name(given->flat->dtype),
-                 given->scratch_offset ? " at " : "");
+        text_add(&out, "%s", given->scratch_offset ? " at " : "");
         if (given->scratch_offset) print_expr(&printer, given->scratch_offset);
         text_add(&out, "\n");
     }

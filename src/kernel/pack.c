@@ -22,14 +22,6 @@ register_tile choose_register_tile(const machine *target, frit_dtype type, expr 
     return (register_tile){rows < MOST_ROWS ? rows : MOST_ROWS, vectors, lanes};
 }
 
-static bool reads_only(expr value, const bool constant[]) {
-    expr_walk loads = {OP_BIT(OP_LOAD)};
-    walk_add(&loads, value);
-    EACH (read, loads.nodes)
-        if (!constant[loaded_buffer(*read)->id]) return false;
-    return !has_op(value, OP_SYMBOL) && !has_op(value, OP_CHECK);
-}
-
 /* Whether the operand is rows of neighbouring columns, few enough to stay in the cache as they are.
  */
 static bool is_usable_in_place(const stage *s, const contraction *product, const machine *target) {
@@ -85,7 +77,7 @@ static bool is_worth_packing(const stage *s, const contraction *product, const m
     if (s->axes.count + s->reduce.count >= FRIT_MAX_RANK ||
         product->columns->end->high < FEWEST_COLUMNS || product->right->type == DTYPE_INDEX)
         return false;
-    if (reads_only(product->right, constant)) return true;
+    if (reads_only_constants(product->right, constant)) return true;
     double rows = 1;
     EACH (range, s->axes)
         if (!depends_on(product->right, range->axis)) rows *= estimate_loop(range);

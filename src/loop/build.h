@@ -93,6 +93,8 @@ buffer *stage_scatter_target(stage *s, buffer *base);
 void stage_scatter(stage *s, buffer *target, dims index, expr value);
 
 void stage_close(stage *s);
+/* Instead of stage_close, for a pass: it becomes the next of `stages`, and works for `user`. */
+void stage_insert(stage *s, const stage *user, stage_list *stages);
 /* stage_result, then stage_close. */
 buffer *stage_end(stage *s, frit_dtype dtype, expr value);
 buffer *buffer_copy(buffer *source);

@@ -43,6 +43,14 @@ bool *find_constant_buffers(const routine *r) {
     return constant;
 }
 
+bool reads_only_constants(expr value, const bool constant[]) {
+    expr_walk loads = {OP_BIT(OP_LOAD)};
+    walk_add(&loads, value);
+    EACH (read, loads.nodes)
+        if (!constant[loaded_buffer(*read)->id]) return false;
+    return !has_op(value, OP_SYMBOL) && !has_op(value, OP_CHECK);
+}
+
 void hoist_constants(routine *r) {
     const bool *constant = find_constant_buffers(r);
     segment_list segments = {0};

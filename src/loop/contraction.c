@@ -6,7 +6,7 @@
 static bool find_operands(const stage *s, contraction *out) {
     const accumulator *total = &s->accumulators.at[0];
     expr step = total->step, column = out->columns->axis;
-    if (step->op == OP_FMA && step->args[2] == total->value) {
+    if ((step->op == OP_FMA || step->op == OP_DOT) && step->args[2] == total->value) {
         bool first = depends_on(step->args[0], column);
         out->left = step->args[first];
         out->right = step->args[!first];

@@ -82,7 +82,8 @@ struct stage {
     loop_list axes, reduce;
     LIST(accumulator) accumulators;
     LIST(result) results;
-    string_list nodes; /* the source nodes that it computes */
+    string_list nodes;      /* the source nodes that it computes */
+    frit_dtype factor_type; /* its factors may be parts of words of this type (dot_words); or 0 */
     bool scatters;
     bool partial; /* it reduces parts, which another stage then merges */
     bool packs;   /* it lays an operand out for a contraction */

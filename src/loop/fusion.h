@@ -6,6 +6,11 @@
 
 /* Joins a product to the sum that is its only use. */
 void place_multiply_adds(routine *r);
+/* Makes sums of products of 8-bit operands, with their scales and zero points, sums of integers
+ * whose factors are of type `part`. */
+void factor_quantized_products(routine *r, frit_dtype part);
+/* Lets f32 products round their factors to bf16, but for those of the nodes named. */
+void allow_bf16(routine *r, const map *exact_nodes);
 /* Gives each range of a map that picks by ranges, such as a concatenation, a stage of its own:
  * where its producers are costly or, once all maps are `stored`, where the ranges are long. */
 void split_piecewise_maps(routine *r, bool stored);

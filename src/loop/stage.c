@@ -96,6 +96,12 @@ void stage_close(stage *s) {
     stage_find_elements(s);
 }
 
+void stage_insert(stage *s, const stage *user, stage_list *stages) {
+    s->home = user->home;
+    s->nodes = user->nodes;
+    PUSH(s->owner->memory, *stages, s);
+}
+
 buffer *stage_end(stage *s, frit_dtype dtype, expr value) {
     buffer *out = stage_result(s, dtype, value);
     stage_close(s);

@@ -124,6 +124,7 @@ static frit_error *try_compiling(compilation c) {
 
 typedef struct setup {
     frit_model *model;
+    const frit_graph *graph;
     const frit_loops *loops;
     frit_options options;
 } setup;
@@ -150,6 +151,7 @@ static void apply_options(void *context) {
     model->id = arena_string(memory, options.id);
     model->options =
         (compile_options){arena_string(memory, options.target), options.interpret, options.threads};
+    apply_precision(model, &options, s->graph);
     model->limits = (run_limits){options.threads, options.memory_limit ? options.memory_limit
                                                                        : platform_memory_bytes()};
 }
@@ -161,7 +163,8 @@ static void keep_size_rules(void *context) {
 
 frit_error *model_new(frit_session *session, const frit_graph *graph, const frit_loops *loops,
                       const frit_options *options, frit_model **out) {
-    if (options && options->struct_size < sizeof *options)
+    /* A program that was built with an older header has fewer options. */
+    if (options && options->struct_size < offsetof(frit_options, states))
         return error_new(FRIT_BAD_INPUT, "the options did not start from FRIT_OPTIONS_INIT");
     frit_model *model = *out = malloc(sizeof *model);
     if (!model) return error_no_memory();
@@ -169,7 +172,10 @@ frit_error *model_new(frit_session *session, const frit_graph *graph, const frit
     pthread_mutex_lock(&session->lock);
     model->operators = session->operators;
     pthread_mutex_unlock(&session->lock);
-    setup s = {model, loops, options ? *options : (frit_options)FRIT_OPTIONS_INIT};
+    setup s = {model, graph, loops, FRIT_OPTIONS_INIT};
+    if (options)
+        memcpy(&s.options, options,
+               options->struct_size < sizeof *options ? options->struct_size : sizeof *options);
     frit_error *error = arena_try(model->memory, apply_options, &s);
     if (!error) error = try_compiling((compilation){model, graph, loops, .options = &s.options});
     if (!error && loops) error = arena_try(model->memory, keep_size_rules, &s);

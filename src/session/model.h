@@ -50,6 +50,8 @@ struct frit_model {
 frit_error *model_new(frit_session *session, const frit_graph *graph, const frit_loops *loops,
                       const frit_options *options, frit_model **out);
 void model_free(frit_model *model);
+/* Checks those options and sets them in the model's own. `graph` is NULL for a loop graph. */
+void apply_precision(frit_model *model, const frit_options *options, const frit_graph *graph);
 
 /* The data of a session's variable, which is made if this is its first use. */
 frit_error *session_variable_data(frit_session *session, const program_variable *wanted,

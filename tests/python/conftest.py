@@ -1,28 +1,35 @@
 """Settings and fixtures for all the Python tests."""
 
 import os
-import platform
 from pathlib import Path
 
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-X86_LEVELS = {
+AVX2 = {"avx2", "fma", "f16c", "bmi2"}
+AVX512 = {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
+TARGETS = {
     "x86-64-v2": {"sse4_2", "popcnt"},
-    "x86-64-v3": {"avx2", "fma", "f16c", "bmi2"},
-    "x86-64-v4": {"avx512f", "avx512bw", "avx512dq", "avx512vl"},
+    "x86-64-v3": AVX2,
+    "x86-64-v3+vnni": AVX2 | {"avx_vnni"},
+    "x86-64-v4": AVX512,
+    "x86-64-v4+vnni": AVX512 | {"avx512_vnni"},
+    "x86-64-v4+vnni+bf16": AVX512 | {"avx512_vnni", "avx512_bf16"},
+    "aarch64": {"asimd"},
+    "aarch64+dotprod": {"asimddp"},
 }
+FEATURES = set(Path("/proc/cpuinfo").read_text().split())
+RUNNABLE = [target for target, needed in TARGETS.items() if needed <= FEATURES]
 
 
-def runnable_targets():
-    if platform.machine() == "aarch64":
-        return ["aarch64"]
-    features = set(Path("/proc/cpuinfo").read_text().split())
-    return [target for target, needed in X86_LEVELS.items() if needed <= features]
-
-
-@pytest.fixture(scope="session", params=runnable_targets())
+@pytest.fixture(scope="session", params=[name for name in RUNNABLE if "+" not in name])
 def target(request):
-    """Each target that this processor can run."""
+    """Each level that this processor can run."""
+    return request.param
+
+
+@pytest.fixture(scope="session", params=RUNNABLE)
+def variant(request):
+    """The same, and each with the dot products that it may add."""
     return request.param

@@ -98,7 +98,9 @@ def test_each_target_is_used_when_asked_for(target):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"precision": "bf16"}, "precision"),
+        ({"precision": "fp8"}, 'no precision "fp8"'),
+        ({"exact_nodes": ["nobody"]}, 'no node "nobody"'),
+        ({"exact_nodes": "it"}, "list of names"),
         ({"gears": {"batch": [1, 8]}}, "gears"),
         ({"state": ["x"]}, "state must be a dict"),
         ({"device": "cuda"}, "cuda"),

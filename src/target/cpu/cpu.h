@@ -1,12 +1,14 @@
 /* Kernels to machine code, through LLVM. */
 #pragma once
 
+#include "base/platform.h"
 #include "kernel/kernel.h"
 #include "program/program.h"
 
 typedef struct cpu_target {
     machine shape;
     const char *triple, *processor, *features;
+    unsigned needs; /* processor_feature bits */
 } cpu_target;
 
 /* Fails unless this processor runs it. NULL names the best that it runs. */

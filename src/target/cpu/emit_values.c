@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-enum { MOST_LANES = 64 };
-
 LLVMTypeRef type_for(const emitter *self, frit_dtype type, int lanes) {
     LLVMTypeRef element =
         type == FRIT_F32   ? LLVMFloatTypeInContext(self->context)
@@ -35,9 +33,7 @@ static LLVMValueRef like(const emitter *self, expr e, int64_t value) {
                           scalar_convert((scalar){.i = value}, FRIT_I64, e->type));
 }
 
-/* `positions`, or if that is NULL, 0, 1, 2 and so on. */
-static LLVMValueRef lane_numbers(const emitter *self, frit_dtype type, int lanes,
-                                 const int positions[]) {
+LLVMValueRef lane_numbers(const emitter *self, frit_dtype type, int lanes, const int positions[]) {
     LLVMValueRef all[MOST_LANES];
     for (int i = 0; i < lanes; i++)
         all[i] = integer_value(self, type, positions ? positions[i] : i);
@@ -78,32 +74,6 @@ static LLVMValueRef emit_extreme(emitter *self, expr e, LLVMValueRef args[]) {
                            "");
 }
 
-/* AVX-512's own instructions take whole registers, so a narrower value is padded. */
-static LLVMValueRef emit_avx512(emitter *self, expr e) {
-    enum { REGISTER_LANES = 16, CURRENT_ROUNDING = 4, LESSER_MAGNITUDE = 2 };
-    LLVMBuilderRef b = self->builder;
-    int positions[REGISTER_LANES], count = 0;
-    for (int i = 0; i < REGISTER_LANES; i++) positions[i] = i % e->lanes;
-    LLVMValueRef args[6];
-    for (; count < 2; count++) {
-        LLVMValueRef operand =
-            emit_lanes(self, e->args[count], e->lanes > 1 ? e->lanes : REGISTER_LANES);
-        args[count] = LLVMBuildShuffleVector(
-            b, operand, operand, lane_numbers(self, FRIT_I32, REGISTER_LANES, positions), "");
-    }
-    if (e->op == OP_LIMIT) args[count++] = integer_value(self, FRIT_I32, LESSER_MAGNITUDE);
-    args[count++] = args[0];
-    args[count++] = integer_value(self, FRIT_U16, 0xFFFF);
-    args[count++] = integer_value(self, FRIT_I32, CURRENT_ROUNDING);
-    LLVMValueRef wide = call_intrinsic(self,
-                                       e->op == OP_LIMIT ? "llvm.x86.avx512.mask.range.ps.512"
-                                                         : "llvm.x86.avx512.mask.scalef.ps.512",
-                                       0, NULL, count, args);
-    return e->lanes == 1 ? LLVMBuildExtractElement(b, wide, integer_value(self, FRIT_I32, 0), "")
-                         : LLVMBuildShuffleVector(b, wide, wide,
-                                                  lane_numbers(self, FRIT_I32, e->lanes, NULL), "");
-}
-
 static LLVMValueRef emit_library_call(emitter *self, expr e, LLVMValueRef args[]) {
     LLVMBuilderRef b = self->builder;
     LLVMTypeRef real = type_for(self, FRIT_F64, 1);
@@ -141,8 +111,6 @@ static LLVMValueRef emit_real(emitter *self, expr e, LLVMValueRef args[]) {
     case OP_CEIL: return call_on(self, "llvm.ceil", 1, args);
     case OP_ROUND: return call_on(self, "llvm.roundeven", 1, args);
     case OP_SQRT: return call_on(self, "llvm.sqrt", 1, args);
-    case OP_LDEXP:
-    case OP_LIMIT: return emit_avx512(self, e);
     case OP_CALL: return emit_library_call(self, e, args);
     default: fail(self->memory, FRIT_INTERNAL, "\"%s\" has no instruction", primitives[e->op].text);
     }
@@ -303,6 +271,10 @@ LLVMValueRef emit(emitter *self, expr e) {
     case OP_LOAD: value = emit_load(self, e); break;
     case OP_CHECK: value = emit_check(self, e); break;
     case OP_SHUFFLE: value = emit_shuffle(self, e); break;
+    case OP_LDEXP:
+    case OP_LIMIT:
+    case OP_SHORTEN:
+    case OP_DOT: value = emit_instruction(self, e); break;
     default: value = e->count ? emit_operation(self, e) : emit_leaf(self, e);
     }
     map_put(self->memory, &self->values, e, value);

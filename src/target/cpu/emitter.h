@@ -6,6 +6,8 @@
 
 #include <llvm-c/Core.h>
 
+enum { MOST_LANES = 64 };
+
 typedef struct emitter {
     arena *memory;
     const cpu_target *target;
@@ -30,7 +32,12 @@ LLVMValueRef emit_lanes(emitter *self, expr e, int lanes);
 LLVMValueRef call_intrinsic(emitter *self, const char *name, int type_count, LLVMTypeRef types[],
                             int count, LLVMValueRef args[]);
 LLVMValueRef integer_value(const emitter *self, frit_dtype type, int64_t value);
+/* `positions`, or if that is NULL, 0, 1, 2 and so on. */
+LLVMValueRef lane_numbers(const emitter *self, frit_dtype type, int lanes, const int positions[]);
 LLVMBasicBlockRef new_block(const emitter *self);
+
+/* A primitive that is one of the target's own instructions. */
+LLVMValueRef emit_instruction(emitter *self, expr e);
 
 LLVMValueRef emit_load(emitter *self, expr e);
 /* `place` is the load that would read what is written. */

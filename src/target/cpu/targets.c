@@ -1,24 +1,34 @@
 /* The processors that Frit generates code for. */
-#include "base/platform.h"
 #include "target/cpu/cpu.h"
 
 #include <string.h>
 
 #define X86 "x86_64-unknown-linux-gnu"
+#define ARM "aarch64-unknown-linux-gnu"
 
-/* Within a triple, a processor that runs one target runs those before it. */
+/* A level, with what its dot products are. */
+#define V3(name, ...) {name, 32, 16, 4, {.fma = true, .f16 = true, __VA_ARGS__}}, X86, "x86-64-v3"
+#define V4(name, ...)                                                                              \
+    {name, 64, 32, 1, {.fma = true, .ldexp = true, .f16 = true, __VA_ARGS__}}, X86, "x86-64-v4"
+#define NEON(name, ...)                                                                            \
+    {name, 16, 32, 0, {.fma = true, .f16 = true, __VA_ARGS__}, .nan_extremes = true}, ARM, "generic"
+
+/* The last that a processor runs is its best. */
 static const cpu_target targets[] = {
-    {{"x86-64-v2", 16, 16, 0, {0}}, X86, "x86-64-v2", ""},
-    {{"x86-64-v3", 32, 16, 4, {.fma = true, .f16 = true}}, X86, "x86-64-v3", ""},
-    {{"x86-64-v4", 64, 32, 1, {.fma = true, .ldexp = true, .f16 = true}},
-     X86,
-     "x86-64-v4",
-     "-prefer-256-bit"},
-    {{"aarch64", 16, 32, 0, {.fma = true, .f16 = true}, .nan_extremes = true},
-     "aarch64-unknown-linux-gnu",
-     "generic",
-     "+neon,+fp-armv8"},
+    {{"x86-64-v2", 16, 16, 0, {.integer_part = FRIT_I16}}, X86, "x86-64-v2", "", HAS_X86_V2},
+    {V3("x86-64-v3", .integer_part = FRIT_I16), "", HAS_X86_V3},
+    {V3("x86-64-v3+vnni", .integer_part = FRIT_U8), "+avxvnni", HAS_X86_V3 | HAS_AVX_VNNI},
+    {V4("x86-64-v4", .integer_part = FRIT_I16), "-prefer-256-bit", HAS_X86_V4},
+    {V4("x86-64-v4+vnni", .integer_part = FRIT_U8), "-prefer-256-bit,+avx512vnni",
+     HAS_X86_V4 | HAS_AVX512_VNNI},
+    {V4("x86-64-v4+vnni+bf16", .bf16 = true, .integer_part = FRIT_U8),
+     "-prefer-256-bit,+avx512vnni,+avx512bf16", HAS_X86_V4 | HAS_AVX512_VNNI | HAS_AVX512_BF16},
+    {NEON("aarch64", .integer_part = FRIT_I16), "+neon,+fp-armv8", HAS_AARCH64},
+    {NEON("aarch64+dotprod", .integer_part = FRIT_I8), "+neon,+fp-armv8,+dotprod",
+     HAS_AARCH64 | HAS_DOTPROD},
 };
+
+static bool runs_here(const cpu_target *target) { return !(target->needs & ~platform_features()); }
 
 static const cpu_target *find_target(const char *name, arena *memory) {
     text known = {memory};
@@ -31,9 +41,10 @@ static const cpu_target *find_target(const char *name, arena *memory) {
 }
 
 cpu_target cpu_target_named(const char *name, arena *memory) {
-    const cpu_target *best = find_target(platform_target(), memory);
+    const cpu_target *best = &targets[COUNT_OF(targets) - 1];
+    while (best > targets && !runs_here(best)) best--;
     const cpu_target *found = name ? find_target(name, memory) : best;
-    if (found > best || strcmp(found->triple, best->triple) != 0)
+    if (!runs_here(found))
         fail(memory, FRIT_UNSUPPORTED,
              "this processor cannot run target \"%s\"; its best is \"%s\"", name, best->shape.name);
     cpu_target chosen = *found;

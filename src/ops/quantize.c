@@ -1,0 +1,156 @@
+/* Between real numbers and small integers with a scale and a zero point. */
+#include "ops/quantize.h"
+
+#include <string.h>
+
+enum { QUANTIZED_TYPES = BYTE_TYPES | DTYPE_BIT(FRIT_I16) | DTYPE_BIT(FRIT_U16) };
+
+buffer *along_axis(buffer *parameter, const buffer *x, int axis) {
+    if (!parameter || parameter->shape.rank != 1) return parameter;
+    if (axis < 0 || axis >= x->shape.rank || is_number(parameter->shape.at[0], 1))
+        return as_scalar(parameter, "a scale or zero point");
+    dims ones = collapsed(x->owner, dims_part(x->shape, axis, x->shape.rank), ~0u);
+    return reshaped(parameter, dims_with(ones, 0, parameter->shape.at[0]));
+}
+
+/* Weights are mostly symmetric, and a zero point that is known saves a product its correction. */
+static expr zero_point_at(const stage *s, const buffer *x, const buffer *zero, frit_dtype dtype) {
+    routine *r = s->owner;
+    if (!zero) return constant(r->pool, FRIT_I32, (scalar){0});
+    require_broadcasts_to(zero, x);
+    if (zero->dtype != dtype)
+        fail(r->memory, FRIT_BAD_MODEL, "the zero point is %s, but the quantised values are %s",
+             dtype_name(zero->dtype), dtype_name(dtype));
+    expr value = load_at(s, zero);
+    const buffer *source = zero;
+    while (source->writer && stage_is_map(source->writer)) {
+        expr read = stage_result_for(source->writer, source)->value;
+        if (read->op != OP_LOAD || !is_true(read->args[0])) break;
+        source = loaded_buffer(read);
+    }
+    int64_t count = source->role == BUFFER_CONSTANT ? element_count(r, source->shape)->value.i : 0;
+    size_t size = (size_t)dtype_size(dtype);
+    const char *data = count ? source->data->data : NULL;
+    if (data && !memcmp(data, data + size, (size_t)(count - 1) * size))
+        value = constant(r->pool, dtype, scalar_read(dtype, data, 0));
+    return cast(value, FRIT_I32);
+}
+
+buffer *centered(const buffer *x, const buffer *zero) {
+    stage *s = stage_begin(x->owner, x->shape);
+    return stage_end(s, FRIT_I32,
+                     sub(cast(load_at(s, x), FRIT_I32), zero_point_at(s, x, zero, x->dtype)));
+}
+
+buffer *dequantized(const buffer *x, const buffer *scale, const buffer *zero, frit_dtype dtype) {
+    require_broadcasts_to(scale, x);
+    const buffer *steps = centered(x, zero);
+    stage *s = stage_begin(x->owner, x->shape);
+    return stage_end(s, dtype, mul(cast(load_at(s, steps), FRIT_F32), load_at(s, scale)));
+}
+
+/* The interpreter has more digits than f32, which would decide ties otherwise. LLVM drops this. */
+static expr in_f32(expr x) { return cast(cast(x, FRIT_F64), FRIT_F32); }
+
+buffer *quantized(const buffer *x, const buffer *scale, const buffer *zero, frit_dtype dtype) {
+    require_broadcasts_to(scale, x);
+    stage *s = stage_begin(x->owner, x->shape);
+    expr steps =
+        round_even(in_f32(divide(cast(load_at(s, x), FRIT_F32), in_f32(load_at(s, scale)))));
+    return stage_end(s, dtype,
+                     cast(add(steps, cast(zero_point_at(s, x, zero, dtype), FRIT_F32)), dtype));
+}
+
+/* Rows come first, so that the kernel that makes them can do that part. */
+static expr extreme_with_zero(buffer *x, primitive op) {
+    int rank = x->shape.rank;
+    if (rank > 1) x = folded(x, axis_range(rank - 1, rank), op);
+    expr extreme = load_scalar(reshaped(folded(x, axis_range(0, rank), op), (dims){0}));
+    return expr_apply(op, extreme, zero_like(extreme), NULL);
+}
+
+quantization quantized_dynamically(buffer *x) {
+    expr low = extreme_with_zero(x, OP_MIN), high = extreme_with_zero(x, OP_MAX);
+    expr range = sub(high, low), steps = number(range, UINT8_MAX);
+    quantization q = {.scale =
+                          filled(x->owner, FRIT_F32, (dims){0},
+                                 choose(is_zero(range), one_like(range), divide(range, steps)))};
+    q.zero = filled(x->owner, FRIT_U8, (dims){0},
+                    cast(round_even(divide(negate(low), load_scalar(q.scale))), FRIT_U8));
+    q.values = quantized(x, q.scale, q.zero, FRIT_U8);
+    return q;
+}
+
+/* The scale or zero point at an input, as the attributes "axis" and "block_size" lay it over x. */
+static buffer *parameter_input(const op_call *call, int input) {
+    buffer *parameter = call->in[input];
+    const buffer *x = call->in[0];
+    int64_t block_size = attribute_int(call, "block_size");
+    if (block_size < 0 || block_size > INT32_MAX)
+        REJECT(call, "attribute \"block_size\" is %" PRId64 "; expected 0 to %d", block_size,
+               INT32_MAX);
+    if (!parameter) return NULL;
+    if (is_number(element_count(call->r, parameter->shape), 1)) return scalar_input(call, input);
+    int axis = axis_attribute(call), rank = block_size ? x->shape.rank : 1;
+    require_rank(call, input, rank, rank);
+    if (!block_size) return along_axis(parameter, x, axis);
+    expr length = size_of(call->r, block_size), blocks = ceil_div(x->shape.at[axis], length);
+    const buffer wanted = shaped_like(parameter, dims_with(x->shape, axis, blocks));
+    for (int d = 0; d < rank; d++) matching_size(parameter, d, &wanted, d);
+    stage *s = stage_begin(call->r, x->shape);
+    return stage_end(
+        s, parameter->dtype,
+        load(parameter, dims_with(s->index, axis, floor_div(s->index.at[axis], length))));
+}
+
+static frit_dtype output_dtype(const op_call *call, unsigned allowed, frit_dtype otherwise) {
+    int64_t code = attribute_int(call, "output_dtype");
+    if (code && !(DTYPE_BIT(dtype_from_code(code)) & allowed))
+        fail(call->r->memory, FRIT_UNSUPPORTED, "its output has the unsupported type %s",
+             dtype_from_code(code) ? dtype_name(dtype_from_code(code))
+                                   : foreign_dtype_name(call->r->memory, code));
+    return code ? dtype_from_code(code) : otherwise;
+}
+
+static void lower_quantize(op_call *call) {
+    frit_dtype dtype =
+        output_dtype(call, QUANTIZED_TYPES, call->in[2] ? call->in[2]->dtype : FRIT_U8);
+    const buffer *scale = parameter_input(call, 1);
+    give(call, quantized(call->in[0], scale, parameter_input(call, 2), dtype));
+}
+
+static void lower_dequantize(op_call *call) {
+    frit_dtype dtype = output_dtype(call, SCALE_TYPES, call->in[1]->dtype);
+    const buffer *scale = parameter_input(call, 1);
+    give(call, dequantized(call->in[0], scale, parameter_input(call, 2), dtype));
+}
+
+static void lower_dynamic_quantize(op_call *call) {
+    quantization q = quantized_dynamically(call->in[0]);
+    give(call, q.values);
+    give(call, q.scale);
+    give(call, q.zero);
+}
+
+#define LAYOUT_ATTRIBUTES {"axis", ATTRIBUTE_INT, 1}, {"block_size"}, {"output_dtype"}
+/* The division is in f32 whatever "precision" says, and "saturate" only concerns 8-bit floats. */
+#define QUANTIZES                                                                                  \
+    .inputs = {{"x"},                                                                              \
+               {"y_scale", SCALE_TYPES | DTYPE_BIT(FRIT_I32)},                                     \
+               {"y_zero_point", QUANTIZED_TYPES, PORT_OPTIONAL}},                                  \
+    .outputs = {"y"}, .types = SCALE_TYPES | DTYPE_BIT(FRIT_I32),                                  \
+    .attributes = {LAYOUT_ATTRIBUTES, {"precision"}, {"saturate"}}, .lower = lower_quantize
+#define DEQUANTIZES                                                                                \
+    .inputs = {{"x"}, {"x_scale", SCALE_TYPES}, {"x_zero_point", .use = PORT_OPTIONAL}},           \
+    .outputs = {"y"}, .types = QUANTIZED_TYPES | DTYPE_BIT(FRIT_I32),                              \
+    .attributes = {LAYOUT_ATTRIBUTES}, .lower = lower_dequantize
+
+const op_def quantize_ops[] = {
+    {"QuantizeLinear", QUANTIZES},
+    {"DequantizeLinear", DEQUANTIZES},
+    {"DynamicQuantizeLinear", .inputs = {{"x"}}, .outputs = {"y", "y_scale", "y_zero_point"},
+     .types = DTYPE_BIT(FRIT_F32), .lower = lower_dynamic_quantize},
+    {"QuantizeLinear", MICROSOFT, QUANTIZES},
+    {"DequantizeLinear", MICROSOFT, DEQUANTIZES},
+    {0},
+};

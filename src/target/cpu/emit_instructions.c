@@ -1,0 +1,90 @@
+/* Primitives that are a target's own instructions. These take whole registers of 32-bit lanes, so a
+ * narrower value is padded. */
+#include "target/cpu/emitter.h"
+
+#include <string.h>
+
+enum { MOST_ARGUMENTS = 6 };
+
+static int register_lanes(const emitter *self) { return self->target->shape.vector_bytes / 4; }
+
+static LLVMValueRef whole_register(emitter *self, expr e) {
+    int lanes = register_lanes(self), positions[MOST_LANES];
+    if (e->lanes == 1 || e->lanes == lanes) return emit_lanes(self, e, lanes);
+    for (int i = 0; i < lanes; i++) positions[i] = i % e->lanes;
+    return LLVMBuildShuffleVector(self->builder, emit(self, e), emit(self, e),
+                                  lane_numbers(self, FRIT_I32, lanes, positions), "");
+}
+
+/* Gives the arguments the types that the intrinsic has, which change between LLVM's versions. */
+static LLVMValueRef call_on_bits(emitter *self, const char *name, int count, LLVMValueRef args[]) {
+    LLVMTypeRef types[MOST_ARGUMENTS];
+    LLVMGetParamTypes(
+        LLVMIntrinsicGetType(self->context, LLVMLookupIntrinsicID(name, strlen(name)), NULL, 0),
+        types);
+    for (int i = 0; i < count; i++)
+        args[i] = LLVMBuildBitCast(self->builder, args[i], types[i], "");
+    return call_intrinsic(self, name, 0, NULL, count, args);
+}
+
+static LLVMValueRef emit_masked_pair(emitter *self, primitive op, LLVMValueRef args[]) {
+    enum { CURRENT_ROUNDING = 4, LESSER_MAGNITUDE = 2 };
+    int count = 2;
+    if (op == OP_LIMIT) args[count++] = integer_value(self, FRIT_I32, LESSER_MAGNITUDE);
+    args[count++] = args[0];
+    args[count++] = integer_value(self, FRIT_U16, 0xFFFF);
+    args[count++] = integer_value(self, FRIT_I32, CURRENT_ROUNDING);
+    return call_on_bits(self,
+                        op == OP_LIMIT ? "llvm.x86.avx512.mask.range.ps.512"
+                                       : "llvm.x86.avx512.mask.scalef.ps.512",
+                        count, args);
+}
+
+static LLVMValueRef emit_neon_dot(emitter *self, frit_dtype part, const LLVMValueRef args[]) {
+    LLVMBuilderRef b = self->builder;
+    LLVMTypeRef total = LLVMTypeOf(args[2]), parts = type_for(self, part, 16 / dtype_size(part));
+    LLVMValueRef x = LLVMBuildBitCast(b, args[0], parts, ""),
+                 y = LLVMBuildBitCast(b, args[1], parts, "");
+    if (part == FRIT_I8)
+        return call_intrinsic(self, "llvm.aarch64.neon.sdot", 2, (LLVMTypeRef[]){total, parts}, 3,
+                              (LLVMValueRef[]){args[2], x, y});
+    LLVMTypeRef wide = type_for(self, FRIT_I32, 8);
+    LLVMValueRef products = LLVMBuildMul(b, LLVMBuildSExt(b, x, wide, ""),
+                                         LLVMBuildSExt(b, y, wide, ""), ""),
+                 halves[2];
+    for (int i = 0; i < 2; i++)
+        halves[i] = LLVMBuildShuffleVector(
+            b, products, products, lane_numbers(self, FRIT_I32, 4, (int[]){i, i + 2, i + 4, i + 6}),
+            "");
+    return LLVMBuildAdd(b, args[2], LLVMBuildAdd(b, halves[0], halves[1], ""), "");
+}
+
+static LLVMValueRef emit_dot(emitter *self, frit_dtype part, LLVMValueRef args[]) {
+    if (self->target->needs & HAS_AARCH64) return emit_neon_dot(self, part, args);
+    int bits = 8 * self->target->shape.vector_bytes;
+    if (part == FRIT_I16) {
+        const char *name = bits == 128   ? "llvm.x86.sse2.pmadd.wd"
+                           : bits == 256 ? "llvm.x86.avx2.pmadd.wd"
+                                         : "llvm.x86.avx512.pmaddw.d.512";
+        return LLVMBuildAdd(self->builder, args[2], call_on_bits(self, name, 2, args), "");
+    }
+    const char *name = part == FRIT_BF16 ? "llvm.x86.avx512bf16.dpbf16ps.512"
+                       : bits == 256     ? "llvm.x86.avx512.vpdpbusd.256"
+                                         : "llvm.x86.avx512.vpdpbusd.512";
+    return call_on_bits(self, name, 3, (LLVMValueRef[]){args[2], args[0], args[1]});
+}
+
+LLVMValueRef emit_instruction(emitter *self, expr e) {
+    LLVMBuilderRef b = self->builder;
+    LLVMValueRef args[MOST_ARGUMENTS] = {0};
+    for (int i = 0; i < e->count; i++) args[i] = whole_register(self, e->args[i]);
+    LLVMValueRef wide = e->op == OP_DOT ? emit_dot(self, (frit_dtype)e->value.i, args)
+                        : e->op == OP_SHORTEN
+                            ? call_on_bits(self, "llvm.x86.avx512bf16.cvtneps2bf16.512", 1, args)
+                            : emit_masked_pair(self, e->op, args);
+    wide = LLVMBuildBitCast(b, wide, type_for(self, e->type, register_lanes(self)), "");
+    if (e->lanes == register_lanes(self)) return wide;
+    return e->lanes == 1 ? LLVMBuildExtractElement(b, wide, integer_value(self, FRIT_I32, 0), "")
+                         : LLVMBuildShuffleVector(b, wide, wide,
+                                                  lane_numbers(self, FRIT_I32, e->lanes, NULL), "");
+}
