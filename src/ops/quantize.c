@@ -61,22 +61,31 @@ buffer *quantized(const buffer *x, const buffer *scale, const buffer *zero, frit
                      cast(add(steps, cast(zero_point_at(s, x, zero, dtype), FRIT_F32)), dtype));
 }
 
-/* Rows come first, so that the kernel that makes them can do that part. */
-static expr extreme_with_zero(buffer *x, primitive op) {
-    int rank = x->shape.rank;
-    if (rank > 1) x = folded(x, axis_range(rank - 1, rank), op);
-    expr extreme = load_scalar(reshaped(folded(x, axis_range(0, rank), op), (dims){0}));
-    return expr_apply(op, extreme, zero_like(extreme), NULL);
+/* An open stage that finds the lowest and the highest over some axes. */
+static stage *find_extremes(buffer *const sources[2], axis_set axes, expr out[2]) {
+    reduction over = reduction_begin(sources[0]->owner, sources[0]->shape, axes);
+    out[0] = stage_fold(over.s, OP_MIN, load(sources[0], over.index));
+    out[1] = stage_fold(over.s, OP_MAX, load(sources[1], over.index));
+    return over.s;
 }
 
 quantization quantized_dynamically(buffer *x) {
-    expr low = extreme_with_zero(x, OP_MIN), high = extreme_with_zero(x, OP_MAX);
-    expr range = sub(high, low), steps = number(range, UINT8_MAX);
-    quantization q = {.scale =
-                          filled(x->owner, FRIT_F32, (dims){0},
-                                 choose(is_zero(range), one_like(range), divide(range, steps)))};
-    q.zero = filled(x->owner, FRIT_U8, (dims){0},
-                    cast(round_even(divide(negate(low), load_scalar(q.scale))), FRIT_U8));
+    int rank = x->shape.rank;
+    buffer *sources[] = {x, x};
+    expr ends[2];
+    /* Rows come first, so that the kernel that makes them can do that part. */
+    if (rank > 1) {
+        stage *rows = find_extremes(sources, axis_range(rank - 1, rank), ends);
+        for (int i = 0; i < 2; i++) sources[i] = stage_result(rows, FRIT_F32, ends[i]);
+        stage_close(rows);
+    }
+    stage *s = find_extremes(sources, axis_range(0, rank), ends);
+    expr low = minimum(ends[0], zero_like(ends[0])),
+         range = sub(maximum(ends[1], zero_like(low)), low);
+    expr scale = choose(is_zero(range), one_like(range), divide(range, number(range, UINT8_MAX)));
+    buffer *scales = stage_result(s, FRIT_F32, scale);
+    buffer *zeros = stage_end(s, FRIT_U8, cast(round_even(divide(negate(low), scale)), FRIT_U8));
+    quantization q = {.scale = reshaped(scales, (dims){0}), .zero = reshaped(zeros, (dims){0})};
     q.values = quantized(x, q.scale, q.zero, FRIT_U8);
     return q;
 }

@@ -59,6 +59,13 @@ static json_object *state_updates(const program *code) {
     return updates;
 }
 
+static uint64_t weight_bytes(const program *code) {
+    uint64_t bytes = 0;
+    EACH (held, code->storages)
+        if (held->where == PLACE_CONSTANT && held->data) bytes += held->data->bytes;
+    return bytes;
+}
+
 frit_error *frit_model_plan(frit_model *model, bool loops, char **out_json) {
     json_object *plan = json_object_new_object();
     plan_writer w = {json_object_new_array(), loops};
@@ -70,6 +77,8 @@ frit_error *frit_model_plan(frit_model *model, bool loops, char **out_json) {
     json_object_object_add(
         plan, "arena_bytes",
         json_object_new_uint64(latest ? executable_arena_bytes(latest->loaded) : 0));
+    json_object_object_add(plan, "weight_bytes",
+                           json_object_new_uint64(latest ? weight_bytes(latest->code) : 0));
     json_object_object_add(plan, "states", state_updates(latest ? latest->code : NULL));
     json_object_object_add(plan, "kernels_compiled", json_object_new_int(model->kernels_compiled));
     pthread_mutex_unlock(&model->lock);

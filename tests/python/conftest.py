@@ -23,7 +23,11 @@ FEATURES = set(Path("/proc/cpuinfo").read_text().split())
 RUNNABLE = [target for target, needed in TARGETS.items() if needed <= FEATURES]
 
 
-@pytest.fixture(scope="session", params=[name for name in RUNNABLE if "+" not in name])
+def runnable_targets():
+    return [name for name in RUNNABLE if "+" not in name]
+
+
+@pytest.fixture(scope="session", params=runnable_targets())
 def target(request):
     """Each level that this processor can run."""
     return request.param

@@ -77,7 +77,7 @@ def assert_agrees(actual: Array, expected: Any, dtype: Any = None, scale: float 
 
 
 def parse(graph: str, opset: int = 21) -> Model:
-    header = f'<ir_version: 10, opset_import: ["": {opset}, "frit": 1]>'
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "frit": 1, "com.microsoft": 1]>'
     return onnx.parser.parse_model(f"{header}\n{graph}")
 
 
@@ -112,7 +112,8 @@ def one_node(
     results = [f"y{number}" for number in range(outputs)]
     node = helper.make_node(op, names, results, "it", domain=domain, **attributes)
     ends = [helper.make_empty_tensor_value_info(name) for name in results]
-    imports = [helper.make_opsetid("", opset), helper.make_opsetid("frit", 1)]
+    versions = {"": opset, "frit": 1, "com.microsoft": 1}
+    imports = [helper.make_opsetid(name, version) for name, version in versions.items()]
     graph = helper.make_graph([node], "one_node", ports, ends, weights)
     return helper.make_model(graph, opset_imports=imports, ir_version=10)
 
