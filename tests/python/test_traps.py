@@ -313,7 +313,8 @@ def test_no_index_fits_an_empty_axis(symbolic: bool) -> None:
 @pytest.mark.parametrize("value", [0, -2, 5])
 @pytest.mark.parametrize(("op", "fold"), [("MaxPool", np.max), ("AveragePool", np.mean)])
 def test_padding_before_a_pool_takes_part_in_it(op: str, fold: Any, value: int) -> None:
-    model = parse(f"""g (float[1,1,n] x) => (y) <int64[6] p = {{0,0,1,0,0,1}}, float v = {{{value}}}> {{
+    model = parse(f"""g (float[1,1,n] x) => (y) <int64[6] p = {{0,0,1,0,0,1}}> {{
+        v = Constant<value_float={value}.0>()
         z = Pad(x, p, v)
         y = {op}<kernel_shape=[2]>(z)
     }}""")
