@@ -13,7 +13,7 @@ export PYTHON
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: help setup demo similarity examples test lint format bench clean
+.PHONY: help setup demo similarity examples test lint format bench run-bench clean
 
 help:
 	@echo "make setup   install the system packages that a build needs"
@@ -64,7 +64,11 @@ format: $(VENV)/has-lint
 	clang-format-19 -i $(C_FILES)
 	$(VENV)/bin/ruff format
 
-bench: $(VENV)/has-frit $(VENV)/has-bench
+# In an environment of its own, since transformers needs an older tokenizers than the demo does.
+bench:
+	@$(MAKE) run-bench VENV=$(VENV)/bench
+
+run-bench: $(VENV)/has-frit $(VENV)/has-bench
 	$(VENV)/bin/python -m bench $(ARGS)
 
 clean:

@@ -8,6 +8,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from bench.convolution import Geometry
+
 Array: TypeAlias = Any
 
 EPSILON = 1e-5
@@ -32,6 +34,7 @@ class Arrays:
     cast: Callable[[Array, str], Array]
     transpose: Callable[[Array, tuple[int, ...]], Array]
     take_rows: Callable[[Array, Array], Array]
+    convolve: Callable[[Array, Array, Array, Geometry], Array]  # (x, weights, bias, geometry)
     # These two work along the last axis.
     concat: Callable[[Sequence[Array]], Array]
     split: Callable[[Array, int], Sequence[Array]]
@@ -79,6 +82,13 @@ class Arrays:
         """Squared, from [n, 1, d] and [1, m, d]."""
         difference = points - centres
         return self.sum(difference * difference, -1, False)
+
+    def flipped(self, x: Array) -> Array:
+        """With the last two axes exchanged, as an operand of a product."""
+        return self.transpose(x, (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
+
+    def product(self, a: Array, b: Array, flip_a: bool, flip_b: bool) -> Array:
+        return (self.flipped(a) if flip_a else a) @ (self.flipped(b) if flip_b else b)
 
     def linear(self, x: Array, weights: Array, bias: Array) -> Array:
         return x @ weights + bias

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from bench.arrays import Array, Arrays
 
 Tensor: TypeAlias = NDArray[Any]
+Feed: TypeAlias = dict[str, Tensor]
 Sizes: TypeAlias = Mapping[str, int]
 
 DTYPES: dict[str, np.dtype[Any]] = {

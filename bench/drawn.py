@@ -49,7 +49,7 @@ def chain(steps: Sequence[str], xp: Arrays, _: Sizes, x: Array, *operands: Array
     return x
 
 
-def _log_uniform(random: Random, low: float, high: float) -> int:
+def log_uniform(random: Random, low: float, high: float) -> int:
     return max(1, round(math.exp(random.uniform(math.log(low), math.log(high)))))
 
 
@@ -58,7 +58,7 @@ def _dtype(random: Random) -> str:
 
 
 def _vary(case: Case, random: Random) -> Case:
-    sizes = {name: _log_uniform(random, size / 2.5, size * 2) for name, size in case.sizes.items()}
+    sizes = {name: log_uniform(random, size / 2.5, size * 2) for name, size in case.sizes.items()}
     return replace(case, sizes=sizes, dtype=_dtype(random) if case.any_float else case.dtype)
 
 
@@ -68,8 +68,8 @@ def _draw_chain(number: int, random: Random) -> Case:
     random.shuffle(steps)
     steps.append(random.choice(list(ENDINGS)))
     operands = [Input(f"operand{i}", random.choice(OPERAND_AXES)) for i in range(len(operators))]
-    columns = _log_uniform(random, 8, 16384)
-    sizes = dict(rows=max(8, _log_uniform(random, 2e5, 3e6) // columns), columns=columns)
+    columns = log_uniform(random, 8, 16384)
+    sizes = dict(rows=max(8, log_uniform(random, 2e5, 3e6) // columns), columns=columns)
     inputs = [Input("x", fusion.MATRIX), *operands]
     return Case(f"chain {number}", partial(chain, steps), inputs, sizes, _dtype(random))
 

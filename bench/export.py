@@ -5,6 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import onnx
+
 from bench.cache import cached
 from bench.networks import MINILM, Network
 
@@ -17,6 +19,7 @@ PUBLISHED = {
     (MINILM.name, "f32"): ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     (MINILM.name, "int8"): ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
 }
+PUBLISHED_SYMBOLS = {"batch": "batch_size", "length": "sequence_length"}
 
 
 def _export(network: Network, path: Path) -> None:
@@ -59,13 +62,29 @@ def _quantise_static(network: Network, path: Path) -> None:
     )
 
 
+def _with_plain_products(path: Path) -> Any:
+    """Has MatMul and Add for each plain Gemm, which the 4-bit quantiser would pass over."""
+    model = onnx.load(path)
+    nodes = []
+    for node in model.graph.node:
+        changes = (x.f not in (0, 1) or x.i for x in node.attribute)
+        if node.op_type == "Gemm" and not any(changes):
+            (x, weights, bias), product = node.input, f"{node.name}/product"
+            nodes.append(onnx.helper.make_node("MatMul", [x, weights], [product], product))
+            nodes.append(onnx.helper.make_node("Add", [product, bias], node.output, node.name))
+        else:
+            nodes.append(node)
+    del model.graph.node[:]
+    model.graph.node.extend(nodes)
+    return model
+
+
 def _quantise_4_bit(network: Network, path: Path) -> None:
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
+    model = _with_plain_products(onnx_file(network))
     # Level 4 lets an engine round the activations to int8, as published 4-bit models do.
-    quantiser = MatMulNBitsQuantizer(
-        str(onnx_file(network)), block_size=32, is_symmetric=True, accuracy_level=4
-    )
+    quantiser = MatMulNBitsQuantizer(model, block_size=32, is_symmetric=True, accuracy_level=4)
     quantiser.process()
     quantiser.model.save_model_to_file(str(path))
 

@@ -37,21 +37,47 @@ static double best_seconds(int threads, void (*work)(const void *, int), const v
     return best;
 }
 
-static void multiply_add(const void *steps, int thread) {
-    vector sums[CHAINS], factor = (vector){0} + 0.5f, addend = factor + (float)thread;
-    for (int chain = 0; chain < CHAINS; chain++) sums[chain] = addend * (float)(chain + 3);
-    for (long step = *(const long *)steps; step > 0; step--)
-#pragma GCC unroll 16
-        for (int chain = 0; chain < CHAINS; chain++) sums[chain] = sums[chain] * factor + addend;
-    vector total = {0};
-    for (int chain = 0; chain < CHAINS; chain++) total += sums[chain];
-    keep(&total);
-}
+/* Defines a function that takes independent sums through many steps of one instruction. */
+#define ARITHMETIC(name, update_sum)                                                               \
+    static void name(const void *steps, int thread) {                                              \
+        vector sums[CHAINS], factor = (vector){0} + 0.5f, addend = factor + (float)thread;         \
+        for (int chain = 0; chain < CHAINS; chain++) sums[chain] = addend * (float)(chain + 3);    \
+        for (long step = *(const long *)steps; step > 0; step--) {                                 \
+            _Pragma("GCC unroll 16") for (int chain = 0; chain < CHAINS; chain++) { update_sum; }  \
+        }                                                                                          \
+        vector total = {0};                                                                        \
+        for (int chain = 0; chain < CHAINS; chain++) total += sums[chain];                         \
+        keep(&total);                                                                              \
+    }
+/* With intrinsics, GCC copies every sum in every step. */
+#define DOT(instruction)                                                                           \
+    __asm__(instruction " %2, %1, %0" : "+v"(sums[chain]) : "v"(factor), "v"(addend))
 
-double peak_flops(int threads) {
+ARITHMETIC(multiply_add, sums[chain] = sums[chain] * factor + addend)
+#if defined(__AVX512BF16__)
+ARITHMETIC(dot_bf16, DOT("vdpbf16ps"))
+#endif
+#if defined(__AVX512VNNI__)
+ARITHMETIC(dot_int8, DOT("vpdpbusd"))
+#endif
+
+enum { F32, BF16, INT8, PRECISIONS };
+
+/* Without an AVX-512 dot product for the precision, this is the peak in f32. */
+double peak_flops(int threads, int precision) {
+    void (*const work[PRECISIONS])(const void *, int) = {
+        [F32] = multiply_add,
+#if defined(__AVX512BF16__)
+        [BF16] = dot_bf16,
+#endif
+#if defined(__AVX512VNNI__)
+        [INT8] = dot_int8,
+#endif
+    };
+    if (!work[precision]) precision = F32;
     long steps = 1000000;
-    double flops = 2.0 * LANES * CHAINS * (double)steps * threads;
-    return flops / best_seconds(threads, multiply_add, &steps);
+    double flops = 2.0 * (LANES << precision) * CHAINS * (double)steps * threads;
+    return flops / best_seconds(threads, work[precision], &steps);
 }
 
 /* Lengths are in vectors, for one of a thread's streams. */

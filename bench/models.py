@@ -1,67 +1,137 @@
-"""The models suite: all-MiniLM-L6-v2, loaded with symbolic batch and length."""
+"""Workloads: the networks at the sizes that the suites time, and how each becomes a problem."""
 
-import functools
-import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from random import Random
 
 import numpy as np
-import onnx
-from huggingface_hub import hf_hub_download
-from onnx import TensorProto, numpy_helper
-from onnx.reference import ReferenceEvaluator
-from onnx.reference.op_run import OpRun
 
-from bench.case import Tensor
-from bench.problem import Problem, erf
+from bench import networks
+from bench.case import Sizes
+from bench.export import onnx_file
+from bench.networks import BERT, GPT2, MINILM, RESNET, VIT, Network
+from bench.problem import Call, Model, Problem
+from bench.reference import quantisation_error, reference, weight_bytes
 
-SHAPES = [(1, 16), (1, 128), (8, 64)]
-LAYERS, WIDTH, INNER_WIDTH, VOCABULARY = 6, 384, 1536, 30522
-
-
-class Erf(OpRun):  # type: ignore[misc]
-    """ONNX's own reference rounds to f32."""
-
-    def _run(self, x: Tensor) -> tuple[Tensor]:
-        return (erf(x),)
+# Rounding to integers magnifies the least difference, so two right engines differ this much.
+QUANTISED_ALLOWANCE = 1.5
+DECODED_TOKENS = 32
 
 
-def _widen(tensor: TensorProto) -> None:
-    if tensor.data_type == TensorProto.FLOAT:
-        values = numpy_helper.to_array(tensor).astype(np.float64)
-        tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+@dataclass(frozen=True)
+class Workload:
+    network: Network
+    sizes: Sequence[Sizes]  # of each call
+    form: str = "f32"  # one of bench.export.WRITERS
+
+    @property
+    def name(self) -> str:
+        columns = zip(*(sizes.values() for sizes in self.sizes), strict=True)
+        ranges = (f"{min(c)}" if min(c) == max(c) else f"[{min(c)}-{max(c)}]" for c in columns)
+        return f"{self.title} {'x'.join(ranges)}"
+
+    @property
+    def title(self) -> str:
+        return self.network.name + ("" if self.form == "f32" else f" {self.form}")
+
+    def pose(self) -> Problem:
+        network, form = self.network, self.form
+        feeds = [network.draw({"past": 0, **sizes}) for sizes in self.sizes]
+        answers = [reference(network, feed) for feed in feeds]
+        inherent = 0 if form == "f32" else max(quantisation_error(network, form, x) for x in feeds)
+        return Problem(
+            self.name,
+            Model(network, form, str(onnx_file(network, form))),
+            "f32",
+            [Call(feed, answer.outputs) for feed, answer in zip(feeds, answers, strict=True)],
+            bytes_read=weight_bytes(network, form),
+            flops=float(np.mean([answer.flops for answer in answers])),
+            allowed_error=inherent * QUANTISED_ALLOWANCE,
+        )
 
 
-@functools.cache
-def _in_float64(path: str) -> ReferenceEvaluator:
-    model = onnx.load(path)
-    for tensor in model.graph.initializer:
-        _widen(tensor)
-    for node in model.graph.node:
-        for attribute in node.attribute:
-            _widen(attribute.t)
-            if node.op_type == "Cast" and attribute.i == TensorProto.FLOAT:
-                attribute.i = TensorProto.DOUBLE
-    return ReferenceEvaluator(model, new_ops=[Erf])
+class Decoding(Workload):
+    """A prompt, and then a token a call. The tokens are fixed, so that all engines see the same."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.title} after {self.sizes[0]['length']} tokens"
+
+    def pose(self) -> Problem:
+        start = self.sizes[0]["length"]
+        end = start + DECODED_TOKENS
+        whole = replace(self, sizes=[dict(batch=1, length=end)])
+        problem = Workload.pose(whole)
+        text, (logits, *cache) = problem.inputs, problem.expected
+
+        def tokens(first: int, last: int) -> Call:
+            feed = {name: text[name][:, first:last] for name in ("input_ids", "position_ids")}
+            feed["attention_mask"] = text["attention_mask"][:, :last]
+            return Call(feed, [logits[:, first:last]])
+
+        pasts = [name for name in text if name.startswith("past.")]
+        cache_bytes = sum(x.size * 4 for x in cache) * (start + end) // (2 * end)
+        return replace(
+            problem,
+            name=self.name,
+            prompt=text | tokens(0, start).inputs,
+            calls=[tokens(position, position + 1) for position in range(start, end)],
+            state={name: name.replace("past", "present") for name in pasts},
+            bytes_read=problem.bytes_read + cache_bytes,
+            flops=problem.flops / end,
+        )
 
 
-def name(batch: int, length: int) -> str:
-    return f"MiniLM-L6 {batch}x{length}"
+def _at(network: Network, batch: int, form: str = "f32", **sizes: int) -> Workload:
+    return Workload(network, [dict(batch=batch, **sizes)], form)
 
 
-def pose(batch: int, length: int) -> Problem:
-    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    ids = np.random.default_rng(0).integers(0, VOCABULARY, (batch, length))
-    inputs = {
-        "input_ids": ids,
-        "attention_mask": np.ones_like(ids),
-        "token_type_ids": np.zeros_like(ids),
-    }
-    weights = LAYERS * WIDTH * (4 * WIDTH + 2 * INNER_WIDTH)
-    return Problem(
-        name(batch, length),
-        path,
-        "f32",
-        inputs,
-        expected=list(_in_float64(path).run(None, inputs)),
-        bytes_read=os.path.getsize(path) - (VOCABULARY - ids.size) * WIDTH * 4,
-        flops=ids.size * (2 * weights + LAYERS * 4 * length * WIDTH),
-    )
+def _changing(network: Network, calls: int, batches: int, lengths: range) -> Workload:
+    random = Random(0)
+    chosen = random.sample(lengths, calls)
+    return Workload(network, [dict(batch=random.randint(1, batches), length=n) for n in chosen])
+
+
+LARGE = [_at(BERT, 1, length=128), _at(RESNET, 1), _at(VIT, 1)]
+MAIN = [
+    _at(MINILM, 1, length=16),
+    _at(MINILM, 1, length=128),
+    *LARGE,
+    _at(networks.WHISPER_ENCODER, 1),
+    _at(networks.WHISPER_DECODER, 1, length=32),
+    _at(GPT2, 1, length=64),
+]
+QUANTISED = [
+    _at(MINILM, 1, "int8", length=16),
+    _at(MINILM, 1, "int8", length=128),
+    _at(BERT, 1, "int8", length=128),
+    _at(RESNET, 1, "qdq"),
+    _at(MINILM, 1, "int4", length=16),
+    _at(MINILM, 1, "int4", length=128),
+]
+SERVED = [
+    _changing(MINILM, 16, 4, range(5, 129)),
+    _at(MINILM, 32, length=64),
+    _at(MINILM, 256, length=16),
+]
+SERVICE = [
+    *SERVED,
+    _changing(BERT, 6, 2, range(5, 129)),
+    _at(BERT, 32, length=32),
+    Workload(RESNET, [dict(batch=batch) for batch in (3, 1, 4, 2)]),
+    _at(RESNET, 32),
+]
+ONE_THREAD = [_at(MINILM, 1, length=128), *LARGE, *SERVED]
+DECODING = [
+    Decoding(GPT2, [dict(batch=1, length=length)], form)
+    for length, form in ((16, "f32"), (480, "f32"), (16, "int4"))
+]
+START_UP = [*MAIN[1:], QUANTISED[1]]
+FURTHER = [
+    _at(networks.DINO, 1),
+    _at(networks.DETR, 1),
+    _at(networks.EFFICIENTNET, 1),
+    _at(networks.WAV2VEC, 1, samples=48000),
+    _at(networks.T5, 1, length=96, written=24),
+    _at(networks.SMOLLM, 1, length=64),
+]

@@ -23,15 +23,17 @@ def _speech_encoder(model: Any, inputs: dict[str, Array]) -> tuple[Array, ...]:
 
 
 def _speech_decoder(model: Any, inputs: dict[str, Array]) -> tuple[Array, ...]:
-    return (model.proj_out(*_uncached(model.model.decoder, inputs)),)
+    # Without a mask the decoder looks for packed sequences, in a way that cannot be exported.
+    masked = inputs | {"attention_mask": torch.ones_like(inputs["input_ids"])}
+    return (model.proj_out(*_uncached(model.model.decoder, masked)),)
 
 
 def _cached(model: Any, inputs: dict[str, Array]) -> tuple[Array, ...]:
     cache = transformers.DynamicCache()
     for layer in range(model.config.num_hidden_layers):
         key, value = inputs.pop(f"past.{layer}.key"), inputs.pop(f"past.{layer}.value")
-        # Set, since an update would export a concatenation with an empty tensor.
-        cache.update(key, value, layer)
+        # The cache is set, since an update would copy it.
+        cache.update(key[:, :, :0], value[:, :, :0], layer)
         cache.layers[layer].keys, cache.layers[layer].values = key, value
     logits = model(**inputs, past_key_values=cache, use_cache=True).logits
     return logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))
@@ -59,6 +61,12 @@ class Module(torch.nn.Module):  # type: ignore[misc]
         )
         self.names, self.call = [port.name for port in network.inputs], CALLS[network.call]
         self.eval().requires_grad_(False)
+
+    def narrow_weights(self) -> None:
+        """Rounds to bf16 now the weights that autocast would otherwise round in every call."""
+        for layer in self.modules():
+            if type(layer).__name__ in ("Linear", "Conv1D", "Conv1d", "Conv2d"):
+                layer.weight = torch.nn.Parameter(layer.weight.bfloat16(), requires_grad=False)
 
     def forward(self, *tensors: Array) -> tuple[Array, ...]:
         return self.call(self.model, dict(zip(self.names, tensors, strict=True)))

@@ -1,12 +1,12 @@
 """The pretrained networks: where each comes from, and what it takes and gives."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
-from bench.case import Input, Sizes, Tensor
+from bench.case import Feed, Input, Sizes, Tensor
 
 # Every vocabulary here is larger, and keeps its unused and special tokens outside this range.
 TOKENS = (1000, 30000)
@@ -44,11 +44,11 @@ class Network:
     name: str
     repository: str
     model_class: str  # in transformers
-    inputs: Sequence[Port]
-    outputs: Sequence[Port]
+    inputs: Sequence[Port] = field(compare=False)
+    outputs: Sequence[Port] = field(compare=False)
     call: str = "plain"  # one of bench.modules.CALLS
 
-    def draw(self, sizes: Sizes, seed: int = 0) -> dict[str, Tensor]:
+    def draw(self, sizes: Sizes, seed: int = 0) -> Feed:
         random = np.random.default_rng(seed)
         return {port.name: port.draw(sizes, random) for port in self.inputs}
 
@@ -122,6 +122,13 @@ DETR = Network(
     "DetrForObjectDetection",
     [Port("pixel_values", "batch 3 320 416")],
     [Port("logits", "batch 100 92")],
+)
+EFFICIENTNET = Network(
+    "efficientnet-b0",
+    "timm/efficientnet_b0.ra_in1k",
+    "TimmWrapperForImageClassification",
+    IMAGE,
+    CLASSES,
 )
 WAV2VEC = Network(
     "wav2vec2",

@@ -10,6 +10,7 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from bench.arrays import EPSILON, Arrays
 from bench.case import DTYPES, Case, Spelling, Tensor
+from bench.convolution import Geometry
 from bench.problem import Problem
 
 
@@ -22,6 +23,7 @@ class Value:
     graph: "OnnxArrays"
     name: str
     dtype: np.dtype[Any]
+    ndim: int | None = None  # known for inputs and constants
 
     __add__ = _operator("Add")
     __sub__ = _operator("Sub")
@@ -44,13 +46,14 @@ class OnnxArrays(Arrays):
         self.cast = lambda x, dtype: self.retyped(x, DTYPES[dtype])
         self.transpose = lambda x, order: self.node("Transpose", x, perm=order)
         self.take_rows = partial(self.node, "Gather")
+        self.convolve = self.convolution
         self.concat = lambda parts: self.node("Concat", *parts, axis=-1)
         self.split = lambda x, count: self.emit("Split", [x], count, axis=-1, num_outputs=count)
 
     def constant(self, array: Tensor) -> Value:
         name = f"constant{len(self.initializers)}"
         self.initializers.append(numpy_helper.from_array(array, name))
-        return Value(self, name, array.dtype)
+        return Value(self, name, array.dtype, array.ndim)
 
     def integer(self, value: int) -> Value:
         return self.constant(np.array([value], np.int64))
@@ -78,6 +81,17 @@ class OnnxArrays(Arrays):
     def retyped(self, x: Value, dtype: np.dtype[Any]) -> Value:
         cast = self.node("Cast", x, to=helper.np_dtype_to_tensor_dtype(dtype))
         return Value(self, cast.name, dtype)
+
+    def convolution(self, x: Value, weights: Value, bias: Value, geometry: Geometry) -> Value:
+        return self.node(
+            "ConvTranspose" if geometry.transposed else "Conv",
+            *(x, weights, bias),
+            kernel_shape=geometry.kernel,
+            strides=geometry.strides,
+            dilations=geometry.dilations,
+            pads=geometry.pads * 2,
+            group=geometry.groups,
+        )
 
     def halves(self, x: Value) -> tuple[Value, Value]:
         """From the shape, as exporters write it."""
@@ -113,6 +127,12 @@ class OnnxLibrary(OnnxArrays):
     def distances(self, points: Value, centres: Value) -> Value:
         return self.reduce("ReduceSumSquare", points - centres, -1, False)
 
+    def product(self, a: Value, b: Value, flip_a: bool, flip_b: bool) -> Value:
+        if a.ndim == b.ndim == 2:
+            return self.node("Gemm", a, b, transA=int(flip_a), transB=int(flip_b))
+        product: Value = super().product(a, b, flip_a, flip_b)
+        return product
+
     def linear(self, x: Value, weights: Value, bias: Value) -> Value:
         return self.node("Gemm", x, weights, bias)
 
@@ -129,10 +149,10 @@ def onnx_model(problem: Problem, spelling: Spelling, symbolic: bool = False) -> 
     """A path, or the model itself."""
     case = problem.source
     if not isinstance(case, Case):
-        return case
+        return case.path
     xp = OnnxLibrary() if spelling.library else OnnxArrays()
     constants = {name: xp.constant(array) for name, array in problem.constants.items()}
-    inputs = [Value(xp, name, array.dtype) for name, array in problem.inputs.items()]
+    inputs = [Value(xp, name, array.dtype, array.ndim) for name, array in problem.inputs.items()]
     outputs = case.function(xp, spelling, constants)(*inputs)
     shapes = {
         spec.name: spec.symbolic_shape() if symbolic else spec.shape(case.sizes)

@@ -1,80 +1,84 @@
 """A suite's results, printed a row at a time."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from bench.measure import Timing
 
-NAME_WIDTH = 42
 LONGEST_REASON = 160
+NAMED_WORST = 5
+UNITS = {"us": 1e-6, "ms": 1e-3}
 
 
 @dataclass(frozen=True)
 class Row:
     case: str
+    flops: float
+    peak_flops: float
     limit_seconds: float
     timings: dict[str, Timing]
     failures: dict[str, str]
 
-    def speedup(self, peers: Sequence[str]) -> float | None:
-        """The fastest peer's time over Frit's."""
-        times = [self.timings[peer].seconds for peer in peers if peer in self.timings]
-        if not times or "frit" not in self.timings:
-            return None
-        return min(times) / self.timings["frit"].seconds
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    value: Callable[[Row], float | None]
+    unit: str = ""  # ratios, in "x", are also summed up below the table
+
+    def cell(self, row: Row) -> str:
+        value = self.value(row)
+        return "-" if value is None else _number(value) + self.unit
 
 
 def _number(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
 
 
+@dataclass(frozen=True)
 class Table:
-    def __init__(
-        self, title: str, engines: Sequence[str], peers: Sequence[str], loaders: Sequence[str]
-    ) -> None:
-        """`peers` count in the ratio; `loaders` also show their time to a first result."""
-        self.rows: list[Row] = []
-        self._engines, self._peers, self._loaders = engines, peers, loaders
-        self._headings = [*engines, "limit", "ratio", *(f"{name} ms" for name in loaders)]
-        print()
-        self._print(title, self._headings)
+    title: str
+    cases: Sequence[str]
+    engines: Sequence[str]
+    columns: Sequence[Column]
+    unit: str  # of times
+    errors: bool  # whether each time has its error beside it
 
     def _print(self, name: str, cells: Sequence[str]) -> None:
-        widths = [max(len(heading), 7) + 2 for heading in self._headings]
-        padded = (cell.rjust(width) for cell, width in zip(cells, widths, strict=True))
-        print(name.ljust(NAME_WIDTH) + "".join(padded), flush=True)
+        widths = [max(len(engine), 13 if self.errors else 7) for engine in self.engines]
+        widths += [max(len(column.heading), 7) for column in self.columns]
+        padded = (cell.rjust(width + 2) for cell, width in zip(cells, widths, strict=True))
+        name_width = max(map(len, [self.title, *self.cases]))
+        print(name.ljust(name_width) + "".join(padded), flush=True)
+
+    def _time(self, timing: Timing | None) -> str:
+        if not timing:
+            return "cannot"
+        error = f" ({timing.error:.2%})" if self.errors and timing.error >= 5e-5 else ""
+        return _number(timing.seconds / UNITS[self.unit]) + error
+
+    def start(self) -> None:
+        print()
+        self._print(self.title, [*self.engines, *(column.heading for column in self.columns)])
 
     def add(self, row: Row) -> None:
-        self.rows.append(row)
-        runs = {name: _number(timing.seconds * 1e6) for name, timing in row.timings.items()}
-        loads = {name: _number(t.first_result_seconds * 1e3) for name, t in row.timings.items()}
-        speedup = row.speedup(self._peers)
-        cells = [
-            *(runs.get(name, "cannot") for name in self._engines),
-            _number(row.limit_seconds * 1e6),
-            f"{speedup:.2f}x" if speedup else "-",
-            *(loads.get(name, "-") for name in self._loaders),
-        ]
-        self._print(row.case, cells)
+        times = [self._time(row.timings.get(engine)) for engine in self.engines]
+        self._print(row.case, [*times, *(column.cell(row) for column in self.columns)])
 
-    def finish(self) -> None:
-        speedups = [speedup for row in self.rows if (speedup := row.speedup(self._peers))]
-        if speedups:
+    def finish(self, rows: Sequence[Row]) -> None:
+        for column in self.columns:
+            ratios = sorted((value, row.case) for row in rows if (value := column.value(row)))
+            if column.unit != "x" or not ratios:
+                continue
+            mean = statistics.geometric_mean(ratio for ratio, _ in ratios)
             print(
-                f"geometric mean {statistics.geometric_mean(speedups):.2f}x, lowest "
-                f"{min(speedups):.2f}x, over {len(speedups)} of {len(self.rows)} cases"
+                f"{column.heading}: geometric mean {mean:.2f}x, from {ratios[0][0]:.2f}x to "
+                f"{ratios[-1][0]:.2f}x, over {len(ratios)} of {len(rows)} cases"
             )
-        slowdowns = [
-            row.timings["frit-symbolic"].seconds / row.timings["frit"].seconds
-            for row in self.rows
-            if {"frit", "frit-symbolic"} <= row.timings.keys()
-        ]
-        if slowdowns:
-            print(
-                f"symbolic sizes take {statistics.geometric_mean(slowdowns):.2f}x the time of "
-                f"static ones, at most {max(slowdowns):.2f}x"
-            )
-        for row in self.rows:
+            if column.heading == "ratio" and len(ratios) > 2 * NAMED_WORST:
+                for ratio, case in ratios[:NAMED_WORST]:
+                    print(f"  {ratio:.2f}x {case}")
+        for row in rows:
             for engine, reason in row.failures.items():
                 print(f"{engine} cannot run {row.case}: {reason[:LONGEST_REASON]}")

@@ -5,17 +5,20 @@ import importlib
 import os
 import signal
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 
-from bench.case import Spelling, Tensor
-from bench.engines import AVX2_ENVIRONMENT, ENGINES, Engine, Settings
-from bench.problem import Problem
+from bench import cache
+from bench.case import Feed, Spelling, Tensor
+from bench.engines import AVX2_ENVIRONMENT, ENGINES, Engine, Run, Settings
+from bench.problem import BF16_MODEL_ERROR, Problem
 
 PR_SET_PDEATHSIG = 1
 CACHE_LINE = 64
@@ -23,12 +26,14 @@ WARM_UP_SECONDS = 0.015
 ROUND_SECONDS = 0.05
 SHORTEST_SAMPLE_SECONDS = 50e-6  # quicker calls are timed in batches, to hide the clock's cost
 FEWEST_SAMPLES = 3
+LONG_CALL_SECONDS = 0.15  # a longer call needs no warming up, and is a round by itself
 
 
 @dataclass(frozen=True)
 class Prepared:
     spelling: str
     first_result_seconds: float  # loading, compiling and one run, of the plainest spelling
+    error: float
 
 
 def lower_quartile(samples: list[float]) -> float:
@@ -41,6 +46,10 @@ def _aligned(array: Tensor) -> Tensor:
     copy = room[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
+
+
+def _aligned_feed(feed: Feed) -> Feed:
+    return {name: _aligned(x) for name, x in feed.items()}
 
 
 def _sample(call: Callable[[], Any], batch: int, seconds: float, fewest: int) -> list[float]:
@@ -58,15 +67,16 @@ class Worker:
 
     engine: Engine
     problem: Problem  # kept because an engine may point into its inputs
-    call: Callable[[], Any]
+    feeds: list[Any]  # the inputs of each call, as the engine takes them
+    run: Run
 
     def start(self, name: str, settings: Settings, scratch: str) -> str:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: settings.threads])
         os.environ.update(
             AVX2_ENVIRONMENT if settings.avx2 else {},
-            # Empty caches, so that compile times are real.
-            FRIT_CACHE_DIR=f"{scratch}/{name}",
-            TORCHINDUCTOR_CACHE_DIR=f"{scratch}/{name}",
+            # Empty caches wherever compile times are shown.
+            FRIT_CACHE_DIR=tempfile.mkdtemp(dir=scratch),
+            TORCHINDUCTOR_CACHE_DIR=f"{scratch if settings.cold else cache.FOLDER}/inductor",
             TORCHINDUCTOR_COMPILE_THREADS="1",
             ORT_DISABLE_TELEMETRY="1",
         )
@@ -81,41 +91,66 @@ class Worker:
 
     def prepare(self, problem: Problem) -> Prepared:
         """Keeps the fastest spelling that gives the right result."""
-        problem = replace(problem, inputs={name: _aligned(x) for name, x in problem.inputs.items()})
-        self.problem = problem
+        calls = [replace(call, inputs=_aligned_feed(call.inputs)) for call in problem.calls]
+        self.problem = problem = replace(problem, calls=calls)
+        if self.engine.precision == "bf16":
+            self.problem = replace(problem, allowed_error=BF16_MODEL_ERROR)
+        self.feeds = [self.engine.from_numpy(call.inputs) for call in calls]
         spellings = self.engine.spellings(problem)
+        loaded: dict[Spelling, Prepared] = {}
         run_seconds: dict[Spelling, float] = {}
-        load_seconds = []
         failures = []
         for spelling in spellings:
             try:
-                load_seconds.append(self._load(problem, spelling))
+                loaded[spelling] = self._load(spelling)
             except Exception as failure:  # each engine has exceptions of its own
                 failures.append(failure)
                 continue
             run_seconds[spelling] = lower_quartile(self.time_round()) if len(spellings) > 1 else 0
-        if not run_seconds:
+        if not loaded:
+            self.unload()
             raise failures[0]
         fastest = min(run_seconds, key=run_seconds.__getitem__)
         if fastest != spellings[-1]:
-            self._load(problem, fastest)
-        return Prepared(str(fastest), load_seconds[0])
+            self._load(fastest)
+        plainest = next(iter(loaded.values()))
+        return replace(loaded[fastest], first_result_seconds=plainest.first_result_seconds)
 
     def time_round(self) -> list[float]:
-        estimate = min(_sample(self.call, 1, WARM_UP_SECONDS, fewest=1))
+        """Samples of the seconds that the mean call takes."""
+        if len(self.feeds) > 1:
+            results = self._results()
+            start = time.perf_counter()
+            for _ in results:
+                pass
+            return [(time.perf_counter() - start) / len(self.feeds)]
+        call = partial(self.run, self.feeds[0])
+        estimate = min(_sample(call, 1, WARM_UP_SECONDS, fewest=1))
+        if estimate > LONG_CALL_SECONDS:
+            return [estimate]
         batch = max(1, int(SHORTEST_SAMPLE_SECONDS / estimate))
-        return _sample(self.call, batch, ROUND_SECONDS, FEWEST_SAMPLES)
+        return _sample(call, batch, ROUND_SECONDS, FEWEST_SAMPLES)
 
-    def _load(self, problem: Problem, spelling: Spelling) -> float:
+    def unload(self) -> None:
+        vars(self).pop("run", None)
+
+    def _results(self) -> Iterator[Any]:
+        """Makes each call as its result is asked for. A prompt is run at once."""
+        if self.problem.state:
+            return self.engine.decode(self.run, self.problem, self.feeds)
+        return map(self.run, self.feeds)
+
+    def _load(self, spelling: Spelling) -> Prepared:
         # One model at a time, so that no other model's threads spin.
-        vars(self).pop("call", None)
-        source = self.engine.translate(problem, spelling)
+        self.unload()
+        source = self.engine.translate(self.problem, spelling)
         start = time.perf_counter()
-        self.call = self.engine.load(source, problem)
-        results = self.call()
-        seconds = time.perf_counter() - start
-        problem.check(self.engine.to_numpy(results))
-        return seconds
+        self.run = self.engine.load(source, self.problem)
+        seconds, errors = [], []
+        for call, results in enumerate(self._results()):
+            seconds.append(time.perf_counter() - start)
+            errors.append(self.problem.check(self.engine.to_numpy(results), call))
+        return Prepared(str(spelling), seconds[0], max(errors))
 
 
 def serve(connection: Connection) -> None:

@@ -1,21 +1,40 @@
 """JAX, compiled by XLA, on arrays that are already on its device."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 from bench.arrays import EPSILON, Array, NumpyLikeArrays
-from bench.case import DTYPES, Case, Spelling, Tensor
-from bench.engines import Engine, Settings
+from bench.case import DTYPES, Case, Feed, Spelling, Tensor
+from bench.convolution import Geometry
+from bench.engines import Engine, Run, Settings
 from bench.problem import Problem
+
+
+def _convolve(x: Array, weights: Array, bias: Array, geometry: Geometry) -> Array:
+    strides, spread, pads = geometry.strides, None, list(geometry.pads)
+    if geometry.transposed:
+        # A plain convolution of the spread-out input, with the kernel mirrored.
+        inputs, outputs, *kernel = weights.shape
+        by_group = weights.reshape(geometry.groups, -1, outputs, *kernel).swapaxes(1, 2)
+        weights = by_group.reshape(-1, inputs // geometry.groups, *kernel)
+        weights = jax.numpy.flip(weights, range(2, x.ndim))
+        strides, spread = (1,) * len(kernel), strides
+        pads = [span - 1 - pad for span, pad in zip(geometry.spans(), pads, strict=True)]
+    y = jax.lax.conv_general_dilated(
+        *(x, weights, strides, [(pad, pad) for pad in pads], spread, geometry.dilations),
+        feature_group_count=geometry.groups,
+    )
+    return y + bias.reshape(-1, *[1] * len(pads))
 
 
 class JaxArrays(NumpyLikeArrays):
     def __init__(self) -> None:
         super().__init__(jax.numpy)
         self.erf, self.sigmoid = jax.lax.erf, jax.nn.sigmoid
+        self.convolve = _convolve
         self.cast = lambda x, dtype: x.astype(DTYPES[dtype])
 
 
@@ -58,9 +77,12 @@ class Jax(Engine):
         xp = JaxLibrary() if spelling.library else JaxArrays()
         return problem.source.function(xp, spelling, constants)
 
-    def load(self, source: Any, problem: Problem) -> Callable[[], Any]:
-        compiled, arrays = jax.jit(source), jax.device_put(list(problem.inputs.values()))
-        return lambda: [result.block_until_ready() for result in compiled(*arrays)]
+    def load(self, source: Any, problem: Problem) -> Run:
+        compiled = jax.jit(source)
+        return lambda arrays: [result.block_until_ready() for result in compiled(*arrays)]
+
+    def from_numpy(self, feed: Feed) -> Any:
+        return jax.device_put(list(feed.values()))
 
     def to_numpy(self, results: Any) -> Sequence[Tensor]:
         return [np.asarray(result) for result in results]

@@ -1,7 +1,7 @@
 """ONNX Runtime's CPU provider, with all its graph optimisations."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,12 +9,17 @@ import numpy as np
 import onnxruntime
 from onnx import TensorProto
 
-from bench.case import DTYPES, Spelling, Tensor
-from bench.engines import Engine
+from bench.case import DTYPES, Feed, Spelling, Tensor
+from bench.engines import Engine, Run
+from bench.export import PUBLISHED_SYMBOLS
 from bench.onnx_graph import OnnxLibrary, onnx_model
-from bench.problem import Problem
+from bench.problem import Model, Problem
 
 FATAL_ONLY = 4
+
+
+def _has_bf16(feed: Feed) -> bool:
+    return any(array.dtype == DTYPES["bf16"] for array in feed.values())
 
 
 def _to_value(array: Tensor) -> Any:
@@ -28,6 +33,18 @@ def _from_bf16_value(value: Any) -> Tensor:
     return np.frombuffer(data, DTYPES["bf16"]).reshape(value.shape())
 
 
+def _fixed_sizes(problem: Problem) -> dict[str, int]:
+    """The values of a model's symbolic sizes, if every call has the same."""
+    if not isinstance(problem.source, Model) or len(problem.calls) > 1:
+        return {}
+    return {
+        name: problem.inputs[port.name].shape[axis]
+        for port in problem.source.network.inputs
+        for axis, symbol in port.symbols().items()
+        for name in (symbol, PUBLISHED_SYMBOLS.get(symbol, symbol))
+    }
+
+
 class OnnxRuntime(Engine):
     library = OnnxLibrary
 
@@ -38,16 +55,21 @@ class OnnxRuntime(Engine):
     def translate(self, problem: Problem, spelling: Spelling) -> str | bytes:
         return onnx_model(problem, spelling)
 
-    def load(self, source: str | bytes, problem: Problem) -> Callable[[], Any]:
+    def load(self, source: str | bytes, problem: Problem) -> Run:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = self.settings.threads
         options.log_severity_level = FATAL_ONLY
+        for name, size in _fixed_sizes(problem).items():
+            options.add_free_dimension_override_by_name(name, size)
         session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
         names = [output.name for output in session.get_outputs()]
-        if problem.dtype != "bf16":
-            return partial(session.run, names, problem.inputs)
-        values = {name: _to_value(array) for name, array in problem.inputs.items()}
-        return partial(session.run_with_ort_values, names, values)
+        run = session.run_with_ort_values if _has_bf16(problem.inputs) else session.run
+        return partial(run, names)
+
+    def from_numpy(self, feed: Feed) -> Any:
+        if not _has_bf16(feed):
+            return feed
+        return {name: _to_value(array) for name, array in feed.items()}
 
     def to_numpy(self, results: Any) -> Sequence[Tensor]:
         return [x if isinstance(x, np.ndarray) else _from_bf16_value(x) for x in results]

@@ -1,13 +1,13 @@
-"""OpenVINO's CPU plugin, tuned for latency and held to f32."""
+"""OpenVINO's CPU plugin, tuned for latency and held to one precision."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import openvino
 
-from bench.case import DTYPES, Spelling, Tensor
-from bench.engines import Engine, Settings
+from bench.case import DTYPES, Feed, Spelling, Tensor
+from bench.engines import Engine, Run, Settings
 from bench.onnx_graph import OnnxLibrary, onnx_model
 from bench.problem import Problem
 
@@ -28,27 +28,53 @@ class OpenVino(Engine):
         self.core = openvino.Core()
 
     def describe(self) -> str:
-        return f"{openvino.__version__.split('-')[0]}, held to f32"
+        return f"{openvino.__version__.split('-')[0]}, held to {self.precision}"
 
     def translate(self, problem: Problem, spelling: Spelling) -> str | bytes:
         return onnx_model(problem, spelling)
 
-    def load(self, source: str | bytes, problem: Problem) -> Callable[[], Any]:
+    def _compile(self, source: str | bytes, problem: Problem) -> Any:
+        model = self.core.read_model(source)
+        if len(problem.calls) == 1:
+            model.reshape({name: list(x.shape) for name, x in problem.inputs.items()})
         options = {
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_PRECISION_HINT": self.precision,
             "INFERENCE_NUM_THREADS": self.settings.threads,
             "PERFORMANCE_HINT": "LATENCY",
         }
-        compiled = self.core.compile_model(self.core.read_model(source), "CPU", options)
-        if compiled.get_property("INFERENCE_PRECISION_HINT") != openvino.Type.f32:
-            raise RuntimeError("OpenVINO does not compute in f32")
-        request = compiled.create_infer_request()
-        for port in compiled.inputs:
-            request.set_tensor(port, _shared(problem.inputs[port.any_name]))
-        return partial(request.infer, share_outputs=True)
+        compiled = self.core.compile_model(model, "CPU", options)
+        if compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name() != self.precision:
+            raise RuntimeError(f"OpenVINO does not compute in {self.precision}")
+        return compiled
+
+    def load(self, source: str | bytes, problem: Problem) -> Run:
+        compiled = self._compile(source, problem)
+        # Two requests take turns in decoding, so that one reads the other's outputs in place.
+        count = 2 if problem.state else 1
+        requests = itertools.cycle([compiled.create_infer_request() for _ in range(count)])
+        bound = None
+
+        def run(feed: Any) -> Any:
+            nonlocal bound
+            request = next(requests)
+            if feed is not bound:
+                for name, tensor in feed.items():
+                    request.set_tensor(name, tensor)
+                bound = feed
+            request.infer(share_outputs=True)
+            return request.output_tensors
+
+        return run
+
+    def from_numpy(self, feed: Feed) -> Any:
+        return {name: _shared(array) for name, array in feed.items()}
 
     def to_numpy(self, results: Any) -> Sequence[Tensor]:
         return [
-            array.view(DTYPES["bf16"]) if port.element_type == openvino.Type.bf16 else array
-            for port, array in results.items()
+            x.data.view(DTYPES["bf16"]) if x.element_type == openvino.Type.bf16 else x.data
+            for x in results
         ]
+
+
+class Bf16OpenVino(OpenVino):
+    precision = "bf16"

@@ -1,19 +1,27 @@
 """PyTorch, eager and compiled by Inductor."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch._inductor import config
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 from torch.nn import functional
 
 from bench.arrays import EPSILON, Array, Arrays
-from bench.case import DTYPES, Case, Spelling, Tensor
-from bench.engines import Engine, Settings
-from bench.problem import Problem
+from bench.case import DTYPES, Feed, Spelling, Tensor
+from bench.convolution import Geometry
+from bench.engines import Engine, Run, Settings
+from bench.problem import Model, Problem
 
 TORCH_DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+
+
+def _convolve(x: Array, weights: Array, bias: Array, geometry: Geometry) -> Array:
+    return torch.convolution(
+        *(x, weights, bias, geometry.strides, geometry.pads, geometry.dilations),
+        *(geometry.transposed, [0] * len(geometry.kernel), geometry.groups),
+    )
 
 
 class TorchArrays(Arrays):
@@ -27,6 +35,10 @@ class TorchArrays(Arrays):
         self.take_rows = lambda table, indices: functional.embedding(indices, table)
         self.concat = lambda parts: torch.cat(parts, -1)
         self.split = lambda x, count: x.chunk(count, -1)
+        self.convolve = _convolve
+
+    def flipped(self, x: Array) -> Array:
+        return x.mT
 
 
 class TorchLibrary(TorchArrays):
@@ -73,6 +85,17 @@ def _to_torch(array: Tensor) -> Array:
     return torch.from_numpy(array)
 
 
+def _module(model: Model, precision: str) -> Any:
+    from bench.modules import Module
+
+    if model.form != "f32":
+        raise ValueError("it does not read quantised ONNX files")
+    module = Module(model.network).to(memory_format=torch.channels_last)
+    if precision == "bf16":
+        module.narrow_weights()
+    return module
+
+
 class Eager(Engine):
     library = TorchLibrary
 
@@ -85,13 +108,25 @@ class Eager(Engine):
         return f"{torch.__version__}, {torch.backends.cpu.get_cpu_capability()}"
 
     def translate(self, problem: Problem, spelling: Spelling) -> Any:
-        assert isinstance(problem.source, Case)
+        if isinstance(problem.source, Model):
+            return _module(problem.source, self.precision)
         constants = {name: _to_torch(array) for name, array in problem.constants.items()}
         xp = TorchLibrary() if spelling.library else TorchArrays()
         return problem.source.function(xp, spelling, constants)
 
-    def load(self, source: Any, problem: Problem) -> Callable[[], Any]:
-        return partial(source, *map(_to_torch, problem.inputs.values()))
+    def load(self, source: Any, problem: Problem) -> Run:
+        if not isinstance(problem.source, Model):
+            return lambda feed: source(*feed.values())
+        names = [port.name for port in problem.source.network.inputs]
+
+        def run(feed: Any) -> Any:
+            with torch.autocast("cpu", torch.bfloat16, enabled=self.precision == "bf16"):
+                return [y.float() for y in source(*(feed[name] for name in names))]
+
+        return run
+
+    def from_numpy(self, feed: Feed) -> Any:
+        return {name: _to_torch(array) for name, array in feed.items()}
 
     def to_numpy(self, results: Any) -> Sequence[Tensor]:
         return [
@@ -100,6 +135,10 @@ class Eager(Engine):
             else x.numpy()
             for x in results
         ]
+
+
+class Bf16Eager(Eager):
+    precision = "bf16"
 
 
 class Inductor(Eager):
@@ -123,5 +162,12 @@ class Inductor(Eager):
         torch.compiler.reset()
         return super().translate(problem, spelling)
 
-    def load(self, source: Any, problem: Problem) -> Callable[[], Any]:
-        return super().load(torch.compile(source, fullgraph=True, dynamic=False), problem)
+    def load(self, source: Any, problem: Problem) -> Run:
+        # Freezing makes a module's weights constants, which are then folded and packed.
+        config.freezing = isinstance(problem.source, Model)
+        compiled = torch.compile(source, fullgraph=True, dynamic=len(problem.calls) > 1)
+        return super().load(compiled, problem)
+
+
+class Bf16Inductor(Inductor):
+    precision = "bf16"
