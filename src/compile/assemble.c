@@ -2,10 +2,14 @@
 #include "compile/assembly.h"
 #include "loop/build.h"
 
+static void make_room_for(program *made, const tape *steps, int outputs) {
+    if (tape_registers(steps) > made->most_registers) made->most_registers = tape_registers(steps);
+    if (outputs > made->most_formulas) made->most_formulas = outputs;
+}
+
 const tape *program_formulas(program *made, arena *owner, int count, const expr outputs[]) {
     const tape *steps = tape_new(owner, (tape_source){count, outputs});
-    if (tape_registers(steps) > made->most_registers) made->most_registers = tape_registers(steps);
-    if (count > made->most_formulas) made->most_formulas = count;
+    make_room_for(made, steps, count);
     return steps;
 }
 
@@ -112,13 +116,17 @@ static void record_accesses(assembly *a, segment_work *work, const group *kernel
     }
 }
 
+const char *group_text(const group *kernel, arena *owner) {
+    text loops = {kernel->stages.at[0]->owner->memory};
+    expr_printer printer = {&loops};
+    EACH (s, kernel->stages) stage_print(*s, &printer);
+    return arena_string(owner, text_chars(&loops));
+}
+
 static void describe_task(assembly *a, task *made, const group *kernel) {
     arena *memory = a->source->memory;
-    text loops = {memory};
-    expr_printer printer = {&loops};
     map named = {0};
     EACH (s, kernel->stages) {
-        stage_print(*s, &printer);
         EACH (name, (*s)->nodes) {
             if (map_get_name(&named, *name)) continue;
             map_put_name(memory, &named, *name, *name);
@@ -127,7 +135,6 @@ static void describe_task(assembly *a, task *made, const group *kernel) {
     }
     made->engine = a->runs_on.name;
     made->border = arena_string(a->owner, kernel->border);
-    made->loops = arena_string(a->owner, text_chars(&loops));
 }
 
 static void add_task(assembly *a, segment_work *work, task *made, group *kernel) {
@@ -137,12 +144,11 @@ static void add_task(assembly *a, segment_work *work, task *made, group *kernel)
     PUSH(memory, a->tasks, made);
     describe_task(a, made, kernel);
     record_accesses(a, work, kernel);
-    recipe_list recipes = a->runs_on.prepare(a->runs_on.context, kernel);
+    recipe_list recipes = a->runs_on.prepare(a->runs_on.context, kernel, &made->loops);
     EACH (way, recipes) {
         variant code = way->code;
-        code.formulas = formulas_new(a, VARIANT_FORMULAS, way->formulas);
+        make_room_for(a->made, code.formulas, VARIANT_FORMULAS);
         EACH (tensor, way->buffers) PUSH(a->owner, code.buffers, storage_of(a, *tensor));
-        EACH (size, way->sizes) PUSH(a->owner, code.sizes, (int)(*size)->value.i);
         PUSH(a->owner, made->variants, code);
     }
 }

@@ -3,21 +3,27 @@
 
 #include "compile/compile.h"
 
+typedef struct cpu_target cpu_target;
+
 /* One way to run a group, as an engine gives it. */
 typedef struct recipe {
-    expr formulas[VARIANT_FORMULAS];
     buffer_list buffers;
-    expr_list sizes;
-    variant code; /* with its object and messages, or its host function */
+    variant code; /* all but its buffers */
 } recipe;
 
 typedef LIST(recipe) recipe_list;
 
 typedef struct engine {
     const char *name;
-    recipe_list (*prepare)(void *context, group *kernel);
+    recipe_list (*prepare)(void *context, group *kernel, const char **out_loops);
     void *context;
 } engine;
+
+/* Compiles the routine's groups on up to `threads` threads. */
+engine generate_kernels(routine *r, const cpu_target *target, int threads, program *made,
+                        arena *owner);
+/* Its stages, for a plan. */
+const char *group_text(const group *kernel, arena *owner);
 
 /* When a storage is in use, in the ids of tasks. */
 typedef struct usage {

@@ -160,13 +160,20 @@ expr symbol_new(expr_pool *pool, const char *name, int slot, int64_t low, int64_
     return node;
 }
 
+expr axis_within(expr_pool *pool, expr end, int64_t high) {
+    struct expr_node *node =
+        node_new(pool, &(struct expr_node){OP_AXIS, DTYPE_INDEX, 1, .ref = end});
+    node->low = 0;
+    node->high = high;
+    return node;
+}
+
 expr axis_new(expr end) {
     /* Any other end could go stale, as rewriting does not reach it here. */
-    struct expr_node *node = node_new(
-        end->pool, &(struct expr_node){OP_AXIS, DTYPE_INDEX, 1, .ref = is_size(end) ? end : NULL});
-    node->low = 0;
-    node->high = end->high == INT64_MAX ? INT64_MAX : end->high > 0 ? end->high - 1 : 0;
-    return node;
+    return axis_within(end->pool, is_size(end) ? end : NULL,
+                       end->high == INT64_MAX ? INT64_MAX
+                       : end->high > 0        ? end->high - 1
+                                              : 0);
 }
 
 expr variable_new(expr_pool *pool, frit_dtype type, int lanes) {

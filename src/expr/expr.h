@@ -125,9 +125,10 @@ static inline expr index_constant(expr_pool *pool, int64_t value) {
 static inline expr bool_constant(expr_pool *pool, bool value) {
     return constant(pool, FRIT_BOOL, (scalar){.i = value});
 }
-/* Each call of these three gives a leaf that equals no other. */
+/* Each call of these four gives a leaf that equals no other. */
 expr symbol_new(expr_pool *pool, const char *name, int slot, int64_t low, int64_t high);
 expr axis_new(expr end);
+expr axis_within(expr_pool *pool, expr end, int64_t high); /* `end` is a size, or NULL */
 expr variable_new(expr_pool *pool, frit_dtype type, int lanes);
 expr lane_index(expr_pool *pool, int lanes);
 

@@ -54,6 +54,17 @@ tape *tape_new(arena *owner, tape_source source) {
     return result;
 }
 
+tape *tape_with_slots(arena *owner, const tape *source, const int slots[]) {
+    tape *copy = arena_copy(owner, source, 1, sizeof *source);
+    copy->steps = arena_copy(owner, source->steps, (size_t)source->step_count, sizeof(tape_step));
+    copy->outputs = arena_copy(owner, source->outputs, (size_t)source->output_count, sizeof(int));
+    for (tape_step *step = copy->steps; step < copy->steps + copy->step_count; step++) {
+        if (step->op == OP_SYMBOL) step->value.i = slots[step->value.i];
+        step->message = arena_string(owner, step->message);
+    }
+    return copy;
+}
+
 int tape_registers(const tape *steps) { return steps->step_count; }
 
 const char *tape_run(const tape *steps, tape_frame *frame, scalar outputs[]) {

@@ -11,19 +11,6 @@
 static const char passes[] =
     "function(mem2reg,early-cse<memssa>,loop-mssa(licm),early-cse,simplifycfg)";
 
-typedef struct job {
-    emitter writer;
-    LLVMTargetMachineRef machine;
-    LLVMMemoryBufferRef object;
-    frit_error *error;
-} job;
-
-typedef struct batch {
-    int count;
-    job *jobs;
-    atomic_int next;
-} batch;
-
 static void start_llvm(void) {
     LLVMInitializeX86TargetInfo();
     LLVMInitializeX86Target();
@@ -41,92 +28,57 @@ static void fail_if(arena *memory, bool failed, char **message) {
     *message = NULL;
 }
 
-static void compile_job(void *context) {
-    job *work = context;
-    emitter *writer = &work->writer;
-    const cpu_target *target = writer->target;
-    char *message = NULL;
-    if (!work->machine) {
-        LLVMTargetRef found;
-        fail_if(writer->memory, LLVMGetTargetFromTriple(target->triple, &found, &message),
-                &message);
-        work->machine =
-            LLVMCreateTargetMachine(found, target->triple, target->processor, target->features,
-                                    LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
-    }
-    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(work->machine);
-    LLVMSetModuleDataLayout(writer->module, layout);
-    LLVMDisposeTargetData(layout);
-    LLVMSetTarget(writer->module, target->triple);
-    emit_kernel(writer);
-    fail_if(writer->memory, LLVMVerifyModule(writer->module, LLVMReturnStatusAction, &message),
-            &message);
-    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    LLVMErrorRef error = LLVMRunPasses(writer->module, passes, work->machine, options);
-    LLVMDisposePassBuilderOptions(options);
-    if (error) {
-        LLVMConsumeError(error);
-        fail(writer->memory, FRIT_INTERNAL, "LLVM does not know the passes %s", passes);
-    }
-    fail_if(writer->memory,
-            LLVMTargetMachineEmitToMemoryBuffer(work->machine, writer->module, LLVMObjectFile,
-                                                &message, &work->object),
-            &message);
-}
-
-static void *compile_jobs(void *context) {
-    batch *all = context;
-    LLVMTargetMachineRef reused = NULL;
-    for (int i; (i = all->next++) < all->count;) {
-        job *work = &all->jobs[i];
-        emitter *writer = &work->writer;
-        writer->memory = arena_new();
-        writer->context = LLVMContextCreate();
-        LLVMContextSetDiscardValueNames(writer->context, true);
-        writer->module = LLVMModuleCreateWithNameInContext("", writer->context);
-        writer->builder = LLVMCreateBuilderInContext(writer->context);
-        work->machine = reused;
-        work->error = arena_try(writer->memory, compile_job, work);
-        reused = work->machine;
-        LLVMDisposeBuilder(writer->builder);
-        LLVMContextDispose(writer->context);
-        arena_free(writer->memory);
-    }
-    if (reused) LLVMDisposeTargetMachine(reused);
-    return NULL;
-}
-
-static void release_batch(void *resource) {
-    const batch *all = resource;
-    for (int i = 0; i < all->count; i++) {
-        if (all->jobs[i].object) LLVMDisposeMemoryBuffer(all->jobs[i].object);
-        frit_error_free(all->jobs[i].error);
-    }
-}
-
-void cpu_compile(const cpu_target *target, int count, const kernel codes[], int threads,
-                 arena *owner, object_code out[]) {
+static LLVMTargetMachineRef machine_of(cpu_compiler *self, arena *memory) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (!count) return;
+    if (self->machine) return self->machine;
     pthread_once(&once, start_llvm);
-    arena *scratch = expr_arena(codes[0].tile);
-    batch *all = NEW(scratch, batch);
-    all->jobs = NEW_ARRAY(scratch, job, count);
-    all->count = count;
-    arena_defer(scratch, release_batch, all);
-    for (int i = 0; i < count; i++)
-        all->jobs[i].writer = (emitter){.target = target, .code = &codes[i]};
-    pthread_t *helpers = NEW_ARRAY(scratch, pthread_t, threads);
-    int started = 0;
-    while (started + 1 < threads && started + 1 < count &&
-           !pthread_create(&helpers[started], NULL, compile_jobs, all))
-        started++;
-    compile_jobs(all);
-    while (started--) pthread_join(helpers[started], NULL);
-    for (int i = 0; i < count; i++) {
-        fail_on(scratch, error_copy(all->jobs[i].error));
-        size_t size = LLVMGetBufferSize(all->jobs[i].object);
-        out[i] = (object_code){arena_copy(owner, LLVMGetBufferStart(all->jobs[i].object), size, 1),
-                               size};
-    }
+    const cpu_target *target = self->target;
+    char *message = NULL;
+    LLVMTargetRef found;
+    fail_if(memory, LLVMGetTargetFromTriple(target->triple, &found, &message), &message);
+    self->machine =
+        LLVMCreateTargetMachine(found, target->triple, target->processor, target->features,
+                                LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
+    return self->machine;
+}
+
+static void run_passes(const emitter *writer, LLVMTargetMachineRef back_end) {
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    LLVMErrorRef error = LLVMRunPasses(writer->module, passes, back_end, options);
+    LLVMDisposePassBuilderOptions(options);
+    if (!error) return;
+    LLVMConsumeError(error);
+    fail(writer->memory, FRIT_INTERNAL, "LLVM does not know the passes %s", passes);
+}
+
+object_code cpu_compile(cpu_compiler *self, const kernel *code, arena *owner) {
+    arena *memory = expr_arena(code->tile);
+    LLVMTargetMachineRef back_end = machine_of(self, memory);
+    emitter writer = {memory, self->target, code, LLVMContextCreate()};
+    arena_defer(memory, (void (*)(void *))LLVMContextDispose, writer.context);
+    LLVMContextSetDiscardValueNames(writer.context, true);
+    writer.module = LLVMModuleCreateWithNameInContext("", writer.context);
+    writer.builder = LLVMCreateBuilderInContext(writer.context);
+    arena_defer(memory, (void (*)(void *))LLVMDisposeBuilder, writer.builder);
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(back_end);
+    LLVMSetModuleDataLayout(writer.module, layout);
+    LLVMDisposeTargetData(layout);
+    LLVMSetTarget(writer.module, self->target->triple);
+
+    emit_kernel(&writer);
+    char *message = NULL;
+    fail_if(memory, LLVMVerifyModule(writer.module, LLVMReturnStatusAction, &message), &message);
+    run_passes(&writer, back_end);
+    LLVMMemoryBufferRef object = NULL;
+    fail_if(memory,
+            LLVMTargetMachineEmitToMemoryBuffer(back_end, writer.module, LLVMObjectFile, &message,
+                                                &object),
+            &message);
+    arena_defer(memory, (void (*)(void *))LLVMDisposeMemoryBuffer, object);
+    size_t size = LLVMGetBufferSize(object);
+    return (object_code){arena_copy(owner, LLVMGetBufferStart(object), size, 1), size};
+}
+
+void cpu_compiler_free(cpu_compiler *self) {
+    if (self->machine) LLVMDisposeTargetMachine(self->machine);
 }

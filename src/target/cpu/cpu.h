@@ -14,6 +14,12 @@ typedef struct cpu_target {
 /* Fails unless this processor runs it. NULL names the best that it runs. */
 cpu_target cpu_target_named(const char *name, arena *memory);
 
-/* Compiles on up to `threads` threads. The objects live in `owner`. */
-void cpu_compile(const cpu_target *target, int count, const kernel codes[], int threads,
-                 arena *owner, object_code out[]);
+/* What one thread keeps from kernel to kernel. Set `target` and leave the rest zero. */
+typedef struct cpu_compiler {
+    const cpu_target *target;
+    void *machine;
+} cpu_compiler;
+
+/* It works in the kernel's arena, and the object lives in `owner`. */
+object_code cpu_compile(cpu_compiler *self, const kernel *code, arena *owner);
+void cpu_compiler_free(cpu_compiler *self);

@@ -1,0 +1,197 @@
+/* The engine of generated code. Each distinct group is scheduled, lowered and compiled once, on
+ * one of several threads, in an arena that is freed as soon as it has its object code. */
+#include "compile/assembly.h"
+#include "loop/build.h"
+#include "loop/isolate.h"
+#include "target/cpu/cpu.h"
+
+#include <pthread.h>
+#include <string.h>
+
+/* Groups that differ may still come to the same kernel. */
+typedef struct compiled {
+    struct compiled *next;
+    const char *text;
+    size_t length;
+    object_code object;
+} compiled;
+
+/* A variant whose buffers and symbols are positions in an outline. */
+typedef struct pattern {
+    variant code;
+    const compiled *machine_code;
+} pattern;
+
+typedef struct job {
+    const outline *traced;
+    arena *memory; /* of the patterns */
+    LIST(pattern) ways;
+    frit_error *error;
+    const char *loops;
+} job;
+
+typedef struct instance {
+    outline traced;
+    job *work;
+} instance;
+
+typedef struct generator {
+    const cpu_target *target;
+    program *made;
+    arena *scratch, *owner;
+    LIST(job *) jobs;
+    atomic_int next;
+    map instances;      /* by group */
+    map object_numbers; /* by `compiled` */
+    pthread_mutex_t lock;
+    compiled *kernels;
+} generator;
+
+typedef struct worker {
+    generator *all;
+    cpu_compiler compiler;
+    job *work;
+    arena *scratch;
+} worker;
+
+static const compiled *compile_once(worker *self, const kernel *code) {
+    arena *memory = self->work->memory;
+    const char *key = kernel_text(code);
+    compiled *fresh = NEW(memory, compiled), *known;
+    *fresh = (compiled){.text = arena_string(memory, key), .length = strlen(key)};
+    pthread_mutex_lock(&self->all->lock);
+    for (known = self->all->kernels; known; known = known->next)
+        if (known->length == fresh->length && !strcmp(known->text, key)) break;
+    if (!known) {
+        fresh->next = self->all->kernels;
+        self->all->kernels = fresh;
+    }
+    pthread_mutex_unlock(&self->all->lock);
+    if (known) return known;
+    fresh->object = cpu_compile(&self->compiler, code, memory);
+    return fresh;
+}
+
+static void do_job(void *context) {
+    worker *self = context;
+    job *work = self->work;
+    arena *memory = work->memory;
+    self->scratch = arena_new_within(memory);
+    routine *r = routine_new(self->scratch);
+    const group *alone = isolate_group(work->traced, r);
+    kernel_list ways = kernels_for(alone, &self->all->target->shape, r->symbols.at[0].leaf);
+    EACH (code, ways) {
+        expr formulas[] = {[VARIANT_APPLIES] = code->applies,
+                           [VARIANT_TILES] = code->tiles,
+                           [VARIANT_SCRATCH_BYTES] = code->scratch_bytes,
+                           [VARIANT_CYCLES] = code->cycles};
+        variant made = {tape_new(memory, (tape_source){VARIANT_FORMULAS, formulas})};
+        EACH (given, code->arguments)
+            if (given->storage) PUSH(memory, made.buffers, given->storage->id);
+        EACH (size, code->sizes) PUSH(memory, made.sizes, (int)(*size)->value.i);
+        EACH (message, code->messages) PUSH(memory, made.messages, arena_string(memory, *message));
+        PUSH(memory, work->ways, (pattern){made, compile_once(self, code)});
+    }
+}
+
+static void *do_jobs(void *context) {
+    generator *all = context;
+    worker self = {all, {all->target}};
+    for (int i; (i = all->next++) < all->jobs.count;) {
+        self.work = all->jobs.at[i];
+        self.work->memory = arena_new();
+        self.scratch = NULL;
+        self.work->error = arena_try(self.work->memory, do_job, &self);
+        arena_free(self.scratch);
+    }
+    cpu_compiler_free(&self.compiler);
+    return NULL;
+}
+
+static void free_jobs(void *resource) {
+    const generator *self = resource;
+    EACH (work, self->jobs) {
+        arena_free((*work)->memory);
+        frit_error_free((*work)->error);
+    }
+}
+
+static bool reduces(const group *source) {
+    EACH (s, source->stages)
+        if ((*s)->reduce.count) return true;
+    return false;
+}
+
+/* Reductions take longest, so they come first and threads finish together. */
+static void list_jobs(generator *self, routine *r, expr threads) {
+    group_list groups = routine_groups(r);
+    map by_key = {0};
+    for (int slow = 1; slow >= 0; slow--)
+        EACH (source, groups) {
+            if (!(*source)->stages.count || reduces(*source) != slow) continue;
+            instance *one = NEW(r->memory, instance);
+            one->traced = outline_group(*source, threads);
+            one->work = map_get_name(&by_key, one->traced.key);
+            map_put(r->memory, &self->instances, *source, one);
+            if (one->work) continue;
+            one->work = arena_copy(r->memory, &(job){&one->traced}, 1, sizeof(job));
+            map_put_name(r->memory, &by_key, one->traced.key, one->work);
+            PUSH(r->memory, self->jobs, one->work);
+        }
+}
+
+static int object_number(generator *self, const compiled *source) {
+    int number = map_number(self->scratch, &self->object_numbers, source);
+    object_code code = source->object;
+    if (number == self->made->objects.count)
+        PUSH(self->owner, self->made->objects,
+             (object_code){arena_copy(self->owner, code.bytes, code.size, 1), code.size});
+    return number;
+}
+
+static const char *loops_of(const generator *self, const instance *one) {
+    job *work = one->work;
+    for (int i = 0; i < one->traced.symbols.count; i++)
+        if (strcmp(one->traced.symbols.at[i]->ref, work->traced->symbols.at[i]->ref) != 0)
+            return group_text(one->traced.source, self->owner);
+    if (!work->loops) work->loops = group_text(one->traced.source, self->owner);
+    return work->loops;
+}
+
+static recipe_list prepare_generated(void *context, group *source, const char **out_loops) {
+    generator *self = context;
+    const instance *one = map_get(&self->instances, source);
+    const outline *traced = &one->traced;
+    int *slots = NEW_ARRAY(self->scratch, int, traced->symbols.count);
+    for (int i = 0; i < traced->symbols.count; i++) slots[i] = (int)traced->symbols.at[i]->value.i;
+    recipe_list recipes = {0};
+    EACH (way, one->work->ways) {
+        recipe made = {.code = {tape_with_slots(self->owner, way->code.formulas, slots),
+                                .object = object_number(self, way->machine_code)}};
+        EACH (position, way->code.buffers)
+            PUSH(self->scratch, made.buffers, traced->buffers.at[*position]);
+        EACH (position, way->code.sizes) PUSH(self->owner, made.code.sizes, slots[*position]);
+        EACH (message, way->code.messages)
+            PUSH(self->owner, made.code.messages, arena_string(self->owner, *message));
+        PUSH(self->scratch, recipes, made);
+    }
+    *out_loops = loops_of(self, one);
+    return recipes;
+}
+
+engine generate_kernels(routine *r, const cpu_target *target, int threads, program *made,
+                        arena *owner) {
+    generator *self = NEW(r->memory, generator);
+    *self = (generator){target, made, r->memory, owner, .lock = PTHREAD_MUTEX_INITIALIZER};
+    arena_defer(r->memory, free_jobs, self);
+    list_jobs(self, r, r->symbols.at[made->threads_slot].leaf);
+    pthread_t *helpers = NEW_ARRAY(r->memory, pthread_t, threads);
+    int started = 0;
+    while (started + 1 < threads && started + 1 < self->jobs.count &&
+           !pthread_create(&helpers[started], NULL, do_jobs, self))
+        started++;
+    do_jobs(self);
+    while (started--) pthread_join(helpers[started], NULL);
+    EACH (work, self->jobs) fail_on(r->memory, error_copy((*work)->error));
+    return (engine){"generated", prepare_generated, self};
+}
