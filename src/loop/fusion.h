@@ -14,6 +14,8 @@ void allow_bf16(routine *r, const map *exact_nodes);
 /* Gives each range of a map that picks by ranges, such as a concatenation, a stage of its own:
  * where its producers are costly or, once all maps are `stored`, where the ranges are long. */
 void split_piecewise_maps(routine *r, bool stored);
+/* Makes one multiply-add of the constant scale and shifts that follow a product with weights. */
+void fold_scales(routine *r);
 /* Decides which maps are stored, and puts the others into their consumers. */
 void inline_maps(routine *r);
 /* Splits the axes that indices divide, so that a reshape leaves no division in a loop. */
@@ -34,6 +36,8 @@ void use_reciprocals(routine *r);
 /* Marks the buffers that stay within a group, and keeps narrow floats as f32 there. */
 void localise_buffers(routine *r);
 
+/* By buffer id: how many operations and results take a value that is loaded from it. */
+int *count_uses(const routine *r);
 /* A group of this stage alone. */
 group *group_new(stage *s);
 /* Gives each stage a group of its own. */

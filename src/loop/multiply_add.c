@@ -3,7 +3,8 @@
 #include "loop/build.h"
 #include "loop/fusion.h"
 
-static int *count_uses(const routine *r, stage_list stages) {
+int *count_uses(const routine *r) {
+    stage_list stages = routine_stages(r);
     int *uses = NEW_ARRAY(r->memory, int, r->buffers.count);
     EACH (s, stages) {
         expr_list nodes = stage_nodes(*s, ALL_OPS);
@@ -46,7 +47,7 @@ static expr join_product(stage *s, expr sum, const int uses[]) {
 
 void place_multiply_adds(routine *r) {
     stage_list stages = routine_stages(r);
-    const int *uses = count_uses(r, stages);
+    const int *uses = count_uses(r);
     EACH (s, stages) {
         EACH (total, (*s)->accumulators) total->step = join_product(*s, total->step, uses);
         EACH (out, (*s)->results) out->value = join_product(*s, out->value, uses);
