@@ -29,13 +29,17 @@ static void fuse(routine *r, const machine *target, const compile_options *optio
     factor_quantized_products(r, target->math.integer_part);
     fold_scales(r);
     if (options->bf16) allow_bf16(r, &options->exact_nodes);
+    choose_layouts(r); /* before pieces are given their places */
     split_piecewise_maps(r, false);
     inline_maps(r);
     split_piecewise_maps(r, true);
     split_divided_axes(r);
+    choose_layouts(r); /* for the axes that reshapes hid */
     split_reductions(r);
     use_words(r, target);
+    pack_rows(r);
     pack_operands(r, target);
+    inline_maps(r); /* producers into packing */
     forward_copies(r);
     hoist_constants(r);
     group_stages(r, target->cache_bytes);

@@ -57,6 +57,12 @@ void walk_add(expr_walk *walk, expr e) {
     if (walk->ops & OP_BIT(e->op)) PUSH(expr_arena(e), walk->nodes, e);
 }
 
+expr_list loads_of(expr e) {
+    expr_walk walk = {OP_BIT(OP_LOAD)};
+    walk_add(&walk, e);
+    return walk.nodes;
+}
+
 /* Shallow expressions are cheaper to search again than to remember. */
 static bool search(expr e, expr leaf, map *seen) {
     if (e == leaf) return true;

@@ -36,3 +36,5 @@ typedef struct expr_walk {
 
 /* NULL is passed over. */
 void walk_add(expr_walk *walk, expr e);
+/* The distinct loads of an expression. */
+expr_list loads_of(expr e);

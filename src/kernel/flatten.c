@@ -3,6 +3,8 @@
 #include "kernel/schedule.h"
 #include "loop/build.h"
 
+enum { FEWEST_COLUMNS = 8 };
+
 expr flat_load(const buffer *flat, expr guard, expr offset, int lanes_in_a_row) {
     return expr_make(offset->pool, (struct expr_node){OP_LOAD,
                                                       flat->dtype,
@@ -91,6 +93,7 @@ static stage *flatten_stage(flattener *self, const stage *source) {
 typedef struct fusion_of_loops {
     loop outer, inner, both;
     rewriter into, back;
+    rewriter dividing; /* as `into`, for any use of the two */
 } fusion_of_loops;
 
 static bool begin_fusion(fusion_of_loops *f, loop outer, loop inner) {
@@ -101,15 +104,28 @@ static bool begin_fusion(fusion_of_loops *f, loop outer, loop inner) {
     *f = (fusion_of_loops){outer, inner, {axis_new(extent), outer.begin, extent}};
     rewriter_replace(&f->into, outer.axis, outer.begin);
     rewriter_replace(&f->into, inner.axis, f->both.axis);
+    rewriter_replace(&f->dividing, outer.axis, floor_div(f->both.axis, inner.end));
+    rewriter_replace(&f->dividing, inner.axis, mod(f->both.axis, inner.end));
     rewriter_replace(&f->back, f->both.axis, add(mul(outer.axis, inner.end), inner.axis));
     return true;
+}
+
+/* The step of a contraction of which both loops are rows, or NULL. It finds each row once for a
+ * whole sum, and so can afford to divide. */
+static expr *step_over_rows(const stage *s, const fusion_of_loops *f) {
+    contraction product;
+    bool rows = as_contraction(s, &product) && product.columns->end->high >= FEWEST_COLUMNS &&
+                find_loop(s->axes, f->inner.axis) && !depends_on(product.right, f->outer.axis) &&
+                !depends_on(product.right, f->inner.axis);
+    return rows ? &s->accumulators.at[0].step : NULL;
 }
 
 /* Whether the stage sees the two axes only as outer * extent + inner. */
 static bool allows_fusion(stage *s, fusion_of_loops *f) {
     expr_slots slots = stage_slots(s);
     EACH (slot, slots)
-        if (rewrite(&f->back, rewrite(&f->into, **slot)) != **slot) return false;
+        if (rewrite(&f->back, rewrite(&f->into, **slot)) != **slot && *slot != step_over_rows(s, f))
+            return false;
     return true;
 }
 
@@ -132,6 +148,9 @@ static void merge_loops(loop_list *loops, stage_list stages, loop_list apart) {
         if (!allowed) continue;
         replace_loops(loops, &f);
         EACH (s, stages) {
+            expr *step = step_over_rows(*s, &f);
+            if (step && rewrite(&f.back, rewrite(&f.into, *step)) != *step)
+                *step = rewrite(&f.dividing, *step);
             replace_loops(&(*s)->axes, &f);
             replace_loops(&(*s)->reduce, &f);
             stage_rewrite(*s, &f.into);
@@ -160,6 +179,21 @@ schedule flatten_group(const group *source, const machine *target, rewriter *ass
              (tiled_axis){*range, axis_new(range->end),
                           symbol_new(r->pool, "tile", -1, 1, INT32_MAX)});
     return whole;
+}
+
+static void place_in_scratch(schedule *whole, const buffer *flat, expr count) {
+    expr line = integer(count, SLAB_ALIGNMENT / dtype_size(flat->dtype));
+    whole->arguments.at[flat->id].scratch_offset = whole->scratch_bytes;
+    whole->scratch_bytes = add(whole->scratch_bytes, times(ceil_div(count, line), SLAB_ALIGNMENT));
+}
+
+buffer *scratch_buffer(schedule *whole, frit_dtype dtype, expr count) {
+    buffer *flat = NEW(whole->owner->memory, buffer);
+    *flat = (buffer){whole->owner, whole->arguments.count, .dtype = dtype, .shape = {1, {count}},
+                     .local = true};
+    PUSH(whole->owner->memory, whole->arguments, (argument){flat});
+    place_in_scratch(whole, flat, count);
+    return flat;
 }
 
 typedef struct local_layout {
@@ -201,9 +235,7 @@ void place_locals(schedule *whole, const stage_schedule *plan) {
                 add(layout.shared_offset, mul(sub(tile->range.axis, tile->start), count));
             count = mul(count, tile->length);
         }
-        whole->arguments.at[out->target->id].scratch_offset = whole->scratch_bytes;
-        whole->scratch_bytes =
-            add(whole->scratch_bytes, times(ceil_div(count, line), SLAB_ALIGNMENT));
+        place_in_scratch(whole, out->target, count);
         out->index.at[0] = local_offset(&layout, out->index.at[0]);
         EACH (reader, whole->stages)
             if (reader > plan)

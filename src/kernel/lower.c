@@ -3,14 +3,7 @@
 #include "kernel/lowering.h"
 #include "loop/estimate.h"
 
-static void lower_points(lowering *self, point_list points, int lanes) {
-    const stage_schedule *plan = self->plan;
-    ending end = ending_of(self, points, lanes);
-    expr **totals = NULL;
-    if (plan->reduce.count)
-        totals = reduce_points(self, points, end);
-    else
-        prefetch(self, points);
+static void store_totals(lowering *self, ending end, expr *const totals[], const result *only) {
     /* A tile of totals fills the registers, so it is finished a few at a time. */
     int together = totals ? 4 : end.points.count;
     statement *step = NULL;
@@ -19,9 +12,31 @@ static void lower_points(lowering *self, point_list points, int lanes) {
         point where =
             totals ? with_values(self, end.points.at[i], totals[i], NULL) : end.points.at[i];
         instance at = instance_at(&where);
-        store_results(self, step, &at, false);
+        if (only)
+            store_result(self, step, &at, only);
+        else
+            store_results(self, step, &at, false);
         step->copies = together <= MOST_IN_LOCK_STEP ? step->copies + 1 : 0;
     }
+}
+
+static void lower_points(lowering *self, point_list points, int lanes) {
+    const stage_schedule *plan = self->plan;
+    ending end = ending_of(self, points, lanes);
+    expr **totals = NULL;
+    prefetch(self, plan->reduce.count ? plan->early_fetches : plan->prefetches, points);
+    if (plan->reduce.count) totals = reduce_points(self, points, end);
+    statement_list *outer = self->out;
+    if (plan->finished) {
+        instance at = instance_at(&points.at[0]);
+        expr finished = value_at(&at, plan->finished);
+        open_loop(self, cast(invert(finished), DTYPE_INDEX));
+        store_totals(self, end, totals, &plan->unfinished);
+        self->out = outer;
+        open_loop(self, cast(finished, DTYPE_INDEX));
+    }
+    store_totals(self, end, totals, NULL);
+    self->out = outer;
 }
 
 /* Row by row, a register tile holds a few vectors of one operand and one element of the other. */
@@ -46,7 +61,8 @@ static void lower_axes(lowering *self, int depth, point_list points, int lanes) 
     EACH (part, pieces) {
         if (part->turns->high < 1) continue;
         point_list copies = open_piece(self, part, item->range.axis, points);
-        if (self->plan->contracts && item->range.axis != self->plan->vector_axis)
+        if (self->plan->contracts && item->range.axis != self->plan->vector_axis &&
+            part->copies > 1)
             copies = by_rows(self, copies, part->copies);
         lower_axes(self, depth + 1, copies, part->lanes > 1 ? part->lanes : lanes);
         self->out = outer;

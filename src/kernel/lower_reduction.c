@@ -106,7 +106,9 @@ typedef struct registers {
 static void take_step(lowering *self, point_list copies, const piece *part, const registers *held) {
     const stage *s = self->plan->source;
     bool across_lanes = lanes_reduce(self->plan);
-    prefetch(self, copies);
+    /* A register tile asks as one. */
+    prefetch(self, self->plan->prefetches,
+             self->plan->contracts ? (point_list){copies.at, 1} : copies);
     statement *step = open_step(self);
     if (copies.count <= MOST_IN_LOCK_STEP) step->copies = copies.count;
     for (int i = 0; i < copies.count; i++) {

@@ -22,9 +22,10 @@ statement *open_step(lowering *self) {
     return &LAST(*self->out);
 }
 
-void prefetch(lowering *self, point_list points) {
+void prefetch(lowering *self, expr_list loads, point_list points) {
     statement *step = NULL;
-    EACH (wanted, self->plan->prefetches) {
+
+    EACH (wanted, loads) {
         expr previous = NULL;
         EACH (where, points) {
             instance at = instance_at(where);
@@ -49,12 +50,13 @@ void assign(lowering *self, statement *step, expr variable_leaf, expr value) {
     PUSH(self->r->memory, step->writes, (kernel_write){WRITE_VARIABLE, variable_leaf, value});
 }
 
+void store_result(lowering *self, statement *step, instance *at, const result *out) {
+    expr place = flat_load(out->target, bool_constant(self->r->pool, true), out->index.at[0], 0);
+    PUSH(self->r->memory, step->writes,
+         (kernel_write){WRITE_MEMORY, value_at(at, place), value_at(at, out->value)});
+}
+
 void store_results(lowering *self, statement *step, instance *at, bool each_step) {
-    EACH (out, self->plan->source->results) {
-        if (out->each_step != each_step) continue;
-        expr place =
-            flat_load(out->target, bool_constant(self->r->pool, true), out->index.at[0], 0);
-        PUSH(self->r->memory, step->writes,
-             (kernel_write){WRITE_MEMORY, value_at(at, place), value_at(at, out->value)});
-    }
+    EACH (out, self->plan->source->results)
+        if (out->each_step == each_step) store_result(self, step, at, out);
 }

@@ -60,8 +60,9 @@ span stretch(expr begin, expr whole, expr number, expr length);
 instance instance_at(const point *where);
 expr value_at(instance *at, expr e);
 statement *open_step(lowering *self);
-void prefetch(lowering *self, point_list points);
+void prefetch(lowering *self, expr_list loads, point_list points);
 void assign(lowering *self, statement *step, expr variable_leaf, expr value);
+void store_result(lowering *self, statement *step, instance *at, const result *out);
 void store_results(lowering *self, statement *step, instance *at, bool each_step);
 
 point with_values(const lowering *self, point where, const expr values[], const expr others[]);

@@ -1,40 +1,29 @@
-/* Register tiles, and packing operands to suit them. */
+/* Packing the right operand of a contraction into panels, each as wide as a register tile. */
 #include "kernel/pack.h"
 
-#include "expr/polynomial.h"
 #include "loop/build.h"
 #include "loop/constants.h"
 #include "loop/contraction.h"
 #include "loop/estimate.h"
 
 enum {
-    MOST_ROWS = 8,      /* each needs an address register */
+
     PAYING_ROWS = 8,    /* a copy costs about as much as reading the operand this many times */
     FEWEST_COLUMNS = 4, /* with fewer, vectors run along the sum instead */
 };
-
-register_tile choose_register_tile(const machine *target, frit_dtype type, expr columns) {
-    int size = dtype_size(type), lanes = target->vector_bytes / (size < 4 ? 4 : size);
-    int vectors = target->registers / 8;
-    while (vectors > 1 && columns->high <= (int64_t)(vectors - 1) * lanes) vectors--;
-    /* The rest hold one row of the right operand and one element of the left. */
-    int rows = target->registers * 3 / 4 / vectors;
-    return (register_tile){rows < MOST_ROWS ? rows : MOST_ROWS, vectors, lanes};
-}
 
 /* Whether the operand is rows of neighbouring columns, few enough to stay in the cache as they are.
  */
 static bool is_usable_in_place(const stage *s, const contraction *product, const machine *target) {
     expr right = product->right;
     if (right->op != OP_LOAD) return false;
-    expr stride = stride_along(buffer_offset(loaded_buffer(right), loaded_index(right)),
-                               product->columns->axis);
+    expr stride = stride_of_load(right, product->columns->axis);
     double bytes =
         estimate_loop(product->columns) * estimate_loops(s->reduce) * dtype_size(right->type);
     return stride && is_number(stride, 1) && bytes <= target->cache_bytes / 8;
 }
 
-static stage *pack(stage *s, const contraction *product, const machine *target) {
+static void pack(stage *s, const contraction *product, const machine *target, stage_list *out) {
     routine *r = s->owner;
     const loop *columns = product->columns;
     register_tile tile = choose_register_tile(target, product->right->type, columns->end);
@@ -64,12 +53,10 @@ static stage *pack(stage *s, const contraction *product, const machine *target) 
     /* Narrow weights stay narrow. */
     buffer *packed = stage_result(
         packer, value->op == OP_LOAD ? loaded_buffer(value)->dtype : value->type, value);
-    packer->home = s->home;
-    packer->nodes = s->nodes;
+    stage_insert(packer, s, out);
     packer->packs = true;
     accumulator *total = &s->accumulators.at[0];
     total->step = substitute(total->step, product->right, load(packed, index));
-    return packer;
 }
 
 static bool is_worth_packing(const stage *s, const contraction *product, const machine *target,
@@ -92,7 +79,7 @@ void pack_operands(routine *r, const machine *target) {
         EACH (s, (*part)->stages) {
             contraction product;
             if (as_contraction(*s, &product) && is_worth_packing(*s, &product, target, constant))
-                PUSH(r->memory, stages, pack(*s, &product, target));
+                pack(*s, &product, target, &stages);
             PUSH(r->memory, stages, *s);
         }
         (*part)->stages = stages;

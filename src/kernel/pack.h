@@ -1,8 +1,13 @@
-/* Laying a contraction's right operand out in panels, one register tile wide. */
+/* Laying a contraction's operands out to suit its register tile. */
 #pragma once
 
 #include "kernel/machine.h"
 #include "loop/form.h"
 
-/* Adds a packing stage wherever it pays; for weights it ends up in the init step. */
+/* Puts the right operand in panels wherever that pays; for weights, in the init step. */
 void pack_operands(routine *r, const machine *target);
+/* Gives each contraction a left operand that is cheap to load, by a copy if need be. */
+void pack_rows(routine *r);
+/* Adds to `out` a stage that stores `value`, an operand of `s`, with the axes of the sum last;
+ * gives the load that reads it back. */
+expr copy_rows(const stage *s, expr value, frit_dtype dtype, stage_list *out);

@@ -17,7 +17,7 @@ static bool is_streamed(expr access, const stage_schedule *plan) {
     return stride && is_number(stride, 1) && !loaded_buffer(access)->local;
 }
 
-static void add_prefetch(stage_schedule *plan, expr access, expr offset) {
+void add_prefetch(stage_schedule *plan, expr access, expr offset) {
     expr wanted = flat_load(loaded_buffer(access), bool_constant(offset->pool, true), offset, 0);
     EACH (known, plan->prefetches)
         if (*known == wanted) return;
@@ -35,11 +35,10 @@ static expr make_harmless(rewriter *self, expr e) {
 }
 
 static bool can_read_ahead(expr offset) {
-    expr_walk loads = {OP_BIT(OP_LOAD)};
-    walk_add(&loads, offset);
-    EACH (read, loads.nodes)
+    expr_list loads = loads_of(offset);
+    EACH (read, loads)
         if (loaded_buffer(*read)->local || !is_true((*read)->args[0])) return false;
-    return loads.nodes.count && !has_op(offset, OP_VARIABLE);
+    return loads.count && !has_op(offset, OP_VARIABLE);
 }
 
 static void prefetch_gathered_rows(stage_schedule *plan) {

@@ -123,13 +123,13 @@ static int vectors_in(const loop *range, int lanes, int most) {
                : most;
 }
 
-static axis_schedule *schedule_of(stage_schedule *plan, expr axis) {
+axis_schedule *schedule_of(stage_schedule *plan, expr axis) {
     EACH (item, plan->axes)
         if (item->range.axis == axis) return item;
     return &LAST(plan->reduce);
 }
 
-static void set_unroll(stage_schedule *plan, const loop *range, int lanes, int most) {
+void set_unroll(stage_schedule *plan, const loop *range, int lanes, int most) {
     int unroll = vectors_in(range, lanes, most);
     schedule_of(plan, range->axis)->unroll = unroll > 1 ? unroll : 1;
 }
@@ -209,7 +209,7 @@ static void choose_blocks(const analysis *a, stage_schedule *plan) {
     }
 }
 
-static void move_last(stage_schedule *plan, expr axis) {
+void move_last(stage_schedule *plan, expr axis) {
     for (axis_schedule *item = schedule_of(plan, axis); item < &LAST(plan->axes); item++) {
         axis_schedule moved = item[0];
         item[0] = item[1];
@@ -217,7 +217,7 @@ static void move_last(stage_schedule *plan, expr axis) {
     }
 }
 
-void schedule_stage(const schedule *whole, stage_schedule *plan) {
+void schedule_stage(schedule *whole, stage_schedule *plan) {
     stage *s = plan->source;
     analysis a = {whole,
                   s,
@@ -247,15 +247,9 @@ void schedule_stage(const schedule *whole, stage_schedule *plan) {
     plan->masked_tail = has_native_masks(&a);
     if (vector && find_loop(s->axes, vector->axis)) move_last(plan, vector->axis);
     if (tile.rows && vector == product.columns) {
-        plan->contracts = true;
-        schedule_of(plan, vector->axis)->unroll = tile.vectors;
-        if (product.rows) {
-            /* Rows are the inner loop, so that a panel is used up while it is in the cache. */
-            set_unroll(plan, product.rows, 1,
-                       product.left == s->accumulators.at[0].step ? tile.rows / 2 : tile.rows);
-            move_last(plan, product.rows->axis);
-        }
-        if (stage_steps(s, s->axes)->high > LONGEST_PRODUCT) choose_blocks(&a, plan);
+        schedule_product(whole, plan, &product, tile);
+        if (!plan->finished && stage_steps(s, s->axes)->high > LONGEST_PRODUCT)
+            choose_blocks(&a, plan);
         return;
     }
     if (vector) (s->reduce.count ? unroll_reduction : unroll_map)(&a, plan, vector);

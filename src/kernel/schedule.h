@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernel/kernel.h"
+#include "loop/contraction.h"
 
 enum {
     WIDEST_SHUFFLED_STRIDE = 8, /* up to here, loading all and picking beats gathering */
@@ -19,9 +20,12 @@ typedef struct stage_schedule {
     LIST(axis_schedule) axes, reduce; /* outermost first */
     expr vector_axis;                 /* one of `axes`, the last of `reduce`, or NULL */
     int lanes;
-    bool masked_tail;     /* else the vector axis ends in a scalar loop */
-    bool contracts;       /* its accumulators are a register tile */
-    expr_list prefetches; /* loads whose memory each step asks for */
+    bool masked_tail;        /* else the vector axis ends in a scalar loop */
+    bool contracts;          /* its accumulators are a register tile */
+    expr_list prefetches;    /* loads whose memory each step asks for */
+    expr_list early_fetches; /* the same, before the first step */
+    expr finished;           /* if not NULL, the results are stored only where this holds, */
+    result unfinished;       /* and this elsewhere */
 } stage_schedule;
 
 /* Threads share the tiles of these axes. Within a tile the stages run one after another. */
@@ -45,7 +49,10 @@ typedef struct schedule {
  * buffer's offsets leave the shared axes out until place_locals. */
 schedule flatten_group(const group *source, const machine *target, rewriter *assumptions);
 /* Chooses the stage's vector axis, loop order and unrolling. */
-void schedule_stage(const schedule *whole, stage_schedule *plan);
+void schedule_stage(schedule *whole, stage_schedule *plan);
+/* The same for a contraction whose vectors run along its columns. */
+void schedule_product(schedule *whole, stage_schedule *plan, const contraction *product,
+                      register_tile tile);
 /* Lays out in scratch the local buffers that a scheduled stage writes. */
 void place_locals(schedule *whole, const stage_schedule *plan);
 void choose_tiles(schedule *whole, expr threads);
@@ -53,6 +60,16 @@ void choose_tiles(schedule *whole, expr threads);
 void plan_prefetches(schedule *whole);
 /* Fills in the kernel's `tile`, `tiles` and `body`. */
 void lower_schedule(const schedule *whole, kernel *out);
+
+axis_schedule *schedule_of(stage_schedule *plan, expr axis);
+/* Up to `most` copies of `lanes` indices, as far as the range fills them. */
+void set_unroll(stage_schedule *plan, const loop *range, int lanes, int most);
+/* Makes one of the stage's axes its innermost. */
+void move_last(stage_schedule *plan, expr axis);
+/* Has each step ask for `offset` in the memory of `access`. */
+void add_prefetch(stage_schedule *plan, expr access, expr offset);
+/* Flat memory that a tile has to itself. */
+buffer *scratch_buffer(schedule *whole, frit_dtype dtype, expr count);
 
 /* Rewrites loads, stores and comparisons on vectors of indices into the forms that are cheap. */
 void simplify_vectors(statement_list body);

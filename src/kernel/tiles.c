@@ -8,6 +8,7 @@
 enum {
     STEPS_A_TILE = 4096,
     TILES_A_THREAD = 3,
+    FEWEST_BAND_ROWS = 48,
     MOST_BAND_ROWS = 192,
     TRANSPOSED_TILE = 64, /* so that each cache line of a transposed operand is used up */
 };
@@ -55,14 +56,13 @@ static void tile_contraction(schedule *whole, const contraction *product, expr t
             others = mul(others, tile_count(tile));
     }
     if (!rows) return;
-    expr row_bytes =
-        times(stage_steps(whole->stages.at[0].source, whole->stages.at[0].source->axes),
-              dtype_size(product->left->type));
-    expr fitting =
-        floor_div(size_of(r, (int64_t)whole->target->cache_bytes), at_least_one(row_bytes));
-    expr most = at_least_one(minimum(fitting, size_of(r, MOST_BAND_ROWS)));
+
+    expr count = rows->range.end;
+    /* Each thread keeps to its own rows from one kernel to the next, if there are enough. */
+    expr shares = at_least_one(minimum(threads, floor_div(count, size_of(r, FEWEST_BAND_ROWS))));
     expr wanted = choose(equal(threads, size_of(r, 1)), threads, times(threads, TILES_A_THREAD));
-    expr bands = maximum(ceil_div(rows->range.end, most), ceil_div(wanted, at_least_one(others)));
+    shares = mul(shares, ceil_div(count, times(shares, MOST_BAND_ROWS)));
+    expr bands = maximum(shares, ceil_div(wanted, at_least_one(others)));
     rows->size =
         whole_steps(rows, plus(ceil_div(rows->range.end, at_least_one(bands)), rows->step - 1));
 }
@@ -104,7 +104,8 @@ void choose_tiles(schedule *whole, expr threads) {
     find_steps(whole);
     contraction product;
     const stage_schedule *first = &whole->stages.at[0];
-    if (whole->stages.count == 1 && first->contracts && as_contraction(first->source, &product))
+    if (whole->tiled.count == first->source->axes.count && first->contracts &&
+        as_contraction(first->source, &product))
         tile_contraction(whole, &product, threads);
     else
         tile_by_budget(whole);

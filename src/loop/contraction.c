@@ -13,11 +13,10 @@ static bool find_operands(const stage *s, contraction *out) {
         if (first != depends_on(step->args[1], column))
             return has_op(out->left, OP_LOAD) && has_op(out->right, OP_LOAD);
     }
-    expr_walk loads = {OP_BIT(OP_LOAD)};
-    walk_add(&loads, step);
+    expr_list loads = loads_of(step);
     out->left = step;
     out->right = NULL;
-    EACH (read, loads.nodes) {
+    EACH (read, loads) {
         if (!depends_on(*read, column)) continue;
         if (out->right) return false;
         out->right = *read;

@@ -1,4 +1,5 @@
 /* Reading and rewriting the loop form. */
+#include "expr/polynomial.h"
 #include "loop/build.h"
 
 void block_segments(const block *outer, arena *memory, segment_list *out) {
@@ -142,6 +143,10 @@ expr buffer_offset(const buffer *tensor, dims index) {
     expr offset = tensor->start ? tensor->start : size_of(tensor->owner, 0);
     for (int d = 0; d < index.rank; d++) offset = add(offset, mul(index.at[d], tensor->strides[d]));
     return offset;
+}
+
+expr stride_of_load(expr read, expr axis) {
+    return stride_along(buffer_offset(loaded_buffer(read), loaded_index(read)), axis);
 }
 
 expr buffer_bytes(const buffer *tensor) {

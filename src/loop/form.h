@@ -221,6 +221,9 @@ bool same_dims(const dims *a, const dims *b);
 /* The buffer that owns the memory. */
 buffer *buffer_storage(buffer *tensor);
 expr buffer_offset(const buffer *tensor, dims index);
+/* How far the load moves in memory with each step of `axis`; NULL unless that is always the same.
+ */
+expr stride_of_load(expr read, expr axis);
 /* From its first element to just past its last. */
 expr buffer_bytes(const buffer *tensor);
 

@@ -11,6 +11,8 @@ void place_multiply_adds(routine *r);
 void factor_quantized_products(routine *r, frit_dtype part);
 /* Lets f32 products round their factors to bf16, but for those of the nodes named. */
 void allow_bf16(routine *r, const map *exact_nodes);
+/* Orders loops and temporaries after the contractions that they follow. */
+void choose_layouts(routine *r);
 /* Gives each range of a map that picks by ranges, such as a concatenation, a stage of its own:
  * where its producers are costly or, once all maps are `stored`, where the ranges are long. */
 void split_piecewise_maps(routine *r, bool stored);

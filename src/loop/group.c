@@ -5,11 +5,15 @@
 #include "loop/estimate.h"
 #include "loop/fusion.h"
 
+#include <math.h>
+
 enum {
     MOST_STAGES = 48,
     TYPICAL_LANES = 8,
+    TYPICAL_PANEL = 64,
     SMALL_CYCLES = 16000, /* work that one thread does alone anyway */
     FEWEST_POINTS = 4,
+    LONG_POINT_CYCLES = 100000,
     SLIGHT_SHARE = 8,
 };
 
@@ -145,6 +149,19 @@ static double held_bytes(const stage *s, double points) {
     return bytes / points;
 }
 
+/* How many parts of a kernel of `cycles` the stage lets threads share. A contraction's columns go
+ * a panel at a time, and a long one cannot count on a symbolic size: a batch is often 1. */
+static double parallel_points(const stage *s, loop_list shared, double cycles) {
+    double typical = estimate_loops(shared), fewest = 1;
+    contraction product;
+    if (!as_contraction(s, &product) || !product.rows) return typical;
+    EACH (range, shared) fewest *= fmax((double)range->end->low, 1);
+    double panel = find_loop(shared, product.columns->axis) ? TYPICAL_PANEL : 1;
+    bool may_be_few =
+        fewest / panel < FEWEST_POINTS && cycles * panel > typical * LONG_POINT_CYCLES;
+    return (may_be_few ? fewest : typical) / panel;
+}
+
 /* Why joining would be slower, or NULL. */
 static const char *unprofitable(const grouper *self, const placed_group *host, const stage *s,
                                 const pairing *pairs, bool reads_results) {
@@ -162,12 +179,16 @@ static const char *unprofitable(const grouper *self, const placed_group *host, c
     if (!reads_results && (!own.count || as_contraction(s, &product) ||
                            as_contraction(kernel->stages.at[0], &product)))
         return "they have no loop to share";
-    if (same_axes || host->cycles + estimate(stage_cycles(s, TYPICAL_LANES)) <= SMALL_CYCLES)
-        return NULL;
+    double cycles = host->cycles + estimate(stage_cycles(s, TYPICAL_LANES));
+    if (same_axes || cycles <= SMALL_CYCLES) return NULL;
     if (s->axes.count > own.count && find_loop(own, LAST(s->axes).axis) &&
         host->cycles * SLIGHT_SHARE < estimate(stage_cycles(s, TYPICAL_LANES)))
         return "walking columns would cost more than sharing so little saves";
     double points = estimate_loops(pairs->shared), held = 0, reread = reread_bytes(s, own);
+
+    EACH (member, kernel->stages)
+        points = fmin(points, parallel_points(*member, pairs->shared, cycles));
+    points = fmin(points, parallel_points(s, own, cycles));
     if (points < FEWEST_POINTS) return "too few shared rows would be left for threads";
     EACH (member, kernel->stages) {
         reread += reread_bytes(*member, pairs->shared);

@@ -2,6 +2,7 @@
  * evaluated, since all its consumers are settled by then. */
 #include "loop/build.h"
 #include "loop/constants.h"
+#include "loop/contraction.h"
 #include "loop/estimate.h"
 #include "loop/fusion.h"
 #include "loop/known.h"
@@ -32,6 +33,8 @@ typedef struct inliner {
     site_list *sites; /* by buffer */
     bool *inlined;    /* by buffer */
     map latest_root;  /* by load */
+    const stage *
+        *epilogue_of; /* by buffer: the contraction that could store it instead of its sums */
 } inliner;
 
 static void add_sites(inliner *self, expr_list loads, site where) {
@@ -41,12 +44,6 @@ static void add_sites(inliner *self, expr_list loads, site where) {
         where.read = *read;
         PUSH(self->r->memory, self->sites[loaded_buffer(*read)->id], where);
     }
-}
-
-static expr_list loads_of(expr value) {
-    expr_walk walk = {OP_BIT(OP_LOAD)};
-    walk_add(&walk, value);
-    return walk.nodes;
 }
 
 /* What storing would not cost too: the arithmetic, and each large operand after the first. */
@@ -63,7 +60,7 @@ static int extra_cost(stage *s, double points) {
 
 /* Negative if it is to be stored; else the instructions an element that inlining repeats. */
 static double repeated_work(const inliner *self, stage *s) {
-    if (!stage_is_map(s) || s->results.count != 1) return -1;
+    if (!stage_is_map(s) || s->packs || s->results.count != 1) return -1;
     const result *out = &s->results.at[0];
     site_list sites = self->sites[out->target->id];
     if (out->target->kept || out->target->shares || sites.count > MOST_SITES) return -1;
@@ -74,7 +71,10 @@ static double repeated_work(const inliner *self, stage *s) {
         bool elsewhere = use->root->home->home != s->home->home;
         bool ahead =
             self->constant[out->target->id] && !self->constant[use->root->results.at[0].target->id];
-        if (cost && (elsewhere || ahead)) return -1;
+        const stage *product = self->epilogue_of[out->target->id];
+        bool leaves_product =
+            product && self->epilogue_of[use->root->results.at[0].target->id] != product;
+        if (cost && (elsewhere || ahead || leaves_product)) return -1;
         evaluations += use->evaluations;
         if (use->repeated > repeated) repeated = use->repeated;
     }
@@ -144,11 +144,39 @@ static expr expand_load(rewriter *self, expr e) {
     return with_checks_of(e, value->op == OP_LOAD ? value : choose(guard, value, number(value, 0)));
 }
 
+/* An epilogue is a map with a point for each sum, all of whose other operands are ready earlier. */
+static const stage **find_epilogues(const routine *r, stage_list all) {
+    const stage **products = NEW_ARRAY(r->memory, const stage *, r->buffers.count);
+    int *ready_after = NEW_ARRAY(r->memory, int, r->buffers.count);
+    for (int i = 0; i < all.count; i++) {
+        stage *s = all.at[i];
+        contraction product;
+        const stage *host = as_contraction(s, &product) && product.rows ? s : NULL;
+        int latest = stage_is_map(s) && !s->packs ? 0 : i + 1;
+        expr_list loads = latest ? (expr_list){0} : stage_loads(s);
+        EACH (read, loads) {
+            const buffer *source = loaded_buffer(*read);
+            if (ready_after[source->id] < latest || (ready_after[source->id] == latest && host))
+                continue;
+            latest = ready_after[source->id];
+            bool one_each = is_true((*read)->args[0]) &&
+                            element_count(r, source->shape) == stage_steps(s, (loop_list){0});
+            host = one_each ? products[source->id] : NULL;
+        }
+        EACH (out, s->results) {
+            ready_after[out->target->id] = latest;
+            products[out->target->id] = host;
+        }
+    }
+    return products;
+}
+
 void inline_maps(routine *r) {
     stage_list all = routine_stages(r);
     EACH (s, all) stage_write_out_steps(*s, WRITTEN_OUT_STEPS);
     inliner self = {r, find_constant_buffers(r), NEW_ARRAY(r->memory, site_list, r->buffers.count),
-                    NEW_ARRAY(r->memory, bool, r->buffers.count)};
+                    NEW_ARRAY(r->memory, bool, r->buffers.count),
+                    .epilogue_of = find_epilogues(r, all)};
     for (int i = all.count - 1; i >= 0; i--) decide(&self, all.at[i]);
     EACH (s, all)
         stage_rewrite(*s,

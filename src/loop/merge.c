@@ -97,6 +97,23 @@ static bool can_reorder(const stage *s) {
     return true;
 }
 
+/* Whether the stage is a contraction whose results go, and come, a row of columns at a time. */
+static bool suits_register_tile(const stage *s) {
+    contraction product;
+    if (!as_contraction(s, &product)) return false;
+    EACH (out, s->results) {
+        expr_list accesses = loads_of(out->value);
+        PUSH(s->owner->memory, accesses, load(out->target, out->index));
+        EACH (access, accesses) {
+            expr stride = stride_of_load(*access, product.columns->axis);
+            if (product.rows && stride && stride->high > 1 &&
+                depends_on(*access, product.rows->axis))
+                return false;
+        }
+    }
+    return true;
+}
+
 static bool merge_into(stage *host, stage *guest, loop_list shared) {
     stage *earlier = host, *later = guest;
     contraction product;
@@ -108,7 +125,7 @@ static bool merge_into(stage *host, stage *guest, loop_list shared) {
     arena *memory = host->owner->memory;
     EACH (total, later->accumulators) PUSH(memory, earlier->accumulators, *total);
     EACH (out, later->results) PUSH(memory, earlier->results, *out);
-    if (as_contraction(host, &product) && !as_contraction(earlier, &product)) return false;
+    if (as_contraction(host, &product) && !suits_register_tile(earlier)) return false;
     stage_adopt_nodes(later, earlier);
     *host = *earlier;
     host->nodes = later->nodes;

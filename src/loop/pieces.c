@@ -45,10 +45,9 @@ static bool is_costly(expr value, int depth) {
     const stage *writer = loaded_buffer(value)->writer;
     if (!writer || depth == VIEWS_LOOKED_THROUGH) return false;
     if (!stage_is_map(writer)) return true;
-    expr_walk loads = {OP_BIT(OP_LOAD)};
-    walk_add(&loads, writer->results.at[0].value);
-    bool costly = stage_step_cost(writer) - 1 - loads.nodes.count > CHEAP_COST;
-    EACH (read, loads.nodes) costly = costly || is_costly(*read, depth + 1);
+    expr_list loads = loads_of(writer->results.at[0].value);
+    bool costly = stage_step_cost(writer) - 1 - loads.count > CHEAP_COST;
+    EACH (read, loads) costly = costly || is_costly(*read, depth + 1);
     return costly;
 }
 

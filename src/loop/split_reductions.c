@@ -22,8 +22,7 @@ enum {
 static bool reduces_columns(stage *s) {
     expr_list loads = stage_loads(s);
     EACH (read, loads) {
-        expr stride = stride_along(buffer_offset(loaded_buffer(*read), loaded_index(*read)),
-                                   LAST(s->axes).axis);
+        expr stride = stride_of_load(*read, LAST(s->axes).axis);
         if (stride && is_number(stride, 1) && depends_on(*read, s->reduce.at[0].axis)) return true;
     }
     return false;

@@ -1,0 +1,101 @@
+/* Copying the left operand of a contraction, so that its steps are plain loads of neighbours. The
+ * copy has a convolution's padding, and holds each element once however many windows cover it. */
+#include "kernel/pack.h"
+
+#include "expr/polynomial.h"
+#include "loop/build.h"
+#include "loop/contraction.h"
+#include "loop/estimate.h"
+
+/* A copy costs about as much as the products with this many columns. */
+enum { PAYING_COLUMNS = 8, PAYING_COLUMNS_TO_TRANSPOSE = 96 };
+
+/* An operand in terms of the copy's own axes, and where the contraction finds it there. */
+typedef struct row_copy {
+    expr value;
+    dims axes, shape, place;
+} row_copy;
+
+static void add_axis(row_copy *copy, expr own, expr extent, expr place) {
+    copy->axes.at[copy->axes.rank++] = own;
+    copy->shape.at[copy->shape.rank++] = extent;
+    copy->place.at[copy->place.rank++] = place;
+}
+
+/* Gives the copy one axis for both loops, if they meet only in the sum that `index` has of them. */
+static bool add_window(row_copy *copy, const loop *range, const loop *tap, expr index) {
+    expr stride = stride_along(index, range->axis), spacing = stride_along(index, tap->axis);
+    if (!stride || !spacing || !is_constant(stride) || !is_constant(spacing) || stride->low < 1 ||
+        !spacing->low)
+        return false;
+    bool by_tap = is_number(absolute(spacing), 1);
+    if (!by_tap && !is_number(stride, 1)) return false;
+    expr zero = integer(index, 0), reach = mul(absolute(spacing), plus(tap->end, -1));
+    expr extent = plus(add(mul(stride, plus(range->end, -1)), reach), 1);
+    extent =
+        choose(both(less(zero, range->end), less(zero, tap->end)), maximum(extent, zero), zero);
+    expr place = add(add(mul(stride, range->axis), mul(spacing, tap->axis)),
+                     spacing->low < 0 ? reach : zero);
+    expr own = axis_new(extent), gap = sub(own, place);
+    expr value = by_tap ? substitute(copy->value, tap->axis, add(tap->axis, mul(gap, spacing)))
+                        : substitute(copy->value, range->axis, add(range->axis, gap));
+    if (depends_on(value, range->axis) || depends_on(value, tap->axis)) return false;
+    copy->value = value;
+    add_axis(copy, own, extent, place);
+    return true;
+}
+
+static void add_loop(row_copy *copy, const loop *range, loop_list taps) {
+    if (!depends_on(copy->value, range->axis)) return;
+    expr_list loads = loads_of(copy->value);
+    EACH (tap, taps)
+        EACH (read, loads)
+            for (int i = 1; i < (*read)->count; i++)
+                if (add_window(copy, range, tap, (*read)->args[i])) return;
+    add_axis(copy, range->axis, range->end, range->axis);
+}
+
+expr copy_rows(const stage *s, expr value, frit_dtype dtype, stage_list *out) {
+    row_copy copy = {value};
+    EACH (range, s->axes) add_loop(&copy, range, s->reduce);
+    EACH (range, s->reduce) add_loop(&copy, range, (loop_list){0});
+    stage *copier = stage_begin(s->owner, copy.shape);
+    buffer *rows =
+        stage_result(copier, dtype,
+                     result_at(&(result){.index = copy.axes, .value = copy.value}, copier->index));
+    copier->packs = true;
+    stage_insert(copier, s, out);
+    return load(rows, copy.place);
+}
+
+static bool is_worth_copying(const stage *s, const contraction *product) {
+    expr left = product->left;
+    double columns = estimate_loop(product->columns);
+    if (!product->rows || left == s->accumulators.at[0].step ||
+        s->accumulators.at[0].step->op != OP_FMA || left->type == DTYPE_INDEX ||
+        s->axes.count + s->reduce.count > FRIT_MAX_RANK)
+        return false;
+    if (left->op != OP_LOAD || !is_true(left->args[0])) return columns >= PAYING_COLUMNS;
+    const buffer *source = loaded_buffer(left);
+    expr stride = stride_of_load(left, LAST(s->reduce).axis);
+    if (source->dtype != left->type) return columns >= PAYING_COLUMNS_TO_TRANSPOSE / 2;
+    return (!stride || stride->high > 1) && columns >= PAYING_COLUMNS_TO_TRANSPOSE;
+}
+
+void pack_rows(routine *r) {
+    segment_list segments = routine_segments(r);
+    EACH (part, segments) {
+        stage_list stages = {0};
+        EACH (item, (*part)->stages) {
+            stage *s = *item;
+            contraction product;
+            if (as_contraction(s, &product) && is_worth_copying(s, &product)) {
+                expr *step = &s->accumulators.at[0].step;
+                *step = substitute(*step, product.left,
+                                   copy_rows(s, product.left, product.left->type, &stages));
+            }
+            PUSH(r->memory, stages, s);
+        }
+        (*part)->stages = stages;
+    }
+}

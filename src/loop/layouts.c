@@ -1,0 +1,179 @@
+/* Layouts over the whole routine. A contraction stores its columns side by side, and each stage
+ * after it loops and stores in the order of what it reads. So an order spreads until it meets a
+ * buffer whose layout is given, and only the stages at those edges transpose. */
+#include "loop/build.h"
+#include "loop/constants.h"
+#include "loop/contraction.h"
+#include "loop/fusion.h"
+
+/* The same elements, with the axes `from` of the original. */
+typedef struct rearranged {
+    buffer *by;
+    int from[FRIT_MAX_RANK];
+} rearranged;
+
+typedef struct arranger {
+    const bool *constant;
+    map ordered;    /* the buffers whose order spreads */
+    map rearranged; /* by original */
+    stage_list stages;
+} arranger;
+
+static dims permuted(dims old, const int from[]) {
+    dims moved = {old.rank};
+    for (int d = 0; d < old.rank; d++) moved.at[d] = old.at[from[d]];
+    return moved;
+}
+
+static expr load_rearranged(rewriter *self, expr e) {
+    const rearranged *twin = e->op == OP_LOAD ? map_get(self->context, loaded_buffer(e)) : NULL;
+    return twin ? load_guarded(twin->by, permuted(loaded_index(e), twin->from), e->args[0]) : e;
+}
+
+/* The last position of `index` that moves with `axis`, or -1. */
+static int position_of(dims index, expr axis) {
+    int d = index.rank - 1;
+    while (d >= 0 && !depends_on(index.at[d], axis)) d--;
+    return d;
+}
+
+static bool spans(dims index, loop_list loops) {
+    EACH (range, loops)
+        if (range->end->high > 1 && position_of(index, range->axis) < 0) return false;
+    return true;
+}
+
+static bool slides(const stage *s, dims index) {
+    EACH (tap, s->reduce)
+        EACH (range, s->axes)
+            if (position_of(index, tap->axis) >= 0 &&
+                position_of(index, tap->axis) == position_of(index, range->axis))
+                return true;
+    return false;
+}
+
+/* The load whose order the stage takes, or NULL. A window takes that of any input. */
+static expr leading_load(const arranger *self, stage *s) {
+    expr_list loads = stage_loads(s);
+    EACH (read, loads) {
+        dims index = loaded_index(*read);
+        if (spans(index, s->axes) &&
+            (map_get(&self->ordered, loaded_buffer(*read)) || slides(s, index)))
+            return *read;
+    }
+    return NULL;
+}
+
+static void sort_loops(loop_list loops, dims index) {
+    for (int i = 1; i < loops.count; i++)
+        for (loop *at = &loops.at[i];
+             at > loops.at && position_of(index, at[-1].axis) > position_of(index, at->axis);
+             at--) {
+            loop moved = at[0];
+            at[0] = at[-1];
+            at[-1] = moved;
+        }
+}
+
+static bool reduces_in_any_order(const stage *s) {
+    bool any = s->accumulators.count;
+    EACH (total, s->accumulators) any &= total->merge != NULL;
+    EACH (out, s->results) any &= !out->each_step;
+    EACH (range, s->reduce) any &= is_size(range->begin) && is_size(range->end);
+    return any;
+}
+
+/* Orders the positions of `index` by the innermost of `loops` that each moves with. Gives NULL if
+ * they are in that order. Positions that do not move keep their places. */
+static rearranged *rearrangement(const buffer *tensor, dims index, loop_list loops) {
+    rearranged twin = {0};
+    int depths[FRIT_MAX_RANK];
+    bool moves = false;
+    for (int d = 0; d < index.rank; d++) {
+        twin.from[d] = d;
+        depths[d] = loops.count - 1;
+        while (depths[d] >= 0 && !depends_on(index.at[d], loops.at[depths[d]].axis)) depths[d]--;
+    }
+    for (int d = 0; d < index.rank; d++)
+        for (int later = d + 1; later < index.rank; later++) {
+            int first = twin.from[d], second = twin.from[later];
+            if (depths[second] < 0 || depths[first] <= depths[second]) continue;
+            twin.from[d] = second;
+            twin.from[later] = first;
+            moves = true;
+        }
+    return moves ? arena_copy(tensor->owner->memory, &twin, 1, sizeof twin) : NULL;
+}
+
+static void arrange_results(arranger *self, stage *s) {
+    arena *memory = s->owner->memory;
+    EACH (out, s->results) {
+        buffer *old = out->target;
+        if (old->kept || old->shares || old->strides || old->elements || out->each_step) continue;
+        rearranged *twin = rearrangement(old, out->index, s->axes);
+        if (twin) {
+            out->target = twin->by =
+                buffer_new(s->owner, old->dtype, permuted(old->shape, twin->from));
+            out->target->writer = s;
+            out->index = permuted(out->index, twin->from);
+            map_put(memory, &self->rearranged, old, twin);
+        }
+        map_put(memory, &self->ordered, out->target, s);
+    }
+}
+
+/* Weights, such as a window's for each channel, are copied so that the last axis is fastest. */
+static void arrange_constants(arranger *self, stage *s) {
+    loop_list loops = s->reduce;
+    DETACH(s->owner->memory, loops);
+    PUSH(s->owner->memory, loops, LAST(s->axes));
+    expr_list loads = stage_loads(s);
+    map copies = {0};
+    EACH (read, loads) {
+        buffer *source = loaded_buffer(*read);
+        rearranged *twin = self->constant[source->id] && !map_get(&copies, source)
+                               ? rearrangement(source, loaded_index(*read), loops)
+                               : NULL;
+        if (!twin) continue;
+        stage *copy = stage_begin(s->owner, permuted(source->shape, twin->from));
+        dims index = copy->index;
+        for (int d = 0; d < index.rank; d++) index.at[twin->from[d]] = copy->index.at[d];
+        twin->by = stage_result(copy, source->dtype, load(source, index));
+        copy->packs = true;
+        stage_insert(copy, s, &self->stages);
+        map_put(s->owner->memory, &copies, source, twin);
+    }
+    if (copies.count) stage_rewrite(s, &(rewriter){load_rearranged, &copies, OP_BIT(OP_LOAD)});
+}
+
+static void arrange(arranger *self, stage *s) {
+    if (self->rearranged.count)
+        stage_rewrite(s, &(rewriter){load_rearranged, &self->rearranged, OP_BIT(OP_LOAD)});
+    contraction product;
+    if (s->scatters || s->packs || !s->axes.count) return;
+    if (as_contraction(s, &product) && product.left != s->accumulators.at[0].step) {
+        map_put(s->owner->memory, &self->ordered, s->results.at[0].target, s);
+        return;
+    }
+    expr leader = leading_load(self, s);
+    if (!leader) return;
+    dims index = loaded_index(leader);
+    sort_loops(s->axes, index);
+    if (reduces_in_any_order(s) && spans(index, s->reduce)) sort_loops(s->reduce, index);
+    arrange_results(self, s);
+    if (position_of(index, LAST(s->axes).axis) == index.rank - 1 && slides(s, index))
+        arrange_constants(self, s);
+}
+
+void choose_layouts(routine *r) {
+    arranger self = {find_constant_buffers(r)};
+    segment_list segments = routine_segments(r);
+    EACH (part, segments) {
+        self.stages = (stage_list){0};
+        EACH (s, (*part)->stages) {
+            arrange(&self, *s);
+            PUSH(r->memory, self.stages, *s);
+        }
+        (*part)->stages = self.stages;
+    }
+}
