@@ -76,7 +76,7 @@ static inline expr scalar_size(buffer *source) { return buffer_sizes(source).at[
 buffer *reshaped(buffer *source, dims shape);
 /* Axis `i` of the result is axis `order[i]` of the source. */
 buffer *transposed(const buffer *source, const int order[]);
-buffer *concatenated(buffer *const parts[], int count, int axis);
+buffer *concatenated(buffer *const parts[], int part_count, int along);
 /* The same values in another dtype. */
 buffer *converted(buffer *source, frit_dtype dtype);
 buffer *filled(routine *r, frit_dtype dtype, dims shape, expr value);

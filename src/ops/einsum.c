@@ -42,7 +42,7 @@ static int_list read_term(equation *self, const buffer *tensor) {
         if (ellipsis < 0 && skip_over(self, "...")) ellipsis = letters.count;
         self->at += strspn(self->at, " ");
         if (!is_letter(*self->at)) break;
-        PUSH(memory, letters, *self->at++);
+        PUSH(memory, letters, (unsigned char)*self->at++);
     }
     int spread = tensor ? tensor->shape.rank - letters.count : ellipsis < 0 ? 0 : self->spread;
     if (spread < 0 || (spread && ellipsis < 0))
@@ -120,10 +120,9 @@ static labelled contracted(const equation *self, const labelled operands[], int 
         int_list labels = operands[i].labels;
         EACH (label, labels)
             if (!index[*label]) index[*label] = stage_reduce(s, self->sizes[*label]);
-        dims at = by_label(r, index, labels), whole = by_label(r, self->sizes, labels);
-        for (int axis = 0; axis < at.rank; axis++)
-            if (labels.at[axis] >= ELLIPSIS_END)
-                whole.at[axis] = operands[i].tensor->shape.at[axis];
+        dims at = by_label(r, index, labels), whole = operands[i].tensor->shape;
+        EACH (label, labels)
+            if (*label < ELLIPSIS_END) whole.at[label - labels.at] = self->sizes[*label];
         factors[i] =
             load(operands[i].tensor, broadcast_index(operands[i].tensor->shape, whole, at));
     }

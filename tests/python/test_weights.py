@@ -1,6 +1,5 @@
 """Rewrites that lean on constant weights: folded scales and Winograd's method."""
 
-from typing import Any
 
 import numpy as np
 import pytest
