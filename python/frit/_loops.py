@@ -1,5 +1,6 @@
 """The loop builder. It records declarations, which the C library checks when a session is made."""
 
+import importlib
 import numbers
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -92,6 +93,8 @@ def _formulas(owner: str, value: object) -> str | None:
 
 
 def _dtype(owner: str, value: DTypeLike | None) -> np.dtype[Any] | None:
+    if isinstance(value, str) and value == "bfloat16":
+        importlib.import_module("ml_dtypes")  # teaches NumPy the name
     try:
         return None if value is None else np.dtype(value)
     except (TypeError, ValueError, SyntaxError) as cause:

@@ -19,6 +19,10 @@ bool array_view(PyObject *object, frit_tensor *tensor) {
 
 PyObject *array_over(const frit_tensor *tensor, PyObject *owner) {
     PyArray_Descr *descriptor = dtype_to_numpy(tensor->dtype);
+    if (!descriptor) {
+        Py_DECREF(owner);
+        return NULL;
+    }
     npy_intp strides[FRIT_MAX_RANK];
     for (int axis = 0; tensor->strided && axis < tensor->rank; axis++)
         strides[axis] = tensor->strides[axis] * PyDataType_ELSIZE(descriptor);

@@ -26,28 +26,34 @@ static struct {
 
 enum { DTYPE_END = sizeof spellings / sizeof *spellings };
 
+static bool load_descriptor(int dtype) {
+    PyObject *name = PyUnicode_FromString(spellings[dtype].numpy_name);
+    bool found = name && PyArray_DescrConverter(name, &spellings[dtype].descriptor);
+    Py_XDECREF(name);
+    return found;
+}
+
 bool dtypes_load(void) {
-    /* Importing it teaches NumPy the name bfloat16. */
-    PyObject *ml_dtypes = PyImport_ImportModule("ml_dtypes");
-    if (!ml_dtypes) return false;
-    Py_DECREF(ml_dtypes);
-    for (int dtype = 0; dtype < DTYPE_END; dtype++) {
-        if (!spellings[dtype].numpy_name) continue;
-        PyObject *name = PyUnicode_FromString(spellings[dtype].numpy_name);
-        bool found = name && PyArray_DescrConverter(name, &spellings[dtype].descriptor);
-        Py_XDECREF(name);
-        if (!found) return false;
-    }
+    for (int dtype = 0; dtype < DTYPE_END; dtype++)
+        if (spellings[dtype].numpy_name && dtype != FRIT_BF16 && !load_descriptor(dtype))
+            return false;
     return true;
 }
 
-PyArray_Descr *dtype_to_numpy(frit_dtype dtype) { return spellings[dtype].descriptor; }
+PyArray_Descr *dtype_to_numpy(frit_dtype dtype) {
+    if (spellings[dtype].descriptor) return spellings[dtype].descriptor;
+    /* It teaches NumPy the name bfloat16, and takes longer than loading most models. */
+    PyObject *ml_dtypes = PyImport_ImportModule("ml_dtypes");
+    Py_XDECREF(ml_dtypes);
+    return ml_dtypes && load_descriptor(dtype) ? spellings[dtype].descriptor : NULL;
+}
 
 const char *dtype_onnx_name(frit_dtype dtype) { return spellings[dtype].onnx_name; }
 
 frit_dtype dtype_from_numpy(PyArray_Descr *descriptor) {
     for (int dtype = 0; dtype < DTYPE_END; dtype++)
         if (spellings[dtype].descriptor == descriptor) return dtype;
+    if (PyDataType_ISUSERDEF(descriptor) && !dtype_to_numpy(FRIT_BF16)) PyErr_Clear();
     /* Unpickled arrays and `long long` have equal descriptors that are other objects. */
     for (int dtype = 0; dtype < DTYPE_END; dtype++) {
         PyArray_Descr *known = spellings[dtype].descriptor;
@@ -59,7 +65,7 @@ frit_dtype dtype_from_numpy(PyArray_Descr *descriptor) {
 
 frit_dtype dtype_from_dlpack(int code, int bits) {
     for (int dtype = 0; dtype < DTYPE_END; dtype++)
-        if (spellings[dtype].descriptor && spellings[dtype].dlpack_code == code &&
+        if (spellings[dtype].numpy_name && spellings[dtype].dlpack_code == code &&
             (int)frit_dtype_size(dtype) * 8 == bits)
             return dtype;
     return FRIT_NO_DTYPE;

@@ -24,6 +24,7 @@ PyObject *decode_text(const char *text);
 
 /* dtypes.c. Descriptors are borrowed. */
 bool dtypes_load(void);
+/* NULL, with an exception, if ml_dtypes is needed and cannot be imported. */
 PyArray_Descr *dtype_to_numpy(frit_dtype dtype);
 const char *dtype_onnx_name(frit_dtype dtype);
 /* These two give FRIT_NO_DTYPE where Frit has no such type. */

@@ -1,6 +1,7 @@
 """InferenceSession: loading, options, descriptions, and the life of its outputs."""
 
 import gc
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -231,3 +232,12 @@ def test_run_releases_the_gil(session):
         sys.setswitchinterval(interval)
         other.join()
     assert released
+
+
+def test_bf16_works_though_ml_dtypes_is_imported_only_when_needed() -> None:
+    model = parse("g (float[1] x) => (y) { y = Cast<to = 16>(x) }").SerializeToString()
+    script = f"""
+import sys, frit
+assert "ml_dtypes" not in sys.modules
+print(frit.InferenceSession({model!r}).run(None, {{"x": [1.5]}})[0].dtype)"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "bfloat16\n"
