@@ -16,7 +16,7 @@ job job_open(const request *asked) {
     double start = seconds_now();
     job work = {.asked = asked, .session = frit_session_new()};
     frit_graph *graph;
-    die_on(frit_graph_load(asked->model_path, &graph));
+    die_on(frit_graph_open(asked->model_path, &graph));
     die_on(frit_graph_describe(graph, &work.description));
     die_on(frit_session_add(work.session, graph, &asked->options, &work.model));
     frit_graph_free(graph);

@@ -26,6 +26,11 @@ FRIT_API void frit_graph_free(frit_graph *graph);
 /* Reads an ONNX model. Afterwards nothing refers to the file or the bytes. */
 FRIT_API frit_error *frit_graph_load(const char *path, frit_graph **out_graph);
 FRIT_API frit_error *frit_graph_parse(const void *bytes, size_t size, frit_graph **out_graph);
+/* The same in less time and memory, for a graph that is added to a session and then freed. Weights
+ * are read where they lie, so the files or bytes must not change until the graph is freed. A model
+ * never refers to them. */
+FRIT_API frit_error *frit_graph_open(const char *path, frit_graph **out_graph);
+FRIT_API frit_error *frit_graph_view(const void *bytes, size_t size, frit_graph **out_graph);
 
 /* The graph's name, its file's metadata and a count of its operators by type, as JSON:
  * {"name", "producer", "domain", "description", "version", "metadata": {}, "operators": {}}.

@@ -47,8 +47,8 @@ static bool take_exact_nodes(PyObject *list, frit_options *options) {
 static frit_error *compile(const Py_buffer *source, bool is_path, const frit_options *options,
                            model_object *out) {
     frit_graph *graph = NULL;
-    frit_error *error = is_path ? frit_graph_load(source->buf, &graph)
-                                : frit_graph_parse(source->buf, (size_t)source->len, &graph);
+    frit_error *error = is_path ? frit_graph_open(source->buf, &graph)
+                                : frit_graph_view(source->buf, (size_t)source->len, &graph);
     if (!error) error = frit_graph_describe(graph, &out->description);
     if (!error) error = frit_session_add(out->session, graph, options, &out->model);
     frit_graph_free(graph);
@@ -134,8 +134,9 @@ static PyObject *describe_ports(PyObject *self,
         const frit_port *port = port_at(model, index);
         PyObject *dtype = port->dtype ? (PyObject *)dtype_to_numpy(port->dtype) : Py_None;
         PyObject *fields =
-            Py_BuildValue("NNsO", decode_text(port->name), describe_shape(port),
-                          port->dtype ? dtype_onnx_name(port->dtype) : "undefined", dtype);
+            !dtype ? NULL
+                   : Py_BuildValue("NNsO", decode_text(port->name), describe_shape(port),
+                                   port->dtype ? dtype_onnx_name(port->dtype) : "undefined", dtype);
         if (!fields || PyList_Append(ports, fields) < 0) Py_CLEAR(ports);
         Py_XDECREF(fields);
     }

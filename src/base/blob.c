@@ -1,24 +1,30 @@
 /* Counted references to slabs. */
 #include "base/blob.h"
 
+#include "base/platform.h"
 #include "base/slab.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static void release(void *resource) {
     blob *shared = resource;
     if (atomic_fetch_sub(&shared->references, 1) > 1) return;
-    slab_free(shared->data);
+    if (!shared->lender) slab_free(shared->data);
     free(shared);
 }
 
-blob *blob_new(arena *owner, size_t bytes) {
-    blob *fresh = calloc(1, sizeof *fresh);
+blob *blob_borrow(arena *owner, const void *data, size_t bytes, blob_lender lender) {
+    blob *fresh = malloc(sizeof *fresh);
     if (!fresh) fail(owner, FRIT_NO_MEMORY, "out of memory");
-    blob_share(owner, fresh);
+    *fresh = (blob){(void *)data, bytes, .lender = lender};
+    return blob_share(owner, fresh);
+}
+
+blob *blob_new(arena *owner, size_t bytes) {
+    blob *fresh = blob_borrow(owner, NULL, bytes, LENDER_NONE);
     fresh->data = slab_new(bytes);
     if (!fresh->data) fail(owner, FRIT_NO_MEMORY, "cannot allocate %zu bytes", bytes);
-    fresh->bytes = bytes;
     return fresh;
 }
 
@@ -26,4 +32,17 @@ blob *blob_share(arena *owner, blob *shared) {
     atomic_fetch_add(&shared->references, 1);
     arena_defer(owner, release, shared);
     return shared;
+}
+
+blob *blob_keep(arena *owner, blob *source) {
+    if (!source->lender) return blob_share(owner, source);
+    blob *copy = blob_new(owner, source->bytes);
+    memcpy(copy->data, source->data, source->bytes);
+    blob_done_with(source, 0, source->bytes);
+    return copy;
+}
+
+void blob_done_with(const blob *source, size_t offset, size_t bytes) {
+    if (source->lender == LENDER_FILE)
+        platform_drop_file_pages((char *)source->data + offset, bytes);
 }

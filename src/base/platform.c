@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -33,6 +34,24 @@ void *platform_map(size_t bytes) {
 }
 
 void platform_unmap(void *pages, size_t bytes) { munmap(pages, mapped_bytes(bytes)); }
+
+void platform_drop_file_pages(const void *start, size_t bytes) {
+    size_t before = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
+    if (bytes) madvise((char *)start - before, before + bytes, MADV_DONTNEED);
+}
+
+void platform_drop_code_pages(uintptr_t function) {
+    FILE *file = fopen("/proc/self/maps", "re");
+    if (!file) return;
+    char *line = NULL, *rest;
+    for (size_t room = 0; getline(&line, &room, file) > 0;) {
+        uintptr_t start = strtoull(line, &rest, 16), end = strtoull(rest + 1, &rest, 16);
+        if (start <= function && function < end && !strncmp(rest, " r-xp", 5) && strchr(rest, '/'))
+            syscall(SYS_madvise, start, end - start, MADV_DONTNEED);
+    }
+    free(line);
+    (void)fclose(file);
+}
 
 bool platform_make_executable(void *pages, size_t bytes) {
     __builtin___clear_cache(pages, (char *)pages + bytes);

@@ -9,6 +9,10 @@
 /* Fresh pages, huge where that wastes little; NULL when memory is short. */
 void *platform_map(size_t bytes);
 void platform_unmap(void *pages, size_t bytes);
+/* The pages of a read-only file mapping that hold these bytes are read again when next used. */
+void platform_drop_file_pages(const void *start, size_t bytes);
+/* The same for all the code of the library that has this function, if it is mapped from a file. */
+void platform_drop_code_pages(uintptr_t function);
 /* Turns writable pages into executable ones. */
 bool platform_make_executable(void *pages, size_t bytes);
 

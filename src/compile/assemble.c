@@ -46,12 +46,11 @@ static storage place_buffer(assembly *a, const buffer *tensor) {
     case BUFFER_VARIABLE:
         while (r->variables.at[index].current != tensor) index++;
         return (storage){PLACE_VARIABLE, index};
-    case BUFFER_CONSTANT: {
-        arena *holder = a->made->init_memory;
-        return (storage){PLACE_CONSTANT, -1,
-                         .data = tensor->data ? blob_share(holder, tensor->data)
-                                              : blob_new(holder, buffer_bytes(tensor)->value.u)};
-    }
+    case BUFFER_CONSTANT:
+        return (storage){PLACE_CONSTANT,
+                         .data =
+                             tensor->data ? blob_share(a->made->init_memory, tensor->data) : NULL,
+                         .bytes = buffer_bytes(tensor)->value.u};
     default: return (storage){has_varying_size(tensor) ? PLACE_DYNAMIC : PLACE_ARENA};
     }
 }
@@ -72,10 +71,7 @@ static int storage_of(assembly *a, buffer *tensor) {
 static int lasting_storage_of(assembly *a, buffer *tensor) {
     int index = storage_of(a, tensor);
     storage *held = &a->made->storages.at[index];
-    if (held->where == PLACE_CONSTANT && held->index < 0) {
-        held->index = 0;
-        blob_share(a->owner, held->data);
-    }
+    held->lasts = held->where == PLACE_CONSTANT;
     return index;
 }
 

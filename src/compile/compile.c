@@ -50,6 +50,14 @@ static void fuse(routine *r, const machine *target, const compile_options *optio
 
 static void free_init_memory(void *made) { arena_free(((program *)made)->init_memory); }
 
+/* Small models tend to come many at a time, and faulting LLVM in again would slow each. */
+static bool has_large_constants(const program *made) {
+    enum { LARGE_BYTES = 16 << 20 };
+    size_t bytes = 0;
+    EACH (held, made->storages) bytes += held->bytes;
+    return bytes >= LARGE_BYTES;
+}
+
 program *compile_routine(routine *r, compile_options options, arena *owner) {
     cpu_target target = cpu_target_named(options.target, r->memory);
     program *made = NEW(owner, program);
@@ -73,5 +81,6 @@ program *compile_routine(routine *r, compile_options options, arena *owner) {
     engine runs_on = options.interpret ? (engine){"interpreter", prepare_interpreted, owner}
                                        : generate_kernels(r, &target, options.threads, made, owner);
     assemble(&(assembly){r, made, owner, runs_on});
+    if (has_large_constants(made)) cpu_compiler_rest();
     return made;
 }

@@ -30,7 +30,7 @@ static void copy_string(const copier *self, const char **string) {
 static const weight *copy_weight(const copier *self, const weight *source) {
     if (!source) return NULL;
     weight *copy = arena_copy(self->memory, source, 1, sizeof *source);
-    if (copy->data) blob_share(self->memory, copy->data);
+    if (copy->data) copy->data = blob_keep(self->memory, copy->data);
     copy_string(self, &copy->unsupported);
     return copy;
 }

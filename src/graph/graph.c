@@ -103,12 +103,16 @@ void graph_check_built(arena *memory, const frit_graph *graph) {
     if (graph->outer) fail(memory, FRIT_BAD_MODEL, "a subgraph cannot be used without its root");
 }
 
-weight *weight_new(arena *memory, const frit_tensor *form) {
+weight *weight_over(arena *memory, const frit_tensor *form, blob *data) {
     weight *tensor = NEW(memory, weight);
     tensor->form = (frit_tensor){.dtype = form->dtype, .rank = form->rank};
     memcpy(tensor->form.shape, form->shape, (size_t)form->rank * sizeof *form->shape);
-    tensor->data = blob_new(memory, tensor_dense_bytes(form));
+    tensor->data = data;
     return tensor;
+}
+
+weight *weight_new(arena *memory, const frit_tensor *form) {
+    return weight_over(memory, form, blob_new(memory, tensor_dense_bytes(form)));
 }
 
 weight *weight_of(arena *memory, frit_dtype dtype, int count, const void *values) {

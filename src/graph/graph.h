@@ -133,6 +133,7 @@ void graph_all_nodes(arena *memory, const frit_graph *graph, node_list *out);
 /* Fails with the builder's first error, if it had one. A NULL graph was short of memory. */
 void graph_check_built(arena *memory, const frit_graph *graph);
 
+weight *weight_over(arena *memory, const frit_tensor *form, blob *data);
 /* Its data is uninitialised. */
 weight *weight_new(arena *memory, const frit_tensor *form);
 /* A list of `count` values, or a scalar if `count` is -1. */

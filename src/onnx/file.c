@@ -1,6 +1,8 @@
 /* Getting at the bytes of a model and of its external data. */
 #include "onnx/reader.h"
 
+#include "base/platform.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -28,14 +30,22 @@ static const char *map_descriptor(int descriptor, span *out) {
     return NULL;
 }
 
+static void unmap(void *resource) {
+    span *mapping = resource;
+    if (mapping->start) munmap((void *)mapping->start, mapping->bytes);
+    *mapping = (span){0};
+}
+
 span map_file(reader *self, const char *path) {
-    PUSH(self->memory, self->mappings, (span){0});
+    span *mapping = NEW(self->memory, span);
+    PUSH(self->memory, self->mappings, mapping);
+    arena_defer(self->memory, unmap, mapping);
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0) fail_to_read(self, path, strerror(errno));
-    const char *cause = map_descriptor(descriptor, &LAST(self->mappings));
+    const char *cause = map_descriptor(descriptor, mapping);
     close(descriptor);
     if (cause) fail_to_read(self, path, cause);
-    return LAST(self->mappings);
+    return *mapping;
 }
 
 static const char *resolved(const reader *self, const char *path) {
@@ -122,20 +132,32 @@ static void read_all(void *context) {
     job->graph = read_model(self);
 }
 
-static frit_error *read_graph_from(const char *path, span bytes, frit_graph **out_graph) {
-    reading job = {{arena_new(), path, bytes}};
+static frit_error *read_graph_from(const char *path, span bytes, bool borrows,
+                                   frit_graph **out_graph) {
+    reading job = {{arena_new(), path, bytes, borrows}};
     frit_error *error = arena_try(job.source.memory, read_all, &job);
     EACH (mapping, job.source.mappings)
-        if (mapping->start) munmap((void *)mapping->start, mapping->bytes);
+        if (borrows)
+            platform_drop_file_pages((*mapping)->start, (*mapping)->bytes);
+        else
+            unmap(*mapping);
     if (error) arena_free(job.source.memory);
     *out_graph = job.graph;
     return error;
 }
 
 frit_error *frit_graph_load(const char *path, frit_graph **out_graph) {
-    return read_graph_from(path ? path : "", (span){0}, out_graph);
+    return read_graph_from(path ? path : "", (span){0}, false, out_graph);
 }
 
 frit_error *frit_graph_parse(const void *bytes, size_t size, frit_graph **out_graph) {
-    return read_graph_from(NULL, (span){bytes, bytes ? size : 0}, out_graph);
+    return read_graph_from(NULL, (span){bytes, bytes ? size : 0}, false, out_graph);
+}
+
+frit_error *frit_graph_open(const char *path, frit_graph **out_graph) {
+    return read_graph_from(path ? path : "", (span){0}, true, out_graph);
+}
+
+frit_error *frit_graph_view(const void *bytes, size_t size, frit_graph **out_graph) {
+    return read_graph_from(NULL, (span){bytes, bytes ? size : 0}, true, out_graph);
 }

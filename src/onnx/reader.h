@@ -9,15 +9,16 @@ typedef struct reader {
     arena *memory;    /* the graph's; failures leave through it */
     const char *path; /* NULL when the model came as bytes */
     span model;
+    bool borrows;  /* large weights stay where they lie */
     int64_t opset; /* of ONNX's own domain; 0 if it is not imported */
     map external_files;
-    LIST(span) mappings; /* undone when reading ends */
+    LIST(span *) mappings; /* undone when reading ends, unless it borrows */
 } reader;
 
 frit_graph *read_model(reader *self);
 const weight *read_tensor(reader *self, span source, const char **out_name);
 
-/* The bytes of a file, until reading ends. */
+/* The bytes of a file. */
 span map_file(reader *self, const char *path);
 /* The same for a file that the model names, which has to lie in the model's folder. */
 span map_external_file(reader *self, const char *location);

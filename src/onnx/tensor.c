@@ -2,13 +2,14 @@
 #include "onnx/reader.h"
 
 #include "base/dtype.h"
+#include "base/platform.h"
 #include "base/tensor.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { LOCATION_EXTERNAL = 1 };
+enum { LOCATION_EXTERNAL = 1, BORROWED_FROM_BYTES = 64 << 10 };
 
 typedef struct element_sink {
     char *data; /* NULL only counts */
@@ -85,12 +86,19 @@ static frit_tensor form_of(arena *memory, frit_dtype dtype, number_list shape) {
     return form;
 }
 
-static weight *from_raw(arena *memory, const frit_tensor *form, span raw) {
+static weight *from_raw(const reader *self, const frit_tensor *form, span raw) {
+    arena *memory = self->memory;
     if (raw.bytes != tensor_dense_bytes(form))
         fail(memory, FRIT_BAD_MODEL, "%s needs %zu bytes, but it has %zu",
              tensor_describe(form).chars, tensor_dense_bytes(form), raw.bytes);
+    bool large = raw.bytes >= BORROWED_FROM_BYTES;
+    if (large && self->borrows && form->dtype != FRIT_BOOL)
+        return weight_over(
+            memory, form,
+            blob_borrow(memory, raw.start, raw.bytes, self->path ? LENDER_FILE : LENDER_CALLER));
     weight *tensor = weight_new(memory, form);
     if (raw.bytes) memcpy(tensor->data->data, raw.start, raw.bytes);
+    if (large && self->path) platform_drop_file_pages(raw.start, raw.bytes);
     return tensor;
 }
 
@@ -135,7 +143,7 @@ const weight *read_tensor(reader *self, span source, const char **out_name) {
     bool elsewhere = message.location == LOCATION_EXTERNAL;
     if (elsewhere) raw = external_bytes(self, external, tensor_dense_bytes(&form));
     weight *tensor =
-        elsewhere || raw.bytes ? from_raw(memory, &form, raw) : from_listed(memory, &form, source);
+        elsewhere || raw.bytes ? from_raw(self, &form, raw) : from_listed(memory, &form, source);
     if (dtype == FRIT_BOOL) normalize_bools(tensor->data);
     arena_set_context(memory, outer);
     return tensor;

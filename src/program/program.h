@@ -37,10 +37,13 @@ typedef enum storage_place {
 
 typedef struct storage {
     storage_place where;
-    int index; /* of the input, output, variable or arena slot; -1 for a constant only `init` uses
-                */
+    int index; /* of the input, output, variable or arena slot */
     frit_dtype dtype;
-    blob *data; /* of a constant */
+
+    /* Of a constant. */
+    blob *data; /* NULL if the init step computes it, and once the program is loaded */
+    size_t bytes;
+    bool lasts; /* runs read it, and not only the init step */
 } storage;
 
 /* The outputs of a variant's formulas. */
@@ -159,7 +162,7 @@ typedef struct program {
     const tape *arena_bytes; /* of each of those */
 
     program_segment init; /* fills constants; it runs once, on loading */
-    arena *init_memory;   /* holds the constants that only `init` uses */
+    arena *init_memory;   /* holds the constants until the program is loaded */
     program_block root;
 
     int segment_count;

@@ -3,7 +3,6 @@
 #include "base/slab.h"
 #include "base/tensor.h"
 #include "runtime/frame.h"
-#include "runtime/loader.h"
 #include "runtime/ports.h"
 
 #include <string.h>
@@ -29,7 +28,8 @@ static frit_error *choose_variant(frame *run, const task *job, launch *call,
     return NULL;
 }
 
-static frit_error *work_out_sizes(frame *run, const program_segment *part, segment_state *state) {
+frit_error *frame_work_out_sizes(frame *run, const program_segment *part) {
+    segment_state *state = &run->segments[part->id];
     TRY(frame_evaluate(run, part->sizes, state->sizes));
     size_t scratch = 0;
     for (int i = 0; i < part->tasks.count; i++)
@@ -78,9 +78,23 @@ static frit_error *allocate(frame *run, const allocation *wanted, const scalar f
     return NULL;
 }
 
+frit_error *frame_launch(frame *run, int count, const task tasks[], launch launches[],
+                         size_t scratch_bytes) {
+    int threads = run->loaded->limits.threads;
+    TRY(frame_reserve(run, &run->scratch, scratch_bytes * (size_t)threads, 0));
+    for (launch *call = launches; call < launches + count; call++)
+        for (int j = 0; j < call->chosen->buffers.count; j++) {
+            /* Writing only what changed leaves the line in the workers' caches. */
+            void *pointer = run->pointers[call->chosen->buffers.at[j]];
+            if (call->buffers[j] != pointer) call->buffers[j] = pointer;
+        }
+    return tasks_run(&(task_graph){count, tasks, launches, run->symbols, run->scratch.data,
+                                   scratch_bytes, threads});
+}
+
 static frit_error *run_tasks(frame *run, const program_segment *part) {
     segment_state *state = &run->segments[part->id];
-    if (state->epoch != run->epoch) TRY(work_out_sizes(run, part, state));
+    if (state->epoch != run->epoch) TRY(frame_work_out_sizes(run, part));
     /* After the first segment's checks, whose errors say more than a failed allocation. */
     if (!run->arena_epoch) TRY(place_arena(run));
     const scalar *formulas = state->sizes + part->first_size;
@@ -89,18 +103,8 @@ static frit_error *run_tasks(frame *run, const program_segment *part) {
         formulas += 1 + wanted->rank * (1 + wanted->strided);
     }
     if (!part->tasks.count) return NULL;
-    int threads = run->loaded->limits.threads;
-    TRY(frame_reserve(run, &run->scratch, state->scratch_bytes * (size_t)threads, 0));
-    for (int i = 0; i < part->tasks.count; i++) {
-        launch *call = &state->launches[i];
-        for (int j = 0; j < call->chosen->buffers.count; j++) {
-            /* Writing only what changed leaves the line in the workers' caches. */
-            void *pointer = run->pointers[call->chosen->buffers.at[j]];
-            if (call->buffers[j] != pointer) call->buffers[j] = pointer;
-        }
-    }
-    return tasks_run(&(task_graph){part->tasks.count, part->tasks.at, state->launches, run->symbols,
-                                   run->scratch.data, state->scratch_bytes, threads});
+    return frame_launch(run, part->tasks.count, part->tasks.at, state->launches,
+                        state->scratch_bytes);
 }
 
 static void set_symbol(frame *run, int slot, int64_t value) {
@@ -205,38 +209,6 @@ frit_error *executable_run(executable *loaded, const run_request *request) {
     }
     frame_give_back(run);
     return error;
-}
-
-static frit_error *initialise(frame *run) {
-    const program *p = run->loaded->code;
-    for (int slot = 0; slot < p->symbol_names.count; slot++) run->symbols[slot] = 1;
-    run->symbols[p->threads_slot] = run->loaded->limits.threads;
-    /* Sizes of 1 may not suit the model; then there is no figure until it runs. */
-    frit_error_free(frame_plan_arena(run));
-    run->loaded->arena_bytes = run->slot_offsets[p->slot_count];
-    run->arena_epoch = run->epoch;
-    frit_error *error = run_tasks(run, &p->init);
-    run->arena_epoch = 0;
-    return error;
-}
-
-executable *executable_load(arena *owner, program *p, run_limits limits, void *const variables[]) {
-    executable *loaded = NEW(owner, executable);
-    *loaded = (executable){p, load_objects(owner, p->objects.count, p->objects.at),
-                           (void **)arena_copy(owner, (const void *)variables,
-                                               (size_t)p->variables.count, sizeof(void *)),
-                           limits, .lock = PTHREAD_MUTEX_INITIALIZER};
-    arena_defer(owner, frames_free, loaded);
-    frame *run;
-    fail_on(owner, frame_take(loaded, &run));
-    frit_error *error = initialise(run);
-    frame_give_back(run);
-    fail_on(owner, error);
-    EACH (held, p->storages)
-        if (held->where == PLACE_CONSTANT && held->index < 0) held->data = NULL;
-    arena_free(p->init_memory);
-    p->init_memory = NULL;
-    return loaded;
 }
 
 size_t executable_arena_bytes(const executable *loaded) { return loaded->arena_bytes; }

@@ -55,11 +55,7 @@ static void make_frame(void *context) {
     run->segments = NEW_ARRAY(memory, segment_state, p->segment_count);
     prepare_segment(run, &p->init);
     EACH (part, p->root) prepare_segment(run, part);
-    for (int i = 0; i < p->storages.count; i++) {
-        const storage *held = &p->storages.at[i];
-        if (held->where == PLACE_VARIABLE) run->pointers[i] = run->loaded->variables[held->index];
-        if (held->data) run->pointers[i] = held->data->data;
-    }
+    for (int i = 0; i < p->storages.count; i++) run->pointers[i] = run->loaded->lasting[i];
 }
 
 frit_error *frame_take(executable *loaded, frame **out) {

@@ -41,7 +41,7 @@ typedef struct frame {
 struct executable {
     const program *code;
     kernel_function **functions;
-    void **variables;
+    void **lasting; /* by storage: the data of constants and variables */
     run_limits limits;
     atomic_size_t arena_bytes;
     _Atomic(frame *) ready; /* spares a lone caller the lock */
@@ -61,3 +61,9 @@ frit_error *frame_check_limit(const frame *run, size_t bytes);
 frit_error *frame_reserve(frame *run, room *space, size_t bytes, size_t keep);
 /* Works out the offsets of the arena's slots; the last is its size. */
 frit_error *frame_plan_arena(frame *run);
+
+/* Makes the segment's checks, and chooses each task's variant. */
+frit_error *frame_work_out_sizes(frame *run, const program_segment *part);
+/* Runs tasks whose sizes are worked out, on the frame's pointers. */
+frit_error *frame_launch(frame *run, int count, const task tasks[], launch launches[],
+                         size_t scratch_bytes);

@@ -1,6 +1,8 @@
 """Reading ONNX files, good and bad."""
 
 import contextlib
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -207,6 +209,49 @@ def test_external_data_is_copied(tmp_path: Path) -> None:
     for path in tmp_path.iterdir():
         path.write_bytes(b"")
     np.testing.assert_array_equal(run(session, [])[0], WEIGHT)
+
+
+@pytest.mark.parametrize("padding", range(4))
+@pytest.mark.parametrize(
+    "axes", [", int64[1] axes)", ") <int64[1] axes = {0}>"], ids=["late", "now"]
+)
+def test_large_weights_at_any_offset_outlive_the_file(
+    padding: int, axes: str, tmp_path: Path
+) -> None:
+    """Compilation may wait for the first run. `w` is both packed and read as it is."""
+    port, constant = axes.split(")")
+    model = parse(f"""g (float[9,200] x {port}) => (y, z) {constant}
+        {{ p = MatMul(x, w) y = ReduceSum(p, axes) z = Identity(w) }}""")
+    weight, x = sample(np.int8, 200, 100).astype("f"), sample(np.int8, 9, 200).astype("f")
+    model.graph.initializer.append(numpy_helper.from_array(weight, "w"))
+    model.producer_name = "p" * (1 + padding)
+    path, content = tmp_path / "model.onnx", bytearray(model.SerializeToString())
+    path.write_bytes(content)
+    sessions = [frit.InferenceSession(path), frit.InferenceSession(content)]
+    path.write_bytes(b"")
+    content[:] = bytes(len(content))
+    for session in sessions:
+        y, z = session.run(None, {"x": x} | ({"axes": [0]} if port else {}))
+        np.testing.assert_array_equal(y, (x @ weight).sum(0, keepdims=True))
+        np.testing.assert_array_equal(z, weight)
+
+
+def test_loading_does_not_hold_the_weights_twice(tmp_path: Path) -> None:
+    layers, path = 24, tmp_path / "model.onnx"
+    nodes = " ".join(f"x{i + 1} = MatMul(x{i}, w{i})" for i in range(layers))
+    model = parse(f"g (float[n,1024] x0) => (x{layers}) {{ {nodes} }}")
+    weight = np.ones((1024, 1024), np.float32)
+    model.graph.initializer.extend(numpy_helper.from_array(weight, f"w{i}") for i in range(layers))
+    onnx.save(model, path)
+    script = f"""
+import frit
+def peak(): return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
+before = peak()
+frit.InferenceSession({str(path)!r}, threads=2)
+print(peak() - before)"""
+    assert (
+        int(subprocess.check_output([sys.executable, "-c", script])) < 1.5 * layers * weight.nbytes
+    )
 
 
 def test_external_data_as_onnx_writes_it(tmp_path: Path) -> None:

@@ -82,3 +82,5 @@ object_code cpu_compile(cpu_compiler *self, const kernel *code, arena *owner) {
 void cpu_compiler_free(cpu_compiler *self) {
     if (self->machine) LLVMDisposeTargetMachine(self->machine);
 }
+
+void cpu_compiler_rest(void) { platform_drop_code_pages((uintptr_t)LLVMContextCreate); }
