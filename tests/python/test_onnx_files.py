@@ -147,7 +147,7 @@ def test_a_string_that_is_written_as_a_number() -> None:
 
 def test_every_truncation_is_an_error() -> None:
     model = one_node("Add", [WEIGHT[0], Fixed(WEIGHT[1])])
-    del model.opset_import[1]
+    del model.opset_import[1:]
     content = model.SerializeToString()
     for size in range(1, len(content)):
         assert_unreadable(content[:size], "truncated|which ONNX opset")
