@@ -146,7 +146,6 @@ static void merge_loops(loop_list *loops, stage_list stages, loop_list apart) {
                        begin_fusion(&f, loops->at[i], loops->at[i + 1]);
         EACH (s, stages) allowed = allowed && allows_fusion(*s, &f);
         if (!allowed) continue;
-        replace_loops(loops, &f);
         EACH (s, stages) {
             expr *step = step_over_rows(*s, &f);
             if (step && rewrite(&f.back, rewrite(&f.into, *step)) != *step)
@@ -155,6 +154,7 @@ static void merge_loops(loop_list *loops, stage_list stages, loop_list apart) {
             replace_loops(&(*s)->reduce, &f);
             stage_rewrite(*s, &f.into);
         }
+        replace_loops(loops, &f);
     }
 }
 
