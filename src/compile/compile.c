@@ -26,6 +26,7 @@ static recipe_list prepare_interpreted(void *owner, group *alone, const char **o
 
 static void fuse(routine *r, const machine *target, const compile_options *options) {
     place_multiply_adds(r);
+    decode_blocked_weights(r, target->math.integer_part);
     factor_quantized_products(r, target->math.integer_part);
     fold_scales(r);
     if (options->bf16) allow_bf16(r, &options->exact_nodes);

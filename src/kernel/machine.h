@@ -2,6 +2,7 @@
 #pragma once
 
 #include "expr/math.h"
+#include "loop/contraction.h"
 
 typedef struct machine {
     const char *name;
@@ -17,5 +18,5 @@ typedef struct register_tile {
     int rows, vectors, lanes;
 } register_tile;
 
-/* `columns` is how many there are in all, as a size. */
-register_tile choose_register_tile(const machine *target, frit_dtype type, expr columns);
+register_tile choose_register_tile(const machine *target, const stage *s,
+                                   const contraction *product);

@@ -23,20 +23,22 @@ static bool is_usable_in_place(const stage *s, const contraction *product, const
     return stride && is_number(stride, 1) && bytes <= target->cache_bytes / 8;
 }
 
-static void pack(stage *s, const contraction *product, const machine *target, stage_list *out) {
+static void pack(stage *s, const contraction *product, expr operand, const machine *target,
+                 stage_list *out) {
     routine *r = s->owner;
     const loop *columns = product->columns;
-    register_tile tile = choose_register_tile(target, product->right->type, columns->end);
+    register_tile tile = choose_register_tile(target, s, product);
     expr width = size_of(r, (int64_t)tile.vectors * tile.lanes);
     dims shape = {0}, index = {0};
     EACH (range, s->axes) {
-        if (!depends_on(product->right, range->axis)) continue;
+        if (!depends_on(operand, range->axis)) continue;
         shape.at[shape.rank] = range == columns ? ceil_div(range->end, width) : range->end;
         index.at[index.rank++] = range == columns ? floor_div(range->axis, width) : range->axis;
         shape.rank++;
     }
     int panel = shape.rank - 1;
     EACH (range, s->reduce) {
+        if (s->decodes && !depends_on(operand, range->axis)) continue;
         shape.at[shape.rank++] = range->end;
         index.at[index.rank++] = range->axis;
     }
@@ -49,18 +51,17 @@ static void pack(stage *s, const contraction *product, const machine *target, st
     rewriter_replace(&at, columns->axis, column);
     for (int d = 0; d < shape.rank - 1; d++)
         if (d != panel) rewriter_replace(&at, index.at[d], packer->index.at[d]);
-    expr value = guarded(rewrite(&at, product->right), less(column, columns->end));
+    expr value = guarded(rewrite(&at, operand), less(column, columns->end));
     /* Narrow weights stay narrow. */
     buffer *packed = stage_result(
         packer, value->op == OP_LOAD ? loaded_buffer(value)->dtype : value->type, value);
     stage_insert(packer, s, out);
     packer->packs = true;
     accumulator *total = &s->accumulators.at[0];
-    total->step = substitute(total->step, product->right, load(packed, index));
+    total->step = substitute(total->step, operand, load(packed, index));
 }
 
-static bool is_worth_packing(const stage *s, const contraction *product, const machine *target,
-                             const bool constant[]) {
+bool is_worth_a_copy(const stage *s, const contraction *product, const bool constant[]) {
     if (s->axes.count + s->reduce.count >= FRIT_MAX_RANK ||
         product->columns->end->high < FEWEST_COLUMNS || product->right->type == DTYPE_INDEX)
         return false;
@@ -68,20 +69,29 @@ static bool is_worth_packing(const stage *s, const contraction *product, const m
     double rows = 1;
     EACH (range, s->axes)
         if (!depends_on(product->right, range->axis)) rows *= estimate_loop(range);
-    return rows >= PAYING_ROWS && !is_usable_in_place(s, product, target);
+    return rows >= PAYING_ROWS;
+}
+
+typedef struct packing {
+    const machine *target;
+    const bool *constant;
+} packing;
+
+static void pack_right(stage *s, stage_list *out, const void *context) {
+    const packing *self = context;
+    contraction product;
+    if (!as_contraction(s, &product) || !is_worth_a_copy(s, &product, self->constant)) return;
+    if (s->decodes) {
+        expr_list loads = loads_of(product.left);
+        EACH (read, loads)
+            if (depends_on(*read, product.columns->axis))
+                pack(s, &product, *read, self->target, out);
+    } else if (reads_only_constants(product.right, self->constant) ||
+               !is_usable_in_place(s, &product, self->target)) {
+        pack(s, &product, product.right, self->target, out);
+    }
 }
 
 void pack_operands(routine *r, const machine *target) {
-    const bool *constant = find_constant_buffers(r);
-    segment_list segments = routine_segments(r);
-    EACH (part, segments) {
-        stage_list stages = {0};
-        EACH (s, (*part)->stages) {
-            contraction product;
-            if (as_contraction(*s, &product) && is_worth_packing(*s, &product, target, constant))
-                pack(*s, &product, target, &stages);
-            PUSH(r->memory, stages, *s);
-        }
-        (*part)->stages = stages;
-    }
+    routine_expand(r, pack_right, &(packing){target, find_constant_buffers(r)});
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernel/machine.h"
-#include "loop/form.h"
+#include "loop/contraction.h"
 
 /* Puts the right operand in panels wherever that pays; for weights, in the init step. */
 void pack_operands(routine *r, const machine *target);
@@ -11,3 +11,5 @@ void pack_rows(routine *r);
 /* Adds to `out` a stage that stores `value`, an operand of `s`, with the axes of the sum last;
  * gives the load that reads it back. */
 expr copy_rows(const stage *s, expr value, frit_dtype dtype, stage_list *out);
+/* Whether the right operand is a weight, or is read by enough rows to pay for laying it out. */
+bool is_worth_a_copy(const stage *s, const contraction *product, const bool constant[]);

@@ -16,13 +16,20 @@ enum {
     FETCHED_FROM_BYTES = 32 << 10,
 };
 
-register_tile choose_register_tile(const machine *target, frit_dtype type, expr columns) {
-    int size = dtype_size(type), lanes = target->vector_bytes / (size < 4 ? 4 : size);
+register_tile choose_register_tile(const machine *target, const stage *s,
+                                   const contraction *product) {
+    int size = dtype_size(product->right->type),
+        lanes = target->vector_bytes / (size < 4 ? 4 : size);
+    /* A step holds several decoded vectors for each of the tile's. */
+    if (s->decodes) return (register_tile){target->registers / 4, 1, lanes};
     int vectors = target->registers / 8;
-    while (vectors > 1 && columns->high <= (int64_t)(vectors - 1) * lanes) vectors--;
+    while (vectors > 1 && product->columns->end->high <= (int64_t)(vectors - 1) * lanes) vectors--;
     /* The rest hold one row of the right operand and one element of the left. */
     int rows = target->registers * 3 / 4 / vectors;
-    return (register_tile){rows < MOST_ROWS ? rows : MOST_ROWS, vectors, lanes};
+    if (rows > MOST_ROWS) rows = MOST_ROWS;
+    /* What is no plain product needs registers for its steps. */
+    return (register_tile){product->left == s->accumulators.at[0].step ? rows / 2 : rows, vectors,
+                           lanes};
 }
 
 /* The rows that one tile of the kernel covers. */
@@ -167,9 +174,7 @@ void schedule_product(schedule *whole, stage_schedule *plan, const contraction *
     schedule_of(plan, product->columns->axis)->unroll = tile.vectors;
     int width = tile.vectors * tile.lanes;
     if (product->rows) {
-        /* What is no plain product needs registers for its steps. */
-        set_unroll(plan, product->rows, 1,
-                   product->left == s->accumulators.at[0].step ? tile.rows / 2 : tile.rows);
+        set_unroll(plan, product->rows, 1, tile.rows);
         move_last(plan, product->rows->axis);
     }
     band rows = band_of(whole, plan, product->rows);

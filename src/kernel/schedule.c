@@ -232,7 +232,7 @@ void schedule_stage(schedule *whole, stage_schedule *plan) {
     contraction product;
     register_tile tile = {0};
     if (as_contraction(s, &product)) {
-        tile = choose_register_tile(whole->target, product.right->type, product.columns->end);
+        tile = choose_register_tile(whole->target, s, &product);
         a.lanes = tile.lanes;
     }
     /* A packed operand's index divides by the panel's width, which whole tiles make exact. */

@@ -74,6 +74,19 @@ stage *stage_begin(routine *r, dims shape);
 expr stage_reduce(stage *s, expr extent);
 expr stage_reduce_range(stage *s, expr begin, expr end);
 
+/* An open stage that computes a part of another, whose loops `own` turns into its own. The other
+ * finds the result at `index`. */
+typedef struct projection {
+    stage *s;
+    rewriter own;
+    dims index;
+} projection;
+
+/* It has an axis for each of the loops that `part` depends on. */
+projection stage_project(routine *r, loop_list loops, expr part);
+/* Adds a reduction loop that stands for `range`. */
+void projection_reduce(projection *over, loop range);
+
 /* Adds accumulators; the caller sets each one's `step` and perhaps `merge`. The pointer to the
  * first is good until more are added. */
 accumulator *stage_accumulators(stage *s, int count, const expr inits[]);

@@ -6,7 +6,8 @@
 static bool find_operands(const stage *s, contraction *out) {
     const accumulator *total = &s->accumulators.at[0];
     expr step = total->step, column = out->columns->axis;
-    if ((step->op == OP_FMA || step->op == OP_DOT) && step->args[2] == total->value) {
+    if (!s->decodes && (step->op == OP_FMA || step->op == OP_DOT) &&
+        step->args[2] == total->value) {
         bool first = depends_on(step->args[0], column);
         out->left = step->args[first];
         out->right = step->args[!first];
@@ -18,10 +19,12 @@ static bool find_operands(const stage *s, contraction *out) {
     out->right = NULL;
     EACH (read, loads) {
         if (!depends_on(*read, column)) continue;
-        if (out->right) return false;
-        out->right = *read;
+        if (out->right && !s->decodes) return false;
+        if (!out->right ||
+            depends_on(*read, LAST(s->reduce).axis) > depends_on(out->right, LAST(s->reduce).axis))
+            out->right = *read;
     }
-    return out->right && depends_on(out->right, LAST(s->reduce).axis);
+    return out->right && (s->decodes || depends_on(out->right, LAST(s->reduce).axis));
 }
 
 bool as_contraction(const stage *s, contraction *out) {
@@ -36,5 +39,5 @@ bool as_contraction(const stage *s, contraction *out) {
     EACH (range, s->axes)
         if (depends_on(out->left, range->axis) && !depends_on(out->right, range->axis))
             out->rows = range;
-    return out->rows || out->left != s->accumulators.at[0].step;
+    return out->rows || s->decodes || out->left != s->accumulators.at[0].step;
 }

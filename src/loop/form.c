@@ -33,6 +33,19 @@ group_list routine_groups(const routine *r) {
     return all;
 }
 
+void routine_expand(routine *r, void (*visit)(stage *s, stage_list *before, const void *context),
+                    const void *context) {
+    segment_list segments = routine_segments(r);
+    EACH (part, segments) {
+        stage_list stages = {0};
+        EACH (s, (*part)->stages) {
+            visit(*s, &stages, context);
+            PUSH(r->memory, stages, *s);
+        }
+        (*part)->stages = stages;
+    }
+}
+
 expr_slots stage_slots(stage *s) {
     arena *memory = s->owner->memory;
     expr_slots slots = {0};

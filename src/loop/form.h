@@ -84,6 +84,8 @@ struct stage {
     LIST(result) results;
     string_list nodes;      /* the source nodes that it computes */
     frit_dtype factor_type; /* its factors may be parts of words of this type (dot_words); or 0 */
+    bool may_quantize;      /* its left operand, to 8 bits in short runs */
+    bool decodes;           /* its step makes the right operand of a product from several loads */
     bool scatters;
     bool partial; /* it reduces parts, which another stage then merges */
     bool packs;   /* it lays an operand out for a contraction */
@@ -227,6 +229,9 @@ expr stride_of_load(expr read, expr axis);
 /* From its first element to just past its last. */
 expr buffer_bytes(const buffer *tensor);
 
+/* Calls `visit` for each stage in turn. What that adds to `before` comes before the stage. */
+void routine_expand(routine *r, void (*visit)(stage *s, stage_list *before, const void *context),
+                    const void *context);
 /* Removes the stages and results that nothing needs. */
 void routine_prune(routine *r);
 /* Fails if a stage is ill-typed, or uses an axis, variable or buffer that it does not have. */

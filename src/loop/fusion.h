@@ -9,6 +9,8 @@ void place_multiply_adds(routine *r);
 /* Makes sums of products of 8-bit operands, with their scales and zero points, sums of integers
  * whose factors are of type `part`. */
 void factor_quantized_products(routine *r, frit_dtype part);
+/* Has products decode their blocks of narrow weights as they go. `part` is as above. */
+void decode_blocked_weights(routine *r, frit_dtype part);
 /* Lets f32 products round their factors to bf16, but for those of the nodes named. */
 void allow_bf16(routine *r, const map *exact_nodes);
 /* Orders loops and temporaries after the contractions that they follow. */

@@ -108,19 +108,11 @@ static factor as_factor(quantized q, frit_dtype type) {
 /* `weight` times the sum of `term` over the reduction of `s`, which a new stage makes. */
 static expr weighted_sum(const stage *s, expr term, expr weight, stage_list *stages) {
     if (is_number(weight, 0)) return weight;
-    dims shape = {0}, index = {0};
-    EACH (range, s->axes)
-        if (depends_on(term, range->axis)) {
-            shape.at[shape.rank++] = range->end;
-            index.at[index.rank++] = range->axis;
-        }
-    stage *sums = stage_begin(s->owner, shape);
-    rewriter own = {0};
-    for (int d = 0; d < index.rank; d++) rewriter_replace(&own, index.at[d], sums->index.at[d]);
-    EACH (range, s->reduce) rewriter_replace(&own, range->axis, stage_reduce(sums, range->end));
-    buffer *totals = stage_result(sums, FRIT_I32, stage_sum(sums, rewrite(&own, term)));
-    stage_insert(sums, s, stages);
-    return mul(load(totals, index), weight);
+    projection sums = stage_project(s->owner, s->axes, term);
+    EACH (range, s->reduce) projection_reduce(&sums, *range);
+    buffer *totals = stage_result(sums.s, FRIT_I32, stage_sum(sums.s, rewrite(&sums.own, term)));
+    stage_insert(sums.s, s, stages);
+    return mul(load(totals, sums.index), weight);
 }
 
 static bool has_own_axis(const stage *s, expr operand, expr other) {
@@ -129,7 +121,14 @@ static bool has_own_axis(const stage *s, expr operand, expr other) {
     return false;
 }
 
-static void factor_product(stage *s, frit_dtype part, const bool constant[], stage_list *stages) {
+typedef struct factoring {
+    frit_dtype part;
+    const bool *constant;
+} factoring;
+
+static void factor_product(stage *s, stage_list *stages, const void *context) {
+    const factoring *self = context;
+    frit_dtype part = self->part;
     contraction product;
     quantized q[2];
     if (!as_contraction(s, &product)) return;
@@ -143,7 +142,7 @@ static void factor_product(stage *s, frit_dtype part, const bool constant[], sta
         return;
     /* Only the first may be unsigned. A shift calls for sums of the other, so that is the weight.
      */
-    bool swap = reads_only_constants(q[0].stored, constant);
+    bool swap = reads_only_constants(q[0].stored, self->constant);
     factor a = as_factor(q[swap], part), b = as_factor(q[!swap], part == FRIT_U8 ? FRIT_I8 : part);
     s->accumulators.count = 0;
     s->factor_type = part;
@@ -156,15 +155,6 @@ static void factor_product(stage *s, frit_dtype part, const bool constant[], sta
 }
 
 void factor_quantized_products(routine *r, frit_dtype part) {
-    const bool *constant = find_constant_buffers(r);
-    segment_list segments = routine_segments(r);
-    EACH (item, segments) {
-        stage_list stages = {0};
-        EACH (s, (*item)->stages) {
-            factor_product(*s, part, constant, &stages);
-            PUSH(r->memory, stages, *s);
-        }
-        (*item)->stages = stages;
-    }
+    routine_expand(r, factor_product, &(factoring){part, find_constant_buffers(r)});
     routine_prune(r);
 }

@@ -24,6 +24,24 @@ expr stage_reduce(stage *s, expr extent) {
     return stage_reduce_range(s, size_of(s->owner, 0), extent);
 }
 
+projection stage_project(routine *r, loop_list loops, expr part) {
+    projection made = {0};
+    dims shape = {0};
+    EACH (range, loops)
+        if (depends_on(part, range->axis)) {
+            shape.at[shape.rank++] = range->end;
+            made.index.at[made.index.rank++] = range->axis;
+        }
+    made.s = stage_begin(r, shape);
+    for (int d = 0; d < shape.rank; d++)
+        rewriter_replace(&made.own, made.index.at[d], made.s->index.at[d]);
+    return made;
+}
+
+void projection_reduce(projection *over, loop range) {
+    rewriter_replace(&over->own, range.axis, stage_reduce(over->s, range.end));
+}
+
 accumulator *stage_accumulators(stage *s, int count, const expr inits[]) {
     expr_pool *pool = s->owner->pool;
     for (int i = 0; i < count; i++)

@@ -1,0 +1,100 @@
+/* The product with weights of 2, 4 or 8 bits, which have a scale and a zero point for each block.
+ */
+#include "ops/quantize.h"
+
+enum { A, B, SCALES, ZERO_POINTS, GROUPS, BIAS };
+
+static expr positive_attribute(const op_call *call, const char *name) {
+    int64_t value = attribute_int(call, name);
+    if (value < 1 || value > INT32_MAX)
+        REJECT(call, "attribute \"%s\" is %" PRId64 "; expected 1 to %d", name, value, INT32_MAX);
+    return size_of(call->r, value);
+}
+
+/* Exporters differ in which axes they merge. */
+static buffer *input_as(const op_call *call, int input, dims shape) {
+    expr found = element_count(call->r, call->in[input]->shape),
+         wanted = element_count(call->r, shape);
+    require(call->r, equal(found, wanted),
+            arena_format(call->r->memory,
+                         "input \"%s\" has " DETAIL
+                         " elements, but the attributes call for " DETAIL,
+                         call->def->inputs[input].name),
+            (details){{found, wanted}});
+    return reshaped(call->in[input], shape);
+}
+
+/* The value at `index` of bytes whose last axis holds values of `bits` bits, the lowest first. */
+static expr load_bits(const buffer *bytes, dims index, int64_t bits) {
+    expr position = index.at[index.rank - 1], per_byte = integer(position, 8 / bits);
+    expr byte = load(bytes, dims_with(index, index.rank - 1, floor_div(position, per_byte)));
+    expr moved = shift_right(byte, cast(times(mod(position, per_byte), bits), FRIT_U8));
+    return both(moved, integer(byte, (1 << bits) - 1));
+}
+
+static buffer *zero_points_of(const op_call *call, dims blocks, int64_t bits) {
+    const buffer *given = call->in[ZERO_POINTS];
+    if (!given) return NULL;
+    if (given->dtype == FRIT_U8) blocks.at[1] = ceil_div(blocks.at[1], size_of(call->r, 8 / bits));
+    return input_as(call, ZERO_POINTS, blocks);
+}
+
+static void lower_matmul_bits(op_call *call) {
+    routine *r = call->r;
+    const buffer *a = call->in[A];
+    int64_t bits = attribute_int(call, "bits");
+    expr depth = positive_attribute(call, "K"), columns = positive_attribute(call, "N"),
+         length = positive_attribute(call, "block_size");
+    if (call->in[GROUPS] || attribute_int(call, "weight_prepacked"))
+        fail(r->memory, FRIT_UNSUPPORTED, "g_idx and weight_prepacked are not supported");
+    if (bits != 2 && bits != 4 && bits != 8)
+        fail(r->memory, FRIT_UNSUPPORTED, "attribute \"bits\" is %" PRId64 "; expected 2, 4 or 8",
+             bits);
+    if (length->low < 16 || length->low & (length->low - 1))
+        REJECT(call, "attribute \"block_size\" is %" PRId64 "; expected a power of two from 16 up",
+               length->low);
+    require_rank(call, A, 1, FRIT_MAX_RANK);
+    int last = a->shape.rank - 1;
+    require(r, equal(a->shape.at[last], depth),
+            "the rows of A have " DETAIL " elements, but K is " DETAIL,
+            (details){{a->shape.at[last], depth}});
+    dims blocks = {2, {columns, ceil_div(depth, length)}};
+    const buffer *bytes =
+        input_as(call, B, (dims){3, {columns, blocks.at[1], size_of(r, length->low * bits / 8)}});
+    const buffer *scales = input_as(call, SCALES, blocks),
+                 *zeros = zero_points_of(call, blocks, bits);
+    const buffer *bias = call->in[BIAS] ? input_as(call, BIAS, (dims){1, {columns}}) : NULL;
+
+    stage *s = stage_begin(r, dims_with(a->shape, last, columns));
+    dims place = {2, {s->index.at[last], stage_reduce(s, blocks.at[1])}};
+    expr within = stage_reduce(s, length), k = add(mul(place.at[1], length), within);
+    expr value =
+        cast(load_bits(bytes, (dims){3, {place.at[0], place.at[1], within}}, bits), FRIT_F32);
+    expr zero = !zeros                    ? integer(value, 1 << (bits - 1))
+                : zeros->dtype == FRIT_U8 ? cast(load_bits(zeros, place, bits), FRIT_F32)
+                                          : load(zeros, place);
+    expr total = stage_dot(s, guarded(load(a, dims_with(s->index, last, k)), less(k, depth)),
+                           mul(sub(value, zero), load(scales, place)));
+    s->may_quantize = attribute_int(call, "accuracy_level") == 4;
+    give(call, stage_end(s, call->dtype,
+                         bias ? add(total, load(bias, (dims){1, {place.at[0]}})) : total));
+}
+
+const op_def matmul_bits_ops[] = {
+    {"MatMulNBits", MICROSOFT,
+     .inputs = {{"A"},
+                {"B", DTYPE_BIT(FRIT_U8)},
+                {"scales"},
+                {"zero_points", SCALE_TYPES | DTYPE_BIT(FRIT_U8), PORT_OPTIONAL},
+                {"g_idx", INDICES, PORT_OPTIONAL},
+                {"bias", .use = PORT_OPTIONAL}},
+     .outputs = {"Y"}, .types = SCALE_TYPES,
+     .attributes = {{"K", .required = true},
+                    {"N", .required = true},
+                    {"block_size", .required = true},
+                    {"bits", ATTRIBUTE_INT, 4},
+                    {"accuracy_level"},
+                    {"weight_prepacked"}},
+     .lower = lower_matmul_bits},
+    {0},
+};
