@@ -13,7 +13,8 @@ export PYTHON
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: help setup demo similarity examples test lint format bench run-bench clean
+.PHONY: help setup demo similarity examples test lint format bench run-bench generate \
+    run-generate clean
 
 help:
 	@echo "make setup   install the system packages that a build needs"
@@ -65,11 +66,14 @@ format: $(VENV)/has-lint
 	$(VENV)/bin/ruff format
 
 # In an environment of its own, since transformers needs an older tokenizers than the demo does.
-bench:
-	@$(MAKE) run-bench VENV=$(VENV)/bench
+bench generate:
+	@$(MAKE) run-$@ VENV=$(VENV)/bench
 
 run-bench: $(VENV)/has-frit $(VENV)/has-bench
 	$(VENV)/bin/python -m bench $(ARGS)
+
+run-generate: $(VENV)/has-frit $(VENV)/has-bench
+	@$(VENV)/bin/python -m examples.generate $(ARGS)
 
 clean:
 	rm -rf build $(VENV)
