@@ -58,6 +58,14 @@ static int extra_cost(stage *s, double points) {
            (large > 1 ? (large - 1) * REPEAT_BUDGET : 0);
 }
 
+/* Storing it would move several times the bytes that it reads. */
+static bool widens_bytes(const result *out) {
+    expr_list loads = loads_of(out->value);
+    EACH (read, loads)
+        if (dtype_size((*read)->type) > 1 || (*read)->type == FRIT_BOOL) return false;
+    return loads.count && dtype_size(out->target->dtype) >= 4;
+}
+
 /* Negative if it is to be stored; else the instructions an element that inlining repeats. */
 static double repeated_work(const inliner *self, stage *s) {
     if (!stage_is_map(s) || s->packs || s->results.count != 1) return -1;
@@ -85,7 +93,7 @@ static double repeated_work(const inliner *self, stage *s) {
     if (sites.count > 1 && sites.count * cost > MOST_COPIED_COST) return -1;
     if (evaluations <= points) return repeated;
     repeated += cost * (evaluations - points) / points;
-    return repeated <= REPEAT_BUDGET ? repeated : -1;
+    return repeated <= REPEAT_BUDGET * (widens_bytes(out) ? 2 : 1) ? repeated : -1;
 }
 
 static void decide(inliner *self, stage *s) {
@@ -161,7 +169,8 @@ static const stage **find_epilogues(const routine *r, stage_list all) {
             latest = ready_after[source->id];
             bool one_each = is_true((*read)->args[0]) &&
                             element_count(r, source->shape) == stage_steps(s, (loop_list){0});
-            host = one_each ? products[source->id] : NULL;
+            /* What is made from bytes takes more room than they do. */
+            host = one_each && dtype_size(source->dtype) > 1 ? products[source->id] : NULL;
         }
         EACH (out, s->results) {
             ready_after[out->target->id] = latest;

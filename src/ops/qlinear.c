@@ -72,7 +72,7 @@ static void lower_qlinear_matmul(op_call *call) {
 static buffer *real_bias(const op_call *call, const buffer *bias, double factor) {
     if (!bias) return NULL;
     stage *s = stage_begin(call->r, broadcast_pair(bias, call->in[4], 0));
-    expr scale = mul(load_scalar(scalar_input(call, 1)), load_at(s, call->in[4]));
+    expr scale = mul(parameter_at(s, call->in[1]), parameter_at(s, call->in[4]));
     return stage_end(s, FRIT_F32,
                      mul(cast(load_at(s, bias), FRIT_F32), mul(scale, number(scale, factor))));
 }

@@ -13,7 +13,31 @@ buffer *along_axis(buffer *parameter, const buffer *x, int axis) {
     return reshaped(parameter, dims_with(ones, 0, parameter->shape.at[0]));
 }
 
-/* Weights are mostly symmetric, and a zero point that is known saves a product its correction. */
+/* The constant that `tensor` is a view of, if all its elements are the same; or NULL. */
+static const buffer *uniform_constant(const buffer *tensor) {
+    const buffer *source = tensor;
+    while (source->writer && stage_is_map(source->writer)) {
+        expr read = stage_result_for(source->writer, source)->value;
+        if (read->op != OP_LOAD || !is_true(read->args[0])) break;
+        source = loaded_buffer(read);
+    }
+    if (source->role != BUFFER_CONSTANT || source->dtype != tensor->dtype) return NULL;
+    size_t size = (size_t)dtype_size(source->dtype), bytes = buffer_bytes(source)->value.u;
+    const char *data = source->data->data;
+    return bytes && !memcmp(data, data + size, bytes - size) ? source : NULL;
+}
+
+/* Layers that differ only in their scales and zero points share a kernel if it loads those. */
+expr parameter_at(const stage *s, const buffer *parameter) {
+    const buffer *source = uniform_constant(parameter);
+    if (!source) return load_at(s, parameter);
+    buffer *unknown =
+        constant_buffer(s->owner, &(frit_tensor){.dtype = source->dtype}, source->data);
+    unknown->elements = NULL;
+    return load_scalar(unknown);
+}
+
+/* One that makes the values symmetric or unsigned can save a product its correction. */
 static expr zero_point_at(const stage *s, const buffer *x, const buffer *zero, frit_dtype dtype) {
     routine *r = s->owner;
     if (!zero) return constant(r->pool, FRIT_I32, (scalar){0});
@@ -21,19 +45,10 @@ static expr zero_point_at(const stage *s, const buffer *x, const buffer *zero, f
     if (zero->dtype != dtype)
         fail(r->memory, FRIT_BAD_MODEL, "the zero point is %s, but the quantised values are %s",
              dtype_name(zero->dtype), dtype_name(dtype));
-    expr value = load_at(s, zero);
-    const buffer *source = zero;
-    while (source->writer && stage_is_map(source->writer)) {
-        expr read = stage_result_for(source->writer, source)->value;
-        if (read->op != OP_LOAD || !is_true(read->args[0])) break;
-        source = loaded_buffer(read);
-    }
-    int64_t count = source->role == BUFFER_CONSTANT ? element_count(r, source->shape)->value.i : 0;
-    size_t size = (size_t)dtype_size(dtype);
-    const char *data = count ? source->data->data : NULL;
-    if (data && !memcmp(data, data + size, (size_t)(count - 1) * size))
-        value = constant(r->pool, dtype, scalar_read(dtype, data, 0));
-    return cast(value, FRIT_I32);
+    const buffer *source = uniform_constant(zero);
+    if (source && scalar_read(dtype, source->data->data, 0).i % 128 == 0)
+        return constant(r->pool, FRIT_I32, scalar_read(dtype, source->data->data, 0));
+    return cast(parameter_at(s, zero), FRIT_I32);
 }
 
 buffer *centered(const buffer *x, const buffer *zero) {
@@ -46,7 +61,7 @@ buffer *dequantized(const buffer *x, const buffer *scale, const buffer *zero, fr
     require_broadcasts_to(scale, x);
     const buffer *steps = centered(x, zero);
     stage *s = stage_begin(x->owner, x->shape);
-    return stage_end(s, dtype, mul(cast(load_at(s, steps), FRIT_F32), load_at(s, scale)));
+    return stage_end(s, dtype, mul(cast(load_at(s, steps), FRIT_F32), parameter_at(s, scale)));
 }
 
 /* The interpreter has more digits than f32, which would decide ties otherwise. LLVM drops this. */
@@ -55,10 +70,15 @@ static expr in_f32(expr x) { return cast(cast(x, FRIT_F64), FRIT_F32); }
 buffer *quantized(const buffer *x, const buffer *scale, const buffer *zero, frit_dtype dtype) {
     require_broadcasts_to(scale, x);
     stage *s = stage_begin(x->owner, x->shape);
-    expr steps =
-        round_even(in_f32(divide(cast(load_at(s, x), FRIT_F32), in_f32(load_at(s, scale)))));
-    return stage_end(s, dtype,
-                     cast(add(steps, cast(zero_point_at(s, x, zero, dtype), FRIT_F32)), dtype));
+    expr zero_point = zero_point_at(s, x, zero, dtype), steps = cast(load_at(s, x), FRIT_F32);
+    steps = in_f32(divide(steps, in_f32(parameter_at(s, scale))));
+    expr low = cast(sub(integer(zero_point, scalar_lowest(dtype).i), zero_point), FRIT_F32);
+    expr high = cast(sub(integer(zero_point, scalar_highest(dtype).i), zero_point), FRIT_F32);
+    steps = choose(less(low, steps), steps, low);
+    steps = choose(less(steps, high), steps, high);
+    /* Floats of this size are one apart, so the sum rounds, and its low bits are the integer. */
+    expr whole = bitcast(add(steps, number(steps, 0x1.8p23)), FRIT_I32);
+    return stage_end(s, dtype, cast(add(whole, zero_point), dtype));
 }
 
 /* An open stage that finds the lowest and the highest over some axes. */

@@ -14,6 +14,8 @@ enum {
 /* A scale or zero point with one axis, made to broadcast along `axis` of `x`. Others stay as they
  * are, and so does NULL. */
 buffer *along_axis(buffer *parameter, const buffer *x, int axis);
+/* As load_at, for a scale or zero point. */
+expr parameter_at(const stage *s, const buffer *parameter);
 /* x - zero, in i32. */
 buffer *centered(const buffer *x, const buffer *zero);
 buffer *dequantized(const buffer *x, const buffer *scale, const buffer *zero, frit_dtype dtype);
