@@ -1,6 +1,7 @@
 /* The pipeline. */
 #include "compile/assembly.h"
 #include "kernel/pack.h"
+#include "kernel/winograd.h"
 #include "kernel/words.h"
 #include "loop/build.h"
 #include "loop/fusion.h"
@@ -37,6 +38,7 @@ static void fuse(routine *r, const machine *target, const compile_options *optio
     split_divided_axes(r);
     choose_layouts(r); /* for the axes that reshapes hid */
     split_reductions(r);
+    use_winograd(r, target);
     use_words(r, target);
     pack_rows(r);
     pack_operands(r, target);

@@ -44,7 +44,8 @@ static expr tile_count(const tiled_axis *tile) { return ceil_div(tile->range.end
 
 /* A band of rows stays in the cache while the panels pass; bands are thinner if threads need more.
  */
-static void tile_contraction(schedule *whole, const contraction *product, expr threads) {
+static void tile_contraction(schedule *whole, const contraction *product, int most_rows,
+                             expr threads) {
     routine *r = whole->owner;
     tiled_axis *rows = NULL;
     expr others = size_of(r, 1);
@@ -61,7 +62,7 @@ static void tile_contraction(schedule *whole, const contraction *product, expr t
     /* Each thread keeps to its own rows from one kernel to the next, if there are enough. */
     expr shares = at_least_one(minimum(threads, floor_div(count, size_of(r, FEWEST_BAND_ROWS))));
     expr wanted = choose(equal(threads, size_of(r, 1)), threads, times(threads, TILES_A_THREAD));
-    shares = mul(shares, ceil_div(count, times(shares, MOST_BAND_ROWS)));
+    shares = mul(shares, ceil_div(count, times(shares, most_rows)));
     expr bands = maximum(shares, ceil_div(wanted, at_least_one(others)));
     rows->size =
         whole_steps(rows, plus(ceil_div(rows->range.end, at_least_one(bands)), rows->step - 1));
@@ -103,10 +104,15 @@ static void tile_by_budget(schedule *whole) {
 void choose_tiles(schedule *whole, expr threads) {
     find_steps(whole);
     contraction product;
+    EACH (plan, whole->stages)
+        if (plan->source->band && as_contraction(plan->source, &product)) {
+            tile_contraction(whole, &product, plan->source->band, threads);
+            return;
+        }
     const stage_schedule *first = &whole->stages.at[0];
     if (whole->tiled.count == first->source->axes.count && first->contracts &&
         as_contraction(first->source, &product))
-        tile_contraction(whole, &product, threads);
+        tile_contraction(whole, &product, MOST_BAND_ROWS, threads);
     else
         tile_by_budget(whole);
 }

@@ -72,6 +72,9 @@ typedef struct result {
     bool each_step; /* stored at each step of the reduction, from the values before the step */
 } result;
 
+/* Whether a stage shares the kernel of one that it reads. */
+typedef enum kernel_choice { JOINS_IF_IT_PAYS, JOINS_ALWAYS, JOINS_NEVER } kernel_choice;
+
 /* For every point of `axes`, in any order: start the accumulators, step through `reduce` in order,
  * and store the results. With no `reduce` it is a map. A scan stores at each step. A scatter stores
  * at each step, at computed indices, into a buffer that a copy of its base `shares`. */
@@ -86,6 +89,8 @@ struct stage {
     frit_dtype factor_type; /* its factors may be parts of words of this type (dot_words); or 0 */
     bool may_quantize;      /* its left operand, to 8 bits in short runs */
     bool decodes;           /* its step makes the right operand of a product from several loads */
+    kernel_choice joins;    /* set by a pass that has planned its own kernels */
+    int band; /* the most rows that a tile of this contraction may have; 0: any number */
     bool scatters;
     bool partial; /* it reduces parts, which another stage then merges */
     bool packs;   /* it lays an operand out for a contraction */

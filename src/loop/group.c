@@ -166,6 +166,9 @@ static double parallel_points(const stage *s, loop_list shared, double cycles) {
 static const char *unprofitable(const grouper *self, const placed_group *host, const stage *s,
                                 const pairing *pairs, bool reads_results) {
     const group *kernel = host->kernel;
+    if (s->joins == JOINS_ALWAYS && reads_results && host->kernel->stages.at[0]->joins) return NULL;
+    if (s->joins || kernel->stages.at[0]->joins)
+        return "a transform's tiles lie across the axes around it";
     if (kernel->stages.count >= MOST_STAGES) return "the kernel is long enough";
     if (s->packs || LAST(kernel->stages)->packs)
         return "a packed operand is made once for all rows";

@@ -1,10 +1,12 @@
 """Rewrites that lean on constant weights: folded scales and Winograd's method."""
 
+from typing import Any
 
 import numpy as np
 import pytest
 
-from onnx_models import assert_agrees, sample
+from onnx_models import ENGINES, Array, assert_agrees, exact, sample
+from test_operators_images import convolve
 from text_graphs import Graph
 
 X = sample(np.float32, 2, 5, 6, 7)
@@ -47,3 +49,60 @@ def test_folded_scales_stay_in_range(size: float, weight: float, nodes: str) -> 
     weights = {**WEIGHTS, "m": np.full((7, 19), weight, np.float32)}
     graph = Graph(f"s = MatMul(x, m) {nodes}", {"x": np.abs(X) * np.float32(size)}, weights=weights)
     assert_agrees(graph.run(graph.load())[0], graph.interpret()[0], scale=0)
+
+
+def filters(count: int, channels: int, *taps: int) -> Array:
+    return sample(np.float32, count, channels, *taps) / np.float32(channels**0.5 * 6)
+
+
+def direct_sum(x: Array, w: Array, pads: list[int]) -> Array:
+    ones = [1] * (x.ndim - 2)
+    window = {"kernel_shape": w.shape[2:], "strides": ones, "dilations": ones, "pads": pads}
+    return convolve(x, w, 1, window)
+
+
+def is_transformed(graph: Graph, session: Any) -> bool:
+    """Only the transforms take an infinity from itself."""
+    x = graph.inputs["x"].copy()
+    x[(0, 0, *[3] * (x.ndim - 2))] = np.inf
+    return bool(np.isnan(session.run(None, {"x": x})[0]).any())
+
+
+@pytest.mark.parametrize(
+    ("shape", "w", "pads"),
+    [
+        ((1, 33, 37, 42), filters(19, 33, 3, 3), [1, 1, 1, 1]),
+        ((3, 70, 13, 11), filters(90, 70, 3, 3), [0, 2, 1, 0]),
+        ((1, 130, 14, 15), filters(130, 130, 3, 3), [0, 0, 0, 0]),
+        ((2, 96, 301), filters(130, 96, 3), [1, 0]),
+        ((1, 64, 21, 23), filters(64, 64, 5, 3), [2, 1, 2, 1]),
+        ((1, 24, 6, 13, 14), filters(32, 24, 3, 3, 3), [1] * 6),
+    ],
+)
+@pytest.mark.parametrize("engine", [name for name in ENGINES if name != "interpreted"])
+def test_winograd_is_near_the_direct_sum(shape: Any, w: Array, pads: Any, engine: str) -> None:
+    x = np.abs(sample(np.float32, *shape)) + 1
+    graph = Graph(f"y = Conv<pads={pads}>(x, w)", {"x": x}, weights={"w": w})
+    session, expected = graph.load(**ENGINES[engine]), direct_sum(x, w, pads)
+    for at_end in (False, True):
+        error = np.abs(graph.run(session, at_end)[0] - expected).max()
+        assert error < 2e-5 * np.abs(expected).max()
+    assert is_transformed(graph, session)
+
+
+def test_winograd_takes_any_size_and_keeps_what_follows() -> None:
+    w, bias = filters(40, 40, 3, 3), sample(np.float32, 40)
+    nodes = """a = Conv<pads=[1,1,1,1]>(x, w, b) r = Relu(a)
+        c = Conv<pads=[1,1,1,1]>(r, w) d = Conv<pads=[1,1,1,1]>(x, w) s = Add(c, d) t = Mul(s, r)
+        y = Conv<pads=[1,1,1,1]>(t, w)"""
+    graph = Graph(nodes, {"x": sample(np.float32, 2, 40, 5, 6)}, weights={"w": w, "b": bias})
+    alone, shared = (graph.load(symbolic=True, threads=threads) for threads in (1, 3))
+    for batch, rows, columns in [(1, 1, 1), (2, 2, 7), (0, 3, 3), (3, 30, 21), (1, 4, 8)]:
+        x = sample(np.float32, batch, 40, rows, columns)
+        r = np.maximum(direct_sum(x, w, [1] * 4) + exact(bias)[:, None, None], 0)
+        expected = direct_sum(direct_sum(r + x, w, [1] * 4) * r, w, [1] * 4)
+        graph.inputs = {"x": x}
+        (y,) = graph.run(alone)
+        assert_agrees(y, expected, np.float32, scale=10 * np.abs(expected).max(initial=0))
+        np.testing.assert_array_equal(graph.run(shared)[0], y)
+    assert "a transform's tiles" in str(alone.plan())
