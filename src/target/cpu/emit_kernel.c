@@ -66,6 +66,26 @@ static void emit_step(emitter *self, const statement *step) {
 
 static void emit_statements(emitter *self, statement_list body);
 
+static bool repeats(const statement *item) { return item->counter && item->count->high > 1; }
+
+static bool has_loop(statement_list body) {
+    EACH (item, body)
+        if (repeats(item) || has_loop(item->body)) return true;
+    return false;
+}
+
+static void emit_at_most_once(emitter *self, const statement *item) {
+    LLVMBuilderRef b = self->builder;
+    LLVMValueRef zero = integer_value(self, FRIT_I64, 0), count = emit(self, item->count);
+    LLVMBasicBlockRef body = new_block(self), after = new_block(self);
+    LLVMBuildCondBr(b, LLVMBuildICmp(b, LLVMIntSGT, count, zero, ""), body, after);
+    LLVMPositionBuilderAtEnd(b, body);
+    map_put(self->memory, &self->fixed, item->counter, zero);
+    emit_statements(self, item->body);
+    LLVMBuildBr(b, after);
+    LLVMPositionBuilderAtEnd(b, after);
+}
+
 /* The test is at the bottom, so that LLVM may hoist loads out of the body. */
 static void emit_loop(emitter *self, expr counter, LLVMValueRef begin, LLVMValueRef end,
                       statement_list body) {
@@ -76,7 +96,9 @@ static void emit_loop(emitter *self, expr counter, LLVMValueRef begin, LLVMValue
     LLVMPositionBuilderAtEnd(b, top);
     LLVMValueRef current = LLVMBuildPhi(b, LLVMTypeOf(begin), "");
     map_put(self->memory, &self->fixed, counter, current);
+    self->innermost = has_loop(body) ? NULL : counter;
     emit_statements(self, body);
+    self->innermost = NULL;
     LLVMValueRef next = LLVMBuildNSWAdd(b, current, integer_value(self, FRIT_I64, 1), "");
     LLVMAddIncoming(current, (LLVMValueRef[]){begin, next},
                     (LLVMBasicBlockRef[]){before, LLVMGetInsertBlock(b)}, 2);
@@ -87,9 +109,11 @@ static void emit_loop(emitter *self, expr counter, LLVMValueRef begin, LLVMValue
 static void emit_statements(emitter *self, statement_list body) {
     EACH (item, body) {
         self->values = (map){0};
-        if (item->counter)
+        if (repeats(item))
             emit_loop(self, item->counter, integer_value(self, FRIT_I64, 0),
                       emit(self, item->count), item->body);
+        else if (item->counter)
+            emit_at_most_once(self, item);
         else
             emit_step(self, item);
     }

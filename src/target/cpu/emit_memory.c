@@ -1,8 +1,30 @@
 /* Loads, stores and the checks that protect them, as LLVM IR. */
+#include "expr/polynomial.h"
 #include "target/cpu/emitter.h"
 
+/* LLVM's strength reduction tries every grouping of the terms that an innermost loop does not
+ * change. Their sum goes through an intrinsic that costs nothing, and that it cannot see into. */
+static LLVMValueRef loop_offset(emitter *self, expr offset) {
+    int count = term_count(offset);
+    term parts[count + 1];
+    terms_of(offset, parts);
+    expr fixed = integer(offset, 0);
+    for (int i = 0; i < count; i++)
+        if (parts[i].product && !depends_on(parts[i].product, self->innermost))
+            fixed = add(fixed, term_value(offset->pool, parts[i]));
+    if (is_constant(fixed) || has_op(fixed, OP_LOAD) || has_op(fixed, OP_VARIABLE))
+        return emit(self, offset);
+    LLVMValueRef args[] = {emit(self, fixed), integer_value(self, FRIT_I64, 0)};
+    LLVMValueRef hidden =
+        call_intrinsic(self, "llvm.expect", 1, (LLVMTypeRef[]){LLVMTypeOf(args[1])}, 2, args);
+    return LLVMBuildAdd(self->builder, hidden, emit(self, sub(offset, fixed)), "");
+}
+
 static LLVMValueRef address_of(emitter *self, expr place, int offset_lanes) {
-    LLVMValueRef offset = emit_lanes(self, place->args[1], offset_lanes);
+    LLVMValueRef offset =
+        self->innermost && offset_lanes == 1 && place->args[1]->type == DTYPE_INDEX
+            ? loop_offset(self, place->args[1])
+            : emit_lanes(self, place->args[1], offset_lanes);
     return LLVMBuildGEP2(self->builder, type_for(self, place->type, 1),
                          self->pointers[loaded_buffer(place)->id], &offset, 1, "");
 }

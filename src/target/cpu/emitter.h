@@ -17,6 +17,7 @@ typedef struct emitter {
     LLVMBuilderRef builder;
     LLVMValueRef function, found;
     LLVMValueRef *pointers; /* by argument */
+    expr innermost;         /* the counter of the loop being written, if it has none inside */
     map fixed;              /* the values of symbols and counters */
     map registers;          /* the addresses of what steps assign */
     map values;             /* of the expressions of this step */
