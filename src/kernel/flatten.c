@@ -215,7 +215,7 @@ static expr place_load(rewriter *change, expr e) {
 void place_locals(schedule *whole, const stage_schedule *plan) {
     routine *r = whole->owner;
     EACH (out, plan->source->results) {
-        if (!out->target->local || out != stage_result_for(plan->source, out->target)) continue;
+        if (!out->target->local || whole->arguments.at[out->target->id].scratch_offset) continue;
         local_layout layout = {out->target, size_of(r, 1), size_of(r, 0)};
         EACH (tile, whole->tiled)
             if (tile->range.axis == plan->vector_axis) {
@@ -236,12 +236,13 @@ void place_locals(schedule *whole, const stage_schedule *plan) {
             count = mul(count, tile->length);
         }
         place_in_scratch(whole, out->target, count);
-        EACH (same, plan->source->results)
-            if (same->target == out->target)
-                same->index.at[0] = local_offset(&layout, same->index.at[0]);
-        EACH (reader, whole->stages)
-            if (reader > plan)
-                stage_rewrite(reader->source, &(rewriter){place_load, &layout, OP_BIT(OP_LOAD)});
+        EACH (user, whole->stages) {
+            if (user > plan)
+                stage_rewrite(user->source, &(rewriter){place_load, &layout, OP_BIT(OP_LOAD)});
+            EACH (store, user->source->results)
+                if (store->target == layout.flat)
+                    store->index.at[0] = local_offset(&layout, store->index.at[0]);
+        }
     }
 }
 

@@ -11,7 +11,8 @@
 enum {
     MOST_ROWS = 8, /* each needs an address register */
     BLOCKS_IN_CACHE = 4,
-    FEW_ROWS = 32, /* these wait for memory, and do best with blocks that fit the nearest cache */
+    SHORT_SUM = 256, /* steps that end too soon to hide the wait for the results' memory */
+    FEW_ROWS = 32,   /* these wait for memory, and do best with blocks that fit the nearest cache */
     NEAR_BLOCK_BYTES = 16 << 10,
     FETCHED_FROM_BYTES = 32 << 10,
 };
@@ -178,7 +179,7 @@ void schedule_product(schedule *whole, stage_schedule *plan, const contraction *
         move_last(plan, product->rows->axis);
     }
     band rows = band_of(whole, plan, product->rows);
-    if (product->rows) fetch_for_results(plan, product);
+    if (product->rows && estimate_loops(s->reduce) <= SHORT_SUM) fetch_for_results(plan, product);
     expr length = product->rows ? block_length(whole, s, product->rows,
                                                width * dtype_size(product->right->type))
                                 : NULL;

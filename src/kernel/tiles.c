@@ -8,6 +8,7 @@
 enum {
     STEPS_A_TILE = 4096,
     TILES_A_THREAD = 3,
+    FEWEST_BANDS = 8,
     FEWEST_BAND_ROWS = 48,
     MOST_BAND_ROWS = 192,
     TRANSPOSED_TILE = 64, /* so that each cache line of a transposed operand is used up */
@@ -77,6 +78,14 @@ static bool is_transposed(const schedule *whole, const tiled_axis *tile) {
     return false;
 }
 
+static bool is_rows(const schedule *whole, const tiled_axis *tile) {
+    EACH (plan, whole->stages)
+        if (plan->contracts && LAST(plan->axes).range.axis == tile->range.axis &&
+            tile->range.axis != plan->vector_axis)
+            return true;
+    return false;
+}
+
 /* Fills tiles from the innermost axis out, up to a budget that keeps their data in the cache. */
 static void tile_by_budget(schedule *whole) {
     routine *r = whole->owner;
@@ -87,8 +96,14 @@ static void tile_by_budget(schedule *whole) {
     expr points =
         floor_div(size_of(r, STEPS_A_TILE / (whole->stages.count > 1 ? 2 : 1)), own_steps);
     EACH (tile, whole->tiled) {
-        if (!is_transposed(whole, tile)) continue;
-        tile->size = whole_steps(tile, size_of(r, TRANSPOSED_TILE));
+        if (is_transposed(whole, tile))
+            tile->size = whole_steps(tile, size_of(r, TRANSPOSED_TILE));
+        else if (is_rows(whole, tile))
+            tile->size = whole_steps(
+                tile, maximum(points, minimum(floor_div(tile->range.end, size_of(r, FEWEST_BANDS)),
+                                              size_of(r, FEWEST_BAND_ROWS))));
+        else
+            continue;
         points = floor_div(points, tile->size);
     }
     for (int pass = 0; pass < 2; pass++)

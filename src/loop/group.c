@@ -133,14 +133,20 @@ static const char *illegal(const grouper *self, const placed_group *host, const 
     return NULL;
 }
 
-/* The bytes of its right operand that a contraction reads again at each shared point. */
-static double reread_bytes(const stage *s, loop_list shared) {
+/* The bytes of its right operand that a contraction reads again for each band of rows. They do not
+ * count if they are no weights and the rows keep more than that from memory, as attention's do. */
+static double reread_bytes(const stage *s, loop_list shared, double held_a_row) {
     contraction product;
     if (!as_contraction(s, &product) || find_loop(shared, product.columns->axis)) return 0;
     /* Weights have fixed sizes; an operand that has none is taken for an activation, and small. */
     if (!is_constant(product.columns->end) && !is_constant(LAST(s->reduce).end)) return 0;
-    return estimate_loop(product.columns) * estimate_loops(s->reduce) *
-           dtype_size(product.right->type);
+    double bytes = estimate_loop(product.columns) * estimate_loops(s->reduce) *
+                   dtype_size(product.right->type);
+    bool weights =
+        product.right->op != OP_LOAD || loaded_buffer(product.right)->role == BUFFER_CONSTANT;
+    return !weights && product.rows && estimate_loop(product.rows) * held_a_row >= 2 * bytes
+               ? 0
+               : bytes;
 }
 
 static double held_bytes(const stage *s, double points) {
@@ -187,19 +193,21 @@ static const char *unprofitable(const grouper *self, const placed_group *host, c
     if (s->axes.count > own.count && find_loop(own, LAST(s->axes).axis) &&
         host->cycles * SLIGHT_SHARE < estimate(stage_cycles(s, TYPICAL_LANES)))
         return "walking columns would cost more than sharing so little saves";
-    double points = estimate_loops(pairs->shared), held = 0, reread = reread_bytes(s, own);
+    double points = estimate_loops(pairs->shared), held = 0;
+    EACH (member, kernel->stages) held += held_bytes(*member, points);
 
+    double widest = points;
     EACH (member, kernel->stages)
         points = fmin(points, parallel_points(*member, pairs->shared, cycles));
     points = fmin(points, parallel_points(s, own, cycles));
+    widest = fmin(widest / points, TYPICAL_PANEL);
     if (points < FEWEST_POINTS) return "too few shared rows would be left for threads";
-    EACH (member, kernel->stages) {
-        reread += reread_bytes(*member, pairs->shared);
-        held += held_bytes(*member, points);
-    }
+    double reread = reread_bytes(s, own, held);
+    EACH (member, kernel->stages) reread += reread_bytes(*member, pairs->shared, held);
     if (reread > self->cache_bytes / 4)
         return "a contraction would read its large operand again for every few rows";
-    if (!keeps_axes && held > self->cache_bytes / 2) return "a row would not stay in the cache";
+    if (!keeps_axes && held * widest > self->cache_bytes / 2)
+        return "a row would not stay in the cache";
     return NULL;
 }
 
