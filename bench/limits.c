@@ -43,17 +43,20 @@ static double best_seconds(int threads, void (*work)(const void *, int), const v
         vector sums[CHAINS], factor = (vector){0} + 0.5f, addend = factor + (float)thread;         \
         for (int chain = 0; chain < CHAINS; chain++) sums[chain] = addend * (float)(chain + 3);    \
         for (long step = *(const long *)steps; step > 0; step--) {                                 \
-            _Pragma("GCC unroll 16") for (int chain = 0; chain < CHAINS; chain++) { update_sum; }  \
+            _Pragma("GCC unroll 16") for (int chain = 0; chain < CHAINS; chain++) {                \
+                vector sum = sums[chain];                                                          \
+                update_sum;                                                                        \
+                sums[chain] = sum;                                                                 \
+            }                                                                                      \
         }                                                                                          \
         vector total = {0};                                                                        \
         for (int chain = 0; chain < CHAINS; chain++) total += sums[chain];                         \
         keep(&total);                                                                              \
     }
 /* With intrinsics, GCC copies every sum in every step. */
-#define DOT(instruction)                                                                           \
-    __asm__(instruction " %2, %1, %0" : "+v"(sums[chain]) : "v"(factor), "v"(addend))
+#define DOT(instruction) __asm__(instruction " %2, %1, %0" : "+v"(sum) : "v"(factor), "v"(addend))
 
-ARITHMETIC(multiply_add, sums[chain] = sums[chain] * factor + addend)
+ARITHMETIC(multiply_add, sum = sum * factor + addend)
 #if defined(__AVX512BF16__)
 ARITHMETIC(dot_bf16, DOT("vdpbf16ps"))
 #endif

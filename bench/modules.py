@@ -35,7 +35,7 @@ def _cached(model: Any, inputs: dict[str, Array]) -> tuple[Array, ...]:
         # The cache is set, since an update would copy it.
         cache.update(key[:, :, :0], value[:, :, :0], layer)
         cache.layers[layer].keys, cache.layers[layer].values = key, value
-    logits = model(**inputs, past_key_values=cache, use_cache=True).logits
+    logits = model(**inputs, cache=cache, use_cache=True).logits
     return logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))
 
 

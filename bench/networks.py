@@ -7,9 +7,7 @@ from typing import Literal
 import numpy as np
 
 from bench.case import Feed, Input, Sizes, Tensor
-
-# Every vocabulary here is larger, and keeps its unused and special tokens outside this range.
-TOKENS = (1000, 30000)
+from bench.text import draw_tokens
 
 
 @dataclass(frozen=True)
@@ -23,14 +21,14 @@ class Port:
     def symbols(self) -> dict[int, str]:
         return {i: axis for i, axis in enumerate(self.axes.split()) if not axis.isdigit()}
 
-    def draw(self, sizes: Sizes, random: np.random.Generator) -> Tensor:
+    def draw(self, repository: str, sizes: Sizes, random: np.random.Generator) -> Tensor:
         past = sizes.get("past", 0)
         shape = Input(self.name, self.axes).shape({**sizes, "total": past + sizes.get("length", 0)})
         match self.values:
             case "signal":
                 return random.standard_normal(shape, np.float32)
             case "tokens":
-                return random.integers(*TOKENS, shape)
+                return draw_tokens(repository, shape, random)
             case "mask":
                 return np.ones(shape, np.int64)
             case "zeros":
@@ -50,7 +48,7 @@ class Network:
 
     def draw(self, sizes: Sizes, seed: int = 0) -> Feed:
         random = np.random.default_rng(seed)
-        return {port.name: port.draw(sizes, random) for port in self.inputs}
+        return {port.name: port.draw(self.repository, sizes, random) for port in self.inputs}
 
 
 def _cache(prefix: str, axes: str) -> list[Port]:
