@@ -93,9 +93,11 @@ quantization quantized_dynamically(buffer *x) {
     int rank = x->shape.rank;
     buffer *sources[] = {x, x};
     expr ends[2];
-    /* Rows come first, so that the kernel that makes them can do that part. */
+    /* Rows come first, so that the kernel that makes them can do that part. An image has its rows
+     * on the last axis but one, wherever its channels lie. */
     if (rank > 1) {
-        stage *rows = find_extremes(sources, axis_range(rank - 1, rank), ends);
+        stage *rows =
+            find_extremes(sources, axis_range(1, rank) & ~axis_range(rank - 2, rank - 1), ends);
         for (int i = 0; i < 2; i++) sources[i] = stage_result(rows, FRIT_F32, ends[i]);
         stage_close(rows);
     }

@@ -199,6 +199,16 @@ static void a_size_is_one_number_in_all_inputs(void **state) {
     assert_error(frit_run(compile_graph(*state, g), in, 2, &c, 1), FRIT_BAD_INPUT, "length");
 }
 
+static void options_of_an_older_header_are_read_only_as_far_as_they_go(void **state) {
+    fixture *f = *state;
+    frit_graph *g = frit_graph_new("copy");
+    frit_output(g, "y", frit_input(g, "x", FRIT_F32, "2"));
+    f->options.precision = "fp8";
+    assert_error(frit_session_add(f->session, g, &f->options, NULL), FRIT_BAD_INPUT, "fp8");
+    f->options.struct_size = offsetof(frit_options, states);
+    assert_non_null(compile_graph(f, g));
+}
+
 static void a_run_stays_within_the_memory_limit(void **state) {
     fixture *f = *state;
     f->options.memory_limit = 1 << 20;
@@ -275,6 +285,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(models_are_found_by_id),
         TEST(unknown_options_are_named),
+        TEST(options_of_an_older_header_are_read_only_as_far_as_they_go),
         TEST(ports_describe_the_model),
         TEST_BOTH_WAYS(tensors_match_by_position_or_name),
         TEST_BOTH_WAYS(wrong_inputs_are_told_what_is_expected),

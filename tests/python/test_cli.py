@@ -91,6 +91,8 @@ def test_bad_usage(line, message):
         ("bench pair.onnx --shape x=2x4", ["f32[2,4]", "f32[batch,3]"]),
         ("inspect pair.onnx --device cuda", ["cuda"]),
         ("inspect pair.onnx --target z80", ["z80"]),
+        ("inspect pair.onnx --precision fp8", ["fp8", "bf16"]),
+        ("inspect pair.onnx --precision bf16 --exact nobody", ['no node "nobody"']),
     ],
 )
 def test_bad_input(line, mentions):
