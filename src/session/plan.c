@@ -62,7 +62,7 @@ static json_object *state_updates(const program *code) {
 static uint64_t weight_bytes(const program *code) {
     uint64_t bytes = 0;
     EACH (held, code->storages)
-        if (held->where == PLACE_CONSTANT && held->data) bytes += held->data->bytes;
+        if (held->where == PLACE_CONSTANT && held->lasts) bytes += held->bytes;
     return bytes;
 }
 
