@@ -22,7 +22,7 @@ static const double SPARE_SHARE = 0.5, LEAST_GAIN = 1.15;
 
 /* ---- Recognition ---- */
 
-static bool slides_along(expr left, const loop *place, const loop *tap) {
+bool slides_along(expr left, const loop *place, const loop *tap) {
     if (!is_number(tap->end, TAPS) || !depends_on(left, tap->axis)) return false;
     rewriter as_one = {0};
     rewriter_replace(&as_one, place->axis, add(place->axis, tap->axis));

@@ -43,6 +43,9 @@ typedef struct filtering {
     int band;          /* the tiles that go through all three steps at once; 0: a kernel each */
 } filtering;
 
+/* Whether the tap has TAPS steps, and `left` sees it and the place only as their sum. */
+bool slides_along(expr left, const loop *place, const loop *tap);
+
 /* Which of the `places` has this axis, or -1. */
 static inline int window_at(const filtering *self, expr axis) {
     for (int i = 0; i < self->windows; i++)

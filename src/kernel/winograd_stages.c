@@ -195,9 +195,8 @@ static stage *as_epilogue(const filtering *self, stage *reader) {
     return copy;
 }
 
-stage_list winograd_stages(const filtering *self, stage *reader) {
-    arena *memory = self->s->owner->memory;
-    stage_list stages = {0};
+/* The left operand, from a copy if that puts its channels side by side. */
+static expr input_rows(const filtering *self, stage_list *out) {
     expr left = self->product.left;
     expr_list loads = loads_of(left);
     bool in_rows = true;
@@ -205,7 +204,19 @@ stage_list winograd_stages(const filtering *self, stage *reader) {
         expr stride = stride_of_load(*read, LAST(self->depth).axis);
         in_rows &= stride && stride->high <= 1;
     }
-    if (!in_rows) left = copy_rows(self->s, left, FRIT_F32, &stages);
+    if (in_rows) return left;
+    stage_list copy = {0};
+    expr copied = copy_rows(self->s, left, FRIT_F32, &copy);
+    for (int w = 0; w < self->windows; w++)
+        if (!slides_along(copied, &self->places[w], &self->taps[w])) return left;
+    *out = copy;
+    return copied;
+}
+
+stage_list winograd_stages(const filtering *self, stage *reader) {
+    arena *memory = self->s->owner->memory;
+    stage_list stages = {0};
+    expr left = input_rows(self, &stages);
     buffer *weights = transformed_weights(self), *input = transformed_input(self, left);
     buffer *sums = products(self, input, weights);
     const stage *epilogue = reader ? as_epilogue(self, reader) : NULL;

@@ -106,3 +106,11 @@ def test_winograd_takes_any_size_and_keeps_what_follows() -> None:
         assert_agrees(y, expected, np.float32, scale=10 * np.abs(expected).max(initial=0))
         np.testing.assert_array_equal(graph.run(shared)[0], y)
     assert "a transform's tiles" in str(alone.plan())
+
+
+def test_winograd_along_an_axis_whose_stride_is_its_dilation() -> None:
+    x, w = sample(np.float32, 2, 60, 37, 40), filters(8, 60, 3, 3)
+    window = {"kernel_shape": [3, 3], "strides": [1, 3], "dilations": [2, 3], "pads": [1, 2, 0, 1]}
+    attributes = ", ".join(f"{name}={value}" for name, value in window.items())
+    graph = Graph(f"y = Conv<{attributes}>(x, w)", {"x": x}, weights={"w": w})
+    assert_agrees(graph.run(graph.load())[0], convolve(x, w, 1, window), np.float32, scale=30)
