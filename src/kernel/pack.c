@@ -8,19 +8,28 @@
 
 enum {
 
-    PAYING_ROWS = 8,    /* a copy costs about as much as reading the operand this many times */
+    PAYING_ROWS = 8, /* a copy costs about as much as reading the operand this many times */
+    FEW_ROWS = 32,
     FEWEST_COLUMNS = 4, /* with fewer, vectors run along the sum instead */
 };
 
-/* Whether the operand is rows of neighbouring columns, few enough to stay in the cache as they are.
- */
+static double sharing_rows(const stage *s, const contraction *product) {
+    double rows = 1;
+    EACH (range, s->axes)
+        if (!depends_on(product->right, range->axis)) rows *= estimate_loop(range);
+    return rows;
+}
+
+/* Whether the operand is rows of neighbouring columns that stay in the cache as they are, or that
+ * are read only a few times. */
 static bool is_usable_in_place(const stage *s, const contraction *product, const machine *target) {
     expr right = product->right;
     if (right->op != OP_LOAD) return false;
     expr stride = stride_of_load(right, product->columns->axis);
     double bytes =
         estimate_loop(product->columns) * estimate_loops(s->reduce) * dtype_size(right->type);
-    return stride && is_number(stride, 1) && bytes <= target->cache_bytes / 8;
+    return stride && is_number(stride, 1) &&
+           (bytes <= target->cache_bytes / 8 || sharing_rows(s, product) <= FEW_ROWS);
 }
 
 static void pack(stage *s, const contraction *product, expr operand, const machine *target,
@@ -52,6 +61,10 @@ static void pack(stage *s, const contraction *product, expr operand, const machi
     for (int d = 0; d < shape.rank - 1; d++)
         if (d != panel) rewriter_replace(&at, index.at[d], packer->index.at[d]);
     expr value = guarded(rewrite(&at, operand), less(column, columns->end));
+    /* Threads then share it out as they did its source. */
+    int outer = 0;
+    for (int d = 0; d <= panel; d++) outer += !is_constant(packer->index.at[d]);
+    if (value->op == OP_LOAD) sort_loops((loop_list){packer->axes.at, outer}, loaded_index(value));
     /* Narrow weights stay narrow. */
     buffer *packed = stage_result(
         packer, value->op == OP_LOAD ? loaded_buffer(value)->dtype : value->type, value);
@@ -66,10 +79,7 @@ bool is_worth_a_copy(const stage *s, const contraction *product, const bool cons
         product->columns->end->high < FEWEST_COLUMNS || product->right->type == DTYPE_INDEX)
         return false;
     if (reads_only_constants(product->right, constant)) return true;
-    double rows = 1;
-    EACH (range, s->axes)
-        if (!depends_on(product->right, range->axis)) rows *= estimate_loop(range);
-    return rows >= PAYING_ROWS;
+    return sharing_rows(s, product) >= PAYING_ROWS;
 }
 
 typedef struct packing {

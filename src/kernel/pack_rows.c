@@ -7,6 +7,8 @@
 #include "loop/contraction.h"
 #include "loop/estimate.h"
 
+#include <stdlib.h>
+
 /* A copy costs about as much as the products with this many columns. */
 enum { PAYING_COLUMNS = 8, PAYING_COLUMNS_TO_TRANSPOSE = 96 };
 
@@ -25,11 +27,15 @@ static void add_axis(row_copy *copy, expr own, expr extent, expr place) {
 /* Gives the copy one axis for both loops, if they meet only in the sum that `index` has of them. */
 static bool add_window(row_copy *copy, const loop *range, const loop *tap, expr index) {
     expr stride = stride_along(index, range->axis), spacing = stride_along(index, tap->axis);
-    if (!stride || !spacing || !is_constant(stride) || !is_constant(spacing) || stride->low < 1 ||
+    if (!stride || !spacing || !is_constant(stride) || !is_constant(spacing) || !stride->low ||
         !spacing->low)
         return false;
-    bool by_tap = is_number(absolute(spacing), 1);
-    if (!by_tap && !is_number(stride, 1)) return false;
+    /* In units of the smaller of the two, counting up with the results. */
+    bool by_tap = stride->low % spacing->low == 0;
+    if (!by_tap && spacing->low % stride->low) return false;
+    int64_t unit = llabs((by_tap ? spacing : stride)->low) * (stride->low < 0 ? -1 : 1);
+    stride = integer(index, stride->low / unit);
+    spacing = integer(index, spacing->low / unit);
     expr zero = integer(index, 0), reach = mul(absolute(spacing), plus(tap->end, -1));
     expr extent = plus(add(mul(stride, plus(range->end, -1)), reach), 1);
     extent =
@@ -47,11 +53,11 @@ static bool add_window(row_copy *copy, const loop *range, const loop *tap, expr 
 
 static void add_loop(row_copy *copy, const loop *range, loop_list taps) {
     if (!depends_on(copy->value, range->axis)) return;
-    expr_list loads = loads_of(copy->value);
+    expr_walk sums = {OP_BIT(OP_ADD)};
+    walk_add(&sums, copy->value);
     EACH (tap, taps)
-        EACH (read, loads)
-            for (int i = 1; i < (*read)->count; i++)
-                if (add_window(copy, range, tap, (*read)->args[i])) return;
+        EACH (sum, sums.nodes)
+            if ((*sum)->type == DTYPE_INDEX && add_window(copy, range, tap, *sum)) return;
     add_axis(copy, range->axis, range->end, range->axis);
 }
 

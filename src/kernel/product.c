@@ -15,6 +15,8 @@ enum {
     FEW_ROWS = 32,   /* these wait for memory, and do best with blocks that fit the nearest cache */
     NEAR_BLOCK_BYTES = 16 << 10,
     FETCHED_FROM_BYTES = 32 << 10,
+    FAR_FROM_BYTES = 512 << 10,
+    FAR_ROWS_AHEAD = 12,
 };
 
 register_tile choose_register_tile(const machine *target, const stage *s,
@@ -25,6 +27,10 @@ register_tile choose_register_tile(const machine *target, const stage *s,
     if (s->decodes) return (register_tile){target->registers / 4, 1, lanes};
     int vectors = target->registers / 8;
     while (vectors > 1 && product->columns->end->high <= (int64_t)(vectors - 1) * lanes) vectors--;
+    /* A last panel of one vector would wait for its own sums. */
+    int64_t needed =
+        is_constant(product->columns->end) ? (product->columns->end->high + lanes - 1) / lanes : 0;
+    if (vectors == 4 && (needed == 5 || needed == 9)) vectors = 3;
     /* The rest hold one row of the right operand and one element of the left. */
     int rows = target->registers * 3 / 4 / vectors;
     if (rows > MOST_ROWS) rows = MOST_ROWS;
@@ -158,14 +164,39 @@ static void fetch_for_results(stage_schedule *plan, const contraction *product) 
     stage *s = plan->source;
     expr_list accesses = stage_accesses(s);
     EACH (access, accesses) {
-        const buffer *flat = loaded_buffer(*access);
         expr offset = (*access)->args[1], stride = stride_along(offset, product->columns->axis);
         if (stride && is_number(stride, 1) && !has_op(offset, OP_LOAD) &&
             depends_on(offset, product->rows->axis) && !depends_on(offset, LAST(s->reduce).axis) &&
             is_fetched(*access))
             PUSH(s->owner->memory, plan->early_fetches,
-                 flat_load(flat, bool_constant(offset->pool, true), offset, 0));
+                 flat_load(loaded_buffer(*access), bool_constant(offset->pool, true), offset, 0));
     }
+}
+
+/* A right operand that is read where it lies has its rows too far apart for the hardware. */
+static void fetch_far_rows(stage_schedule *plan, const contraction *product, register_tile tile) {
+    expr_list loads = loads_of(product->right);
+    EACH (read, loads) {
+        expr offset = (*read)->args[1],
+             stride = stride_along(offset, LAST(plan->reduce).range.axis);
+        if (!stride || has_op(offset, OP_LOAD) ||
+            estimate(stride) <= 2 * tile.vectors * tile.lanes ||
+            estimate(stride) * estimate_loops(plan->source->reduce) * dtype_size((*read)->type) <
+                FAR_FROM_BYTES)
+            continue;
+        for (int i = 0; i < tile.vectors * tile.lanes;
+             i += SLAB_ALIGNMENT / dtype_size((*read)->type))
+            add_prefetch(plan, *read, plus(add(offset, times(stride, FAR_ROWS_AHEAD)), i));
+    }
+}
+
+/* With a short sum and a small right operand, what matters is to store whole rows in order. */
+static bool stores_in_order(const schedule *whole, const stage *s, const contraction *product) {
+    double steps = estimate_loops(s->reduce);
+    return product->rows && estimate_loop(product->rows) > FEW_ROWS && steps <= SHORT_SUM / 4 &&
+           !s->results.at[0].target->local &&
+           steps * estimate_loop(product->columns) * dtype_size(product->right->type) <=
+               whole->target->cache_bytes / BLOCKS_IN_CACHE;
 }
 
 void schedule_product(schedule *whole, stage_schedule *plan, const contraction *product,
@@ -178,12 +209,18 @@ void schedule_product(schedule *whole, stage_schedule *plan, const contraction *
         set_unroll(plan, product->rows, 1, tile.rows);
         move_last(plan, product->rows->axis);
     }
+    if (stores_in_order(whole, s, product)) {
+        move_last(plan, product->columns->axis);
+        return;
+    }
     band rows = band_of(whole, plan, product->rows);
     if (product->rows && estimate_loops(s->reduce) <= SHORT_SUM) fetch_for_results(plan, product);
     expr length = product->rows ? block_length(whole, s, product->rows,
                                                width * dtype_size(product->right->type))
                                 : NULL;
     if (length) sum_in_blocks(whole, plan, product, rows, width, length);
-    fetch_next_block(plan, product, rows, width);
-    if (product->rows) fetch_next_rows(plan, product, rows);
+    if (length || product->columns->end->high > width) fetch_next_block(plan, product, rows, width);
+    if (!has_op(product->right, OP_MOD)) fetch_far_rows(plan, product, tile);
+    /* A single vector of columns has no loads to spare. */
+    if (product->rows && tile.vectors > 1) fetch_next_rows(plan, product, rows);
 }

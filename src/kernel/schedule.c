@@ -217,6 +217,28 @@ void move_last(stage_schedule *plan, expr axis) {
     }
 }
 
+/* Vectors along the rows may be fuller, but their totals are then scattered. */
+static bool pays_to_exchange(const analysis *a, const contraction *product) {
+    double rows = estimate_loop(product->rows), columns = estimate_loop(product->columns),
+           cycles = estimate_loops(a->s->reduce) / 2;
+    expr stride = product->right->op == OP_LOAD
+                      ? stride_along(product->right->args[1], product->columns->axis)
+                      : NULL;
+    return !stride || !is_number(stride, 1) || product->left == a->s->accumulators.at[0].step ||
+           ceil(rows / a->lanes) * columns * (cycles + a->lanes * GATHERED_LANE_COST) <
+               ceil(columns / a->lanes) * rows * cycles;
+}
+
+/* Makes the rows of a plain product its columns. */
+static bool exchange_sides(stage *s, contraction *product) {
+    if (s->accumulators.at[0].step->op != OP_FMA || product->left == s->accumulators.at[0].step)
+        return false;
+    loop *rows = find_loop(s->axes, product->rows->axis), columns = LAST(s->axes);
+    LAST(s->axes) = *rows;
+    *rows = columns;
+    return as_contraction(s, product);
+}
+
 void schedule_stage(schedule *whole, stage_schedule *plan) {
     stage *s = plan->source;
     analysis a = {whole,
@@ -238,6 +260,12 @@ void schedule_stage(schedule *whole, stage_schedule *plan) {
     /* A packed operand's index divides by the panel's width, which whole tiles make exact. */
     bool packed = tile.rows && has_op(product.right, OP_MOD);
     const loop *vector = packed ? product.columns : choose_vector_axis(&a);
+    if (tile.rows && vector && vector == product.rows && !pays_to_exchange(&a, &product))
+        vector = product.columns;
+    if (tile.rows && vector && vector == product.rows && exchange_sides(s, &product)) {
+        tile = choose_register_tile(whole->target, s, &product);
+        vector = product.columns;
+    }
     /* A row that fills half a vector has one halving less to merge, and perhaps no mask. */
     while (vector && !tile.rows && a.lanes > NARROWEST_LANES &&
            vectors_in(vector, a.lanes / 2, 2) == 1)

@@ -51,7 +51,11 @@ static void tile_contraction(schedule *whole, const contraction *product, int mo
     tiled_axis *rows = NULL;
     expr others = size_of(r, 1);
     EACH (tile, whole->tiled) {
-        tile->size = size_of(r, tile->step);
+        tile->size = product->rows &&
+                             tile->range.axis == LAST(whole->stages.at[0].axes).range.axis &&
+                             tile->range.axis == product->columns->axis
+                         ? whole_steps(tile, plus(tile->range.end, tile->step - 1))
+                         : size_of(r, tile->step);
         if (product->rows && tile->range.axis == product->rows->axis)
             rows = tile;
         else

@@ -52,7 +52,9 @@ static expr load_runs(expr e, ramp along, int lane, int count) {
     if (count > 1)
         return joined(load_runs(e, along, lane, count / 2),
                       load_runs(e, along, lane + count / 2 * TRANSPOSED_RUN, count / 2));
-    return flat_load(loaded_buffer(e), e->args[0], add(along.first, times(along.stride, lane)),
+    expr guard =
+        substitute(e->args[0], lane_index(e->pool, e->lanes), index_constant(e->pool, lane));
+    return flat_load(loaded_buffer(e), guard, add(along.first, times(along.stride, lane)),
                      TRANSPOSED_RUN);
 }
 
@@ -97,13 +99,14 @@ static expr simplify_load(expr e, const map *step_loads) {
     if (is_number(along.stride, 1)) return flat_load(flat, guard, along.first, lanes);
     if (is_number(along.stride, -1))
         return reversed(flat_load(flat, reversed(guard), plus(along.first, 1 - lanes), lanes));
-    if (guard->lanes > 1) return e;
-    if (along.stride->low >= 0 && along.stride->high <= 1) {
+    bool masked = guard->lanes > 1;
+    if (masked && has_op(guard, OP_LOAD)) return e;
+    if (!masked && along.stride->low >= 0 && along.stride->high <= 1) {
         expr moves = equal(along.stride, integer(along.stride, 1));
         return choose(moves, flat_load(flat, both(guard, moves), along.first, lanes),
                       flat_load(flat, guard, along.first, 0));
     }
-    if (is_constant(along.stride) && along.stride->low > 1 &&
+    if (!masked && is_constant(along.stride) && along.stride->low > 1 &&
         along.stride->low <= WIDEST_SHUFFLED_STRIDE)
         return load_and_pick(e, along);
     int position = lanes >= TRANSPOSED_RUN ? position_in_run(e, step_loads) : -1;

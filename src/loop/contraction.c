@@ -28,8 +28,7 @@ static bool find_operands(const stage *s, contraction *out) {
 }
 
 bool as_contraction(const stage *s, contraction *out) {
-    if (s->partial || s->accumulators.count != 1 || !s->axes.count || !s->accumulators.at[0].merge)
-        return false;
+    if (s->accumulators.count != 1 || !s->axes.count || !s->accumulators.at[0].merge) return false;
     EACH (range, s->reduce)
         if (!is_number(range->begin, 0) || !is_size(range->end)) return false;
     EACH (store, s->results)
@@ -39,5 +38,5 @@ bool as_contraction(const stage *s, contraction *out) {
     EACH (range, s->axes)
         if (depends_on(out->left, range->axis) && !depends_on(out->right, range->axis))
             out->rows = range;
-    return out->rows || s->decodes || out->left != s->accumulators.at[0].step;
+    return out->rows || s->decodes || (!s->partial && out->left != s->accumulators.at[0].step);
 }

@@ -140,6 +140,23 @@ dims loaded_index(expr load) {
     return index;
 }
 
+int last_position(dims index, expr axis) {
+    int d = index.rank - 1;
+    while (d >= 0 && !depends_on(index.at[d], axis)) d--;
+    return d;
+}
+
+void sort_loops(loop_list loops, dims index) {
+    for (int i = 1; i < loops.count; i++)
+        for (loop *at = &loops.at[i];
+             at > loops.at && last_position(index, at[-1].axis) > last_position(index, at->axis);
+             at--) {
+            loop moved = at[0];
+            at[0] = at[-1];
+            at[-1] = moved;
+        }
+}
+
 bool same_dims(const dims *a, const dims *b) {
     bool same = a->rank == b->rank;
     for (int d = 0; same && d < a->rank; d++) same = a->at[d] == b->at[d];

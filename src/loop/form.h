@@ -224,6 +224,10 @@ static inline buffer *loaded_buffer(expr load) { return (buffer *)load->ref; }
 dims loaded_index(expr load);
 expr load_guarded(const buffer *source, dims index, expr guard);
 bool same_dims(const dims *a, const dims *b);
+/* The last position of `index` that moves with `axis`, or -1. */
+int last_position(dims index, expr axis);
+/* Puts the loops in the order in which `index` has their axes. */
+void sort_loops(loop_list loops, dims index);
 
 /* The buffer that owns the memory. */
 buffer *buffer_storage(buffer *tensor);

@@ -12,6 +12,7 @@ enum {
     REPEAT_BUDGET = 4,     /* instructions an element: about what storing and loading it costs */
     DEEPEST = 300,         /* bounds recursion over expressions */
     MOST_SITES = 64,
+    LARGE_SIDE = 32,
     MOST_COPIED_COST = 400,
     CHEAP_SCALAR_COST = 100,
 };
@@ -197,9 +198,19 @@ static const stage **find_epilogues(const routine *r, stage_list all) {
     return products;
 }
 
+/* However short its sum, a large product is better off with its columns side by side. */
+static bool wants_packing(const stage *s) {
+    contraction product;
+    return as_contraction(s, &product) && product.rows &&
+           product.left != s->accumulators.at[0].step && estimate_loops(s->reduce) > 1 &&
+           estimate_loop(product.rows) >= LARGE_SIDE &&
+           estimate_loop(product.columns) >= LARGE_SIDE;
+}
+
 void inline_maps(routine *r) {
     stage_list all = routine_stages(r);
-    EACH (s, all) stage_write_out_steps(*s, WRITTEN_OUT_STEPS);
+    EACH (s, all)
+        if (!wants_packing(*s)) stage_write_out_steps(*s, WRITTEN_OUT_STEPS);
     inliner self = {r, find_constant_buffers(r), NEW_ARRAY(r->memory, site_list, r->buffers.count),
                     NEW_ARRAY(r->memory, bool, r->buffers.count),
                     .epilogue_of = find_epilogues(r, all)};

@@ -30,24 +30,17 @@ static expr load_rearranged(rewriter *self, expr e) {
     return twin ? load_guarded(twin->by, permuted(loaded_index(e), twin->from), e->args[0]) : e;
 }
 
-/* The last position of `index` that moves with `axis`, or -1. */
-static int position_of(dims index, expr axis) {
-    int d = index.rank - 1;
-    while (d >= 0 && !depends_on(index.at[d], axis)) d--;
-    return d;
-}
-
 static bool spans(dims index, loop_list loops) {
     EACH (range, loops)
-        if (range->end->high > 1 && position_of(index, range->axis) < 0) return false;
+        if (range->end->high > 1 && last_position(index, range->axis) < 0) return false;
     return true;
 }
 
 static bool slides(const stage *s, dims index) {
     EACH (tap, s->reduce)
         EACH (range, s->axes)
-            if (position_of(index, tap->axis) >= 0 &&
-                position_of(index, tap->axis) == position_of(index, range->axis))
+            if (last_position(index, tap->axis) >= 0 &&
+                last_position(index, tap->axis) == last_position(index, range->axis))
                 return true;
     return false;
 }
@@ -62,17 +55,6 @@ static expr leading_load(const arranger *self, stage *s) {
             return *read;
     }
     return NULL;
-}
-
-static void sort_loops(loop_list loops, dims index) {
-    for (int i = 1; i < loops.count; i++)
-        for (loop *at = &loops.at[i];
-             at > loops.at && position_of(index, at[-1].axis) > position_of(index, at->axis);
-             at--) {
-            loop moved = at[0];
-            at[0] = at[-1];
-            at[-1] = moved;
-        }
 }
 
 static bool reduces_in_any_order(const stage *s) {
@@ -146,6 +128,30 @@ static void arrange_constants(arranger *self, stage *s) {
     if (copies.count) stage_rewrite(s, &(rewriter){load_rearranged, &copies, OP_BIT(OP_LOAD)});
 }
 
+/* A contraction can store its rows in any order, so it takes the one that the next contraction sums
+ * in: the heads of an attention, say, end up side by side. */
+static void arrange_left_operand(const stage *s, expr left) {
+    buffer *source = left->op == OP_LOAD ? loaded_buffer(left) : NULL;
+    contraction product;
+    if (!source || !source->writer || source->kept || source->shares || source->strides ||
+        !as_contraction(source->writer, &product))
+        return;
+    loop_list loops = s->axes;
+    DETACH(s->owner->memory, loops);
+    EACH (range, s->reduce) PUSH(s->owner->memory, loops, *range);
+    dims index = loaded_index(left);
+    const rearranged *order = rearrangement(source, index, loops);
+    if (!order || order->from[index.rank - 1] != index.rank - 1 || has_op(left, OP_FLOOR_DIV) ||
+        slides(s, index))
+        return;
+    source->strides = NEW_ARRAY(s->owner->memory, expr, index.rank);
+    expr stride = size_of(s->owner, 1);
+    for (int d = index.rank - 1; d >= 0; d--) {
+        source->strides[order->from[d]] = stride;
+        stride = mul(stride, source->shape.at[order->from[d]]);
+    }
+}
+
 static void arrange(arranger *self, stage *s) {
     if (self->rearranged.count)
         stage_rewrite(s, &(rewriter){load_rearranged, &self->rearranged, OP_BIT(OP_LOAD)});
@@ -153,6 +159,7 @@ static void arrange(arranger *self, stage *s) {
     if (s->scatters || s->packs || !s->axes.count) return;
     if (as_contraction(s, &product) && product.left != s->accumulators.at[0].step) {
         map_put(s->owner->memory, &self->ordered, s->results.at[0].target, s);
+        arrange_left_operand(s, product.left);
         return;
     }
     expr leader = leading_load(self, s);
@@ -161,7 +168,7 @@ static void arrange(arranger *self, stage *s) {
     sort_loops(s->axes, index);
     if (reduces_in_any_order(s) && spans(index, s->reduce)) sort_loops(s->reduce, index);
     arrange_results(self, s);
-    if (position_of(index, LAST(s->axes).axis) == index.rank - 1 && slides(s, index))
+    if (last_position(index, LAST(s->axes).axis) == index.rank - 1 && slides(s, index))
         arrange_constants(self, s);
 }
 

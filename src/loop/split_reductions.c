@@ -13,6 +13,9 @@ enum {
     FEW_COLUMNS = 64,
     MOST_COLUMNS = 4096,
     MANY_ROWS = 256,
+    DEEP_PRODUCT = 2048,
+    FEW_PRODUCT_ROWS = 48,
+    PRODUCT_PARTS = 8,
     FEWEST_ROWS_A_PART = 64,
     LONG_STEPS = 1 << 17,
     STEPS_A_PART = 1 << 14
@@ -58,25 +61,35 @@ static bool is_worth_splitting(stage *s, const bool spread[]) {
     return results * estimate_loops(s->reduce) >= LONG_STEPS;
 }
 
-/* Gives the stage over parts, and makes `s` the one over their totals. */
-static stage *split(stage *s) {
-    routine *r = s->owner;
-    loop whole = s->reduce.at[0];
-    double inner = estimate_loops(s->axes) * estimate_loops(s->reduce) / estimate_loop(&whole);
+static int64_t part_length(const stage *s) {
+    double inner =
+        estimate_loops(s->axes) * estimate_loops(s->reduce) / estimate_loop(&s->reduce.at[0]);
     int64_t length = s->reduce.count == 1 ? FEWEST_ROWS_A_PART : 1;
     while (2 * (double)length * fmax(inner, 1) <= STEPS_A_PART) length *= 2;
+    return length;
+}
+
+/* Gives the stage over parts, and makes `s` the one over their totals. If it is `padded`, the last
+ * part is as long as the others, and loads zeros past the end. */
+static stage *split(stage *s, int64_t length, bool padded) {
+    routine *r = s->owner;
+    loop whole = s->reduce.at[0];
     expr zero = size_of(r, 0),
          count = ceil_div(maximum(loop_extent(&whole), zero), size_of(r, length));
     expr part = axis_new(count), start = times(part, length);
 
     stage *parts = stage_clone(s);
-    expr extent = minimum(size_of(r, length), sub(loop_extent(&whole), start));
+    expr rest = sub(loop_extent(&whole), start),
+         extent = padded ? size_of(r, length) : minimum(size_of(r, length), rest);
     parts->reduce.at[0] = (loop){axis_new(extent), zero, extent};
     parts->results.count = 0;
     parts->partial = true;
     rewriter within = {0};
     rewriter_replace(&within, whole.axis, add(add(whole.begin, start), parts->reduce.at[0].axis));
     stage_rewrite(parts, &within);
+    if (padded)
+        parts->accumulators.at[0].step =
+            guarded(parts->accumulators.at[0].step, less(parts->reduce.at[0].axis, rest));
     dims shape = {1, {count}}, index = {1, {part}};
     parts->axes.count = 0;
     PUSH(r->memory, parts->axes, (loop){part, zero, count});
@@ -101,6 +114,23 @@ static stage *split(stage *s) {
     return parts;
 }
 
+/* The length of the parts of a product with a long sum and too few results for threads, or 0. */
+static int64_t product_part_length(const stage *s) {
+    contraction product;
+    if (!as_contraction(s, &product) || !product.rows || product.left->op != OP_LOAD ||
+        product.right->op != OP_LOAD || s->reduce.count != 1 || !is_constant(s->reduce.at[0].end) ||
+        s->axes.count + 3 >= FRIT_MAX_RANK)
+        return 0;
+    int64_t depth = s->reduce.at[0].end->value.i;
+    double columns = estimate_loop(product.columns);
+    if (depth < DEEP_PRODUCT || columns > FEW_COLUMNS || columns < FEW_COLUMNS / 4. ||
+        estimate_loops(s->axes) > FEW_PRODUCT_ROWS * columns)
+        return 0;
+    for (int parts = PRODUCT_PARTS; parts > 1; parts -= 2)
+        if (depth % parts == 0) return depth / parts;
+    return (depth + PRODUCT_PARTS - 1) / PRODUCT_PARTS;
+}
+
 /* By buffer: whether its elements, or values made one for one from them, are each read many times.
  */
 static bool *find_spread_buffers(const routine *r) {
@@ -119,15 +149,10 @@ static bool *find_spread_buffers(const routine *r) {
     return spread;
 }
 
-void split_reductions(routine *r) {
-    segment_list segments = routine_segments(r);
-    const bool *spread = find_spread_buffers(r);
-    EACH (part, segments) {
-        stage_list stages = {0};
-        EACH (s, (*part)->stages) {
-            if (is_worth_splitting(*s, spread)) PUSH(r->memory, stages, split(*s));
-            PUSH(r->memory, stages, *s);
-        }
-        (*part)->stages = stages;
-    }
+static void split_if_long(stage *s, stage_list *before, const void *spread) {
+    int64_t length = product_part_length(s);
+    if (length || is_worth_splitting(s, spread))
+        PUSH(s->owner->memory, *before, split(s, length ? length : part_length(s), length));
 }
+
+void split_reductions(routine *r) { routine_expand(r, split_if_long, find_spread_buffers(r)); }
