@@ -72,8 +72,7 @@ static void pad_loop(loop *range, int count, expr parts[2]) {
     range->axis = axis_new(range->end);
     expr inside = less(range->axis, old.end);
     for (int i = 0; i < 2; i++)
-        parts[i] = choose(inside, guarded(substitute(parts[i], old.axis, range->axis), inside),
-                          integer(parts[i], 0));
+        parts[i] = zero_unless(inside, substitute(parts[i], old.axis, range->axis));
 }
 
 static expr word_of(expr part, expr axis, expr first, int count) {

@@ -100,3 +100,24 @@ expr load(const buffer *source, dims index) {
              buffer_text(source));
     return load_guarded(source, index, bool_constant(source->owner->pool, true));
 }
+
+/* Bounds on a division assume a divisor above 0, so only axes and constants count. */
+static bool is_always_in_range(expr read) {
+    dims index = loaded_index(read);
+    bool inside = true;
+    for (int d = 0; inside && d < index.rank; d++)
+        inside = !index.at[d]->count && index.at[d]->low >= 0 &&
+                 is_true(less(index.at[d], loaded_buffer(read)->shape.at[d]));
+    return inside;
+}
+
+/* A guard would turn the load of a row's or a column's value into one for each element. */
+static expr guard_unless_safe(rewriter *self, expr e) {
+    return e->op == OP_LOAD && is_always_in_range(e) ? e : guard_node(e, self->context);
+}
+
+expr zero_unless(expr condition, expr value) {
+    if (is_true(condition)) return value;
+    rewriter guard = {guard_unless_safe, (void *)condition, OP_BIT(OP_LOAD) | OP_BIT(OP_CHECK)};
+    return choose(condition, rewrite(&guard, value), number(value, 0));
+}

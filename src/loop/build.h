@@ -58,6 +58,8 @@ buffer *buffer_of(routine *r, frit_dtype dtype, dims shape, const expr values[])
 
 /* The index must be in range: `checked` and `guarded` see to that where it may not be. */
 expr load(const buffer *source, dims index);
+/* `value` where `condition` holds. Elsewhere it is 0, and its loads may be out of range. */
+expr zero_unless(expr condition, expr value);
 
 /* The elements of a small integer or bool tensor, as sizes. Those that are not known now are
  * measured during the run and may have any sign. Do not call it while a stage is open. */

@@ -143,31 +143,14 @@ static expr with_checks_of(expr read, expr value) {
     return value;
 }
 
-/* Bounds on a division assume a divisor above 0, so only axes and constants count. */
-static bool is_always_in_range(expr read) {
-    dims index = loaded_index(read);
-    bool inside = true;
-    for (int d = 0; inside && d < index.rank; d++)
-        inside = !index.at[d]->count && index.at[d]->low >= 0 &&
-                 is_true(less(index.at[d], loaded_buffer(read)->shape.at[d]));
-    return inside;
-}
-
-/* A guard would turn the load of a row's or a column's value into one for each element. */
-static expr guard_unless_safe(rewriter *self, expr e) {
-    return e->op == OP_LOAD && is_always_in_range(e) ? e : guard_node(e, self->context);
-}
-
 static expr expand_load(rewriter *self, expr e) {
     const expansion *work = self->context;
     if (e->op != OP_LOAD || !work->inlined[loaded_buffer(e)->id]) return e;
     const stage *writer = loaded_buffer(e)->writer;
     stage_adopt_nodes(work->into, writer);
     expr guard = e->args[0], value = result_at(&writer->results.at[0], loaded_index(e));
-    if (is_true(guard) || value->op == OP_LOAD) return with_checks_of(e, guarded(value, guard));
-    value = rewrite(
-        &(rewriter){guard_unless_safe, (void *)guard, OP_BIT(OP_LOAD) | OP_BIT(OP_CHECK)}, value);
-    return with_checks_of(e, choose(guard, value, number(value, 0)));
+    return with_checks_of(e,
+                          value->op == OP_LOAD ? guarded(value, guard) : zero_unless(guard, value));
 }
 
 /* An epilogue is a map with a point for each sum, all of whose other operands are ready earlier. */

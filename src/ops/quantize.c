@@ -3,7 +3,10 @@
 
 #include <string.h>
 
-enum { QUANTIZED_TYPES = BYTE_TYPES | DTYPE_BIT(FRIT_I16) | DTYPE_BIT(FRIT_U16) };
+enum {
+    MAPS_AFTER_A_PRODUCT = 24,
+    QUANTIZED_TYPES = BYTE_TYPES | DTYPE_BIT(FRIT_I16) | DTYPE_BIT(FRIT_U16)
+};
 
 buffer *along_axis(buffer *parameter, const buffer *x, int axis) {
     if (!parameter || parameter->shape.rank != 1) return parameter;
@@ -67,11 +70,35 @@ buffer *dequantized(const buffer *x, const buffer *scale, const buffer *zero, fr
 /* The interpreter has more digits than f32, which would decide ties otherwise. LLVM drops this. */
 static expr in_f32(expr x) { return cast(cast(x, FRIT_F64), FRIT_F32); }
 
+/* Whether a sum of products lies a few maps back, whose order already decides the last bit. */
+static bool follows_a_product(const buffer *x, int *maps_left) {
+    stage *writer = x->writer;
+    if (!writer || --*maps_left < 0) return false;
+    if (writer->accumulators.count) return writer->accumulators.at[0].step->op == OP_FMA;
+    expr_list loads = stage_loads(writer);
+    EACH (read, loads)
+        if (follows_a_product(loaded_buffer(*read), maps_left)) return true;
+    return false;
+}
+
+/* x / scale. After a product it is a multiplication, which folds into the product's bias. */
+static buffer *in_steps(const buffer *x, const buffer *scale) {
+    const buffer *fixed = uniform_constant(scale);
+    double size = fixed ? scalar_read(fixed->dtype, fixed->data->data, 0).f : 0;
+    stage *s = stage_begin(x->owner, x->shape);
+    expr value = cast(load_at(s, x), FRIT_F32), step = cast(parameter_at(s, scale), FRIT_F32);
+    bool multiplies = dtype_is_float(scale->dtype) && size > 0x1p-64 && size < 0x1p64 &&
+                      follows_a_product(x, &(int){MAPS_AFTER_A_PRODUCT});
+    return stage_end(s, FRIT_F32,
+                     multiplies ? mul(value, reciprocal(step))
+                                : in_f32(divide(value, in_f32(step))));
+}
+
 buffer *quantized(const buffer *x, const buffer *scale, const buffer *zero, frit_dtype dtype) {
     require_broadcasts_to(scale, x);
+    const buffer *real = in_steps(x, scale);
     stage *s = stage_begin(x->owner, x->shape);
-    expr zero_point = zero_point_at(s, x, zero, dtype), steps = cast(load_at(s, x), FRIT_F32);
-    steps = in_f32(divide(steps, in_f32(parameter_at(s, scale))));
+    expr zero_point = zero_point_at(s, x, zero, dtype), steps = load_at(s, real);
     expr low = cast(sub(integer(zero_point, scalar_lowest(dtype).i), zero_point), FRIT_F32);
     expr high = cast(sub(integer(zero_point, scalar_highest(dtype).i), zero_point), FRIT_F32);
     steps = choose(less(low, steps), steps, low);
