@@ -1,19 +1,35 @@
 /* Convolutions. The sum is one contraction with the axes [batch, spatial..., group, filter], so
- * that its columns are neighbouring channels; a view then puts the channels first. */
+ * that its columns are neighbouring channels; a view then puts the channels first. With many small
+ * groups, the last two axes change places. */
 #include "ops/convolution.h"
 
-static dims channels_last(const routine *r, expr batch, dims spatial, expr part, expr filter) {
-    return dims_join(r, dims_join(r, (dims){1, {batch}}, spatial), (dims){2, {part, filter}});
+enum { FEW_FILTERS = 8, MANY_GROUPS = 8 };
+
+typedef struct grouping {
+    expr groups;
+    bool groups_last; /* a group's few filters would not fill a vector */
+} grouping;
+
+static dims channels_last(const routine *r, grouping order, dims outer, expr part, expr member) {
+    return dims_join(r, outer,
+                     order.groups_last ? (dims){2, {member, part}} : (dims){2, {part, member}});
 }
 
 static dims channels_first(const routine *r, expr batch, expr channel, dims spatial) {
     return dims_join(r, (dims){2, {batch, channel}}, spatial);
 }
 
-/* Where sums of `groups` times `filters` channels have the element at a channels-first index. */
-static dims sum_index(const routine *r, dims index, expr groups, expr filters) {
-    dims channel = unflatten_index(r, (dims){2, {groups, filters}}, index.at[1]);
-    return channels_last(r, index.at[0], spatial_part(index), channel.at[0], channel.at[1]);
+/* A copy in which the channels of `axis` come last, and those of a group lie `groups` apart. */
+static const buffer *regrouped(const buffer *source, int axis, grouping order, expr members) {
+    routine *r = source->owner;
+    int others = source->shape.rank - 1;
+    stage *s = stage_begin(
+        r, channels_last(r, order, dims_without(source->shape, 1u << axis), order.groups, members));
+    dims channel = {1, {add(mul(s->index.at[others + 1], members), s->index.at[others])}};
+    dims index = dims_join(r, dims_join(r, dims_part(s->index, 0, axis), channel),
+                           dims_part(s->index, axis, others));
+    s->packs = true;
+    return stage_end(s, source->dtype, load(source, index));
 }
 
 buffer *convolved(const op_call *call, const buffer *x, const buffer *weights, frit_dtype type) {
@@ -25,20 +41,36 @@ buffer *convolved(const op_call *call, const buffer *x, const buffer *weights, f
             "the data has " DETAIL " channels, but the weights take " DETAIL " in each of " DETAIL
             " groups",
             (details){{x->shape.at[1], channels, groups}});
-    expr filters = equal_share(r, weights->shape.at[0], groups, "filters");
+    expr total = weights->shape.at[0], filters = equal_share(r, total, groups, "filters");
 
-    stage *s = stage_begin(r, channels_last(r, x->shape.at[0], window.output, groups, filters));
-    expr part = s->index.at[rank + 1], filter = add(mul(part, filters), s->index.at[rank + 2]);
-    dims tap = window_taps(&window, s);
+    grouping order = {groups, dtype_is_float(type) && filters->low > 1 &&
+                                  filters->high <= FEW_FILTERS && groups->low >= MANY_GROUPS};
+    if (order.groups_last) weights = regrouped(weights, 0, order, filters);
+    bool copied = order.groups_last && !is_number(channels, 1);
+    if (copied) x = regrouped(x, 1, order, channels);
+
+    dims places = dims_join(r, dims_part(x->shape, 0, 1), window.output);
+    stage *s = stage_begin(r, channels_last(r, order, places, groups, filters));
+    expr part = s->index.at[rank + 1 + order.groups_last],
+         filter = s->index.at[rank + 2 - order.groups_last];
+    dims tap = window_taps(&window, s), batch = dims_part(s->index, 0, 1);
     expr channel = stage_reduce(s, channels);
     dims position = window_position(&window, dims_part(s->index, 1, rank + 1), tap);
-    dims from = channels_first(r, s->index.at[0], add(mul(part, channels), channel), position);
+    dims from = copied
+                    ? channels_last(r, order, dims_join(r, batch, position), part, channel)
+                    : channels_first(r, batch.at[0], add(mul(part, channels), channel), position);
+    dims with = order.groups_last
+                    ? channels_last(r, order, dims_join(r, (dims){1, {channel}}, tap), part, filter)
+                    : channels_first(r, add(mul(part, filters), filter), channel, tap);
     expr value = guarded(load(x, from), window_inside(&window, position));
-    expr factor = load(weights, channels_first(r, filter, channel, tap));
-    buffer *sums = stage_end(s, type, stage_dot(s, cast(value, type), cast(factor, type)));
+    buffer *sums =
+        stage_end(s, type, stage_dot(s, cast(value, type), cast(load(weights, with), type)));
 
-    s = stage_begin(r, channels_first(r, x->shape.at[0], weights->shape.at[0], window.output));
-    return stage_end(s, type, load(sums, sum_index(r, s->index, groups, filters)));
+    s = stage_begin(r, channels_first(r, places.at[0], total, window.output));
+    dims within = unflatten_index(r, (dims){2, {groups, filters}}, s->index.at[1]);
+    return stage_end(s, type,
+                     load(sums, channels_last(r, order, dims_without(s->index, 1u << 1),
+                                              within.at[0], within.at[1])));
 }
 
 void give_with_bias(op_call *call, const buffer *sums) {

@@ -76,10 +76,11 @@ def spread(x: Array, w: Array, groups: int, window: dict[str, Any], extra: Any) 
 
 
 # Groups, and the channels and filters of each.
-CHANNELS = [(1, 3, 19), (1, 17, 5), (2, 5, 18), (19, 1, 1), (1, 9, 70), (5, 1, 2), (3, 4, 1)]
+CHANNELS = [(1, 3, 19), (1, 17, 5), (2, 5, 18), (19, 1, 1), (1, 9, 70), (9, 1, 2), (3, 4, 1)]
+CHANNELS += [(17, 3, 4)]
 
 
-@pytest.mark.parametrize("seed", range(21))
+@pytest.mark.parametrize("seed", range(24))
 @pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
 def test_convolution_agrees_with_numpy(op: str, seed: int) -> None:
     sizes, window = random_window(seed)
