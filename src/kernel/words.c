@@ -40,16 +40,22 @@ static expr from_producer(expr part) {
     if (!source || !source->writer || source->writer->scatters || is_bits_in_memory(part))
         return part;
     stage *writer = source->writer;
-    result made = *stage_result_for(writer, source);
-    made.value = substitute(part, read, made.value);
+    const result *first = stage_result_for(writer, source);
+    expr first_part = substitute(part, read, first->value);
     EACH (out, writer->results)
-        if (out->value == made.value && same_dims(&out->index, &made.index) &&
+        if (out->value == first_part && same_dims(&out->index, &first->index) &&
             same_dims(&out->target->shape, &source->shape))
             return same_place_in(out->target, read);
-    made.target = buffer_new(source->owner, part->type, source->shape);
-    made.target->writer = writer;
-    PUSH(source->owner->memory, writer->results, made);
-    return same_place_in(made.target, read);
+    buffer *twin = buffer_new(source->owner, part->type, source->shape);
+    twin->writer = writer;
+    /* A stage may store several elements of a buffer at each point. */
+    for (int i = 0, count = writer->results.count; i < count; i++) {
+        result out = writer->results.at[i];
+        if (out.target == source)
+            PUSH(source->owner->memory, writer->results,
+                 (result){twin, out.index, substitute(part, read, out.value), out.each_step});
+    }
+    return same_place_in(twin, read);
 }
 
 static bool fills_words(const loop *range, int count) {

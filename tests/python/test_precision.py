@@ -74,6 +74,19 @@ def test_convolution(channels, group):
     assert_sums_in_f32(run(session_for(model, precision="bf16"), [x])[0], run_peer(model, [x])[0])
 
 
+def test_a_product_after_a_convolution_that_is_taken_in_tiles():
+    x = sample(np.float32, 1, 64, 40, 40)
+    model = with_weights(
+        """g (float[1,64,40,40] x) => (y) {
+            a = Conv<pads = [1, 1, 1, 1]>(x, w)  b = Relu(a)  y = Conv(b, v) }""",
+        w=sample(np.float32, 64, 64, 3, 3),
+        v=sample(np.float32, 32, 64, 1, 1),
+    )
+    (expected,) = run_peer(model, [x])
+    (y,) = run(session_for(model, precision="bf16"), [x])
+    np.testing.assert_allclose(y, expected, 0, 2**-7 * np.abs(expected).max())
+
+
 def test_attention_is_close():
     model = parse("""g (float[2,n,24] q, float[2,n,24] k, float[2,n,24] v) => (y) {
         t = Transpose<perm = [0, 2, 1]>(k)  s = MatMul(q, t)  p = Softmax(s)  y = MatMul(p, v) }""")
