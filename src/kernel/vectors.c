@@ -127,9 +127,13 @@ static expr simplify_comparison(expr e) {
     return rises ? less(border, lane) : less(lane, border);
 }
 
-static expr simplify_node(rewriter *self, expr e) {
+static expr simplify_access(rewriter *self, expr e) {
+    return e->op == OP_LOAD && e->args[1]->lanes > 1 ? simplify_load(e, self->context) : e;
+}
+
+static expr narrow_indices(rewriter *self, expr e) {
+    (void)self;
     if (e->lanes == 1 || !e->count) return e;
-    if (e->op == OP_LOAD) return e->args[1]->lanes > 1 ? simplify_load(e, self->context) : e;
     if (e->args[0]->type != DTYPE_INDEX) return e;
     if (e->op == OP_LT || e->op == OP_LE) return simplify_comparison(e);
     ramp along = e->op == OP_CAST && e->type == FRIT_I32 && e->args[0]->count ? as_ramp(e->args[0])
@@ -151,8 +155,13 @@ void simplify_vectors(statement_list body) {
     EACH (item, body) {
         simplify_vectors(item->body);
         expr_walk loads = {OP_BIT(OP_LOAD)};
-        EACH (write, item->writes) walk_add(&loads, write->value);
-        rewriter change = {simplify_node, &loads.seen, OP_BIT(OP_LANE)};
+        rewriter narrowing = {narrow_indices, .ops = OP_BIT(OP_LANE)};
+        EACH (write, item->writes) {
+            write->place = rewrite(&narrowing, write->place);
+            write->value = rewrite(&narrowing, write->value);
+            walk_add(&loads, write->value);
+        }
+        rewriter change = {simplify_access, &loads.seen, OP_BIT(OP_LANE)};
         EACH (write, item->writes) {
             if (write->place->op == OP_LOAD) write->place = simplify_place(&change, write->place);
             write->value = rewrite(&change, write->value);
