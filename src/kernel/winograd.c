@@ -30,6 +30,14 @@ bool slides_along(expr left, const loop *place, const loop *tap) {
     return rewrite(&as_one, left) == left;
 }
 
+/* Transformed weights are f32, and those that are narrower have to stay so. */
+static bool has_wide_weights(const stage *s, expr right) {
+    expr_list loads = loads_of(right);
+    EACH (read, loads)
+        if (loaded_buffer(*read)->dtype != FRIT_F32) return false;
+    return !s->factor_type;
+}
+
 static bool as_filtering(stage *s, const bool constant[], filtering *out) {
     *out = (filtering){s};
     if (!as_contraction(s, &out->product) || s->results.count != 1) return false;
@@ -38,7 +46,7 @@ static bool as_filtering(stage *s, const bool constant[], filtering *out) {
     if (left == total->step || total->step->op != OP_FMA || left->type != FRIT_F32 ||
         !is_number(total->init, 0) || has_op(left, OP_CHECK) || has_op(left, OP_VARIABLE) ||
         s->results.at[0].value != total->value || !reads_only_constants(right, constant) ||
-        !is_constant(out->product.columns->end))
+        !has_wide_weights(s, right) || !is_constant(out->product.columns->end))
         return false;
     out->rows = (loop_list){s->axes.at, s->axes.count - 1};
     EACH (range, out->rows)
@@ -106,9 +114,6 @@ static cost cost_of(const filtering *self, const method *way, const machine *tar
  * `price` cycles. Gives the bytes that the weights grow by. */
 static double choose_way(filtering *self, const machine *target, double price) {
     cost direct = cost_of(self, NULL, target);
-    /* The transforms need f32, but may still beat a direct sum of bf16 pairs. */
-    if (self->s->factor_type == FRIT_BF16 && target->math.bf16)
-        direct = (cost){{direct.cycles[0] / 2, direct.cycles[1] / 2}, direct.weight_bytes / 2};
     double best = 0, growth = 0;
     self->way = NULL;
     for (const method *way = METHODS; way < METHODS + METHOD_COUNT; way++) {

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pytest
 
-from onnx_models import ENGINES, Array, assert_agrees, exact, sample
+from onnx_models import BF16, ENGINES, Array, assert_agrees, exact, sample
 from test_operators_images import convolve
 from text_graphs import Graph
 
@@ -114,3 +114,25 @@ def test_winograd_along_an_axis_whose_stride_is_its_dilation() -> None:
     attributes = ", ".join(f"{name}={value}" for name, value in window.items())
     graph = Graph(f"y = Conv<{attributes}>(x, w)", {"x": x}, weights={"w": w})
     assert_agrees(graph.run(graph.load())[0], convolve(x, w, 1, window), np.float32, scale=30)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "precision"), [(np.float16, "f32"), (BF16, "f32"), (np.float32, "bf16")]
+)
+def test_winograd_leaves_narrow_weights_narrow(dtype: Any, precision: str) -> None:
+    w = filters(64, 64, 3, 3).astype(dtype)
+    nodes = "v = Cast<to=1>(w) y = Conv(x, v)"
+    graph = Graph(nodes, {"x": sample(np.float32, 1, 64, 30, 30)}, weights={"w": w})
+    assert graph.load(precision=precision).plan()["weight_bytes"] == 2 * w.size
+
+
+def test_winograd_may_feed_its_own_input() -> None:
+    nodes = """t = Transpose<perm=[0,3,1,2]>(x) c = Conv<pads=[1,1,1,1]>(t, w)
+        u = Transpose<perm=[0,2,3,1]>(c) y = Add(u, x)"""
+    x, w = sample(np.float32, 1, 41, 38, 32), filters(32, 32, 3, 3)
+    session = Graph(nodes, {"x": x}, weights={"w": w}).load(state={"x": "y"})
+    expected = exact(x).transpose(0, 3, 1, 2)
+    for feeds in ({"x": x}, {}, {}):
+        expected = expected + direct_sum(expected, w, [1] * 4)
+        y = session.run(["y"], feeds)[0].transpose(0, 3, 1, 2)
+        assert_agrees(y, expected, np.float32, scale=10 * np.abs(expected).max())
