@@ -4,11 +4,12 @@
 #include "expr/expr.h"
 
 typedef struct native_math {
-    bool fma;                /* without it a target rounds an FMA's product too */
-    bool ldexp;              /* OP_LDEXP, for any exponent, and OP_LIMIT */
-    bool f16;                /* OP_ENCODE and OP_DECODE of f16 */
-    bool bf16;               /* OP_DOT of bf16, and OP_SHORTEN */
-    frit_dtype integer_part; /* of the integer OP_DOT that is fastest; any target has FRIT_I16 */
+    bool fma;   /* without it a target rounds an FMA's product too */
+    bool ldexp; /* OP_LDEXP, for any exponent, and OP_LIMIT */
+    bool f16;   /* OP_ENCODE and OP_DECODE of f16 */
+    bool bf16;  /* OP_DOT of bf16, and OP_SHORTEN */
+    /* Of its integer OP_DOT. With FRIT_I16 it also has that of u8 parts that are below 128. */
+    frit_dtype integer_part;
 } native_math;
 
 /* The node `e` in simpler primitives, or `e` itself. Afterwards no EXP, LOG, TANH, SIGMOID, ERF,

@@ -172,8 +172,8 @@ static void decode_in_step(stage *s, stage_list *out, const void *context) {
     frit_dtype part = *(const frit_dtype *)context;
     blocked_product p = {.out = out};
     if (!find_blocks(s, &p)) return;
-    bool in_integers = s->may_quantize && has_whole_zero(&p) &&
-                       (part == FRIT_U8 || (part == FRIT_I8 && p.bits < 8));
+    bool in_integers = s->may_quantize && has_whole_zero(&p) && (part == FRIT_U8 || p.bits < 8);
+    if (part == FRIT_I16) part = FRIT_U8;
     expr total = s->accumulators.at[0].value;
     s->accumulators.at[0].step =
         in_integers ? step_in_integers(&p, total, part) : step_in_floats(&p, total);

@@ -68,7 +68,7 @@ def test_each_target_keeps_the_weights_small(variant, level):
     model = one_node(OP, [a, *inputs], accuracy_level=level, **attributes)
     session = session_for(model, target=variant)
     assert session.plan()["weight_bytes"] == inputs[0].value.nbytes + inputs[1].value.nbytes
-    assert ("dot_" in loops_of(session)) == (level == 4 and "+" in variant)
+    assert ("dot_" in loops_of(session)) == (level == 4)
     assert_near(run(session, [a])[0], exact(a) @ weights, 1e-6)
 
 

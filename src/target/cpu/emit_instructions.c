@@ -42,36 +42,48 @@ static LLVMValueRef emit_masked_pair(emitter *self, primitive op, LLVMValueRef a
 
 static LLVMValueRef emit_neon_dot(emitter *self, frit_dtype part, const LLVMValueRef args[]) {
     LLVMBuilderRef b = self->builder;
-    LLVMTypeRef total = LLVMTypeOf(args[2]), parts = type_for(self, part, 16 / dtype_size(part));
+    int count = 4 / dtype_size(part);
+    LLVMTypeRef parts = type_for(self, part, 4 * count), wide = type_for(self, FRIT_I32, 4 * count);
     LLVMValueRef x = LLVMBuildBitCast(b, args[0], parts, ""),
-                 y = LLVMBuildBitCast(b, args[1], parts, "");
+                 y = LLVMBuildBitCast(b, args[1], parts, ""), total = args[2];
     if (part == FRIT_I8)
-        return call_intrinsic(self, "llvm.aarch64.neon.sdot", 2, (LLVMTypeRef[]){total, parts}, 3,
-                              (LLVMValueRef[]){args[2], x, y});
-    LLVMTypeRef wide = type_for(self, FRIT_I32, 8);
+        return call_intrinsic(self, "llvm.aarch64.neon.sdot", 2,
+                              (LLVMTypeRef[]){LLVMTypeOf(total), parts}, 3,
+                              (LLVMValueRef[]){total, x, y});
     LLVMValueRef products = LLVMBuildMul(b, LLVMBuildSExt(b, x, wide, ""),
                                          LLVMBuildSExt(b, y, wide, ""), ""),
-                 halves[2];
-    for (int i = 0; i < 2; i++)
-        halves[i] = LLVMBuildShuffleVector(
-            b, products, products, lane_numbers(self, FRIT_I32, 4, (int[]){i, i + 2, i + 4, i + 6}),
+                 sum = NULL;
+    for (int i = 0; i < count; i++) {
+        LLVMValueRef picked = LLVMBuildShuffleVector(
+            b, products, products,
+            lane_numbers(self, FRIT_I32, 4, (int[]){i, i + count, i + 2 * count, i + 3 * count}),
             "");
-    return LLVMBuildAdd(b, args[2], LLVMBuildAdd(b, halves[0], halves[1], ""), "");
+        sum = sum ? LLVMBuildAdd(b, sum, picked, "") : picked;
+    }
+    return LLVMBuildAdd(b, total, sum, "");
 }
 
 static LLVMValueRef emit_dot(emitter *self, frit_dtype part, LLVMValueRef args[]) {
+    /* By the width of a vector: 16, 32 and 64 bytes. */
+    static const char *const of_i16[] = {"llvm.x86.sse2.pmadd.wd", "llvm.x86.avx2.pmadd.wd",
+                                         "llvm.x86.avx512.pmaddw.d.512"};
+    static const char *const of_small_bytes[] = {"llvm.x86.ssse3.pmadd.ub.sw.128",
+                                                 "llvm.x86.avx2.pmadd.ub.sw",
+                                                 "llvm.x86.avx512.pmaddubs.w.512"};
+    static const char *const of_bytes[] = {NULL, "llvm.x86.avx512.vpdpbusd.256",
+                                           "llvm.x86.avx512.vpdpbusd.512"};
     if (self->target->needs & HAS_AARCH64) return emit_neon_dot(self, part, args);
-    int bits = 8 * self->target->shape.vector_bytes;
-    if (part == FRIT_I16) {
-        const char *name = bits == 128   ? "llvm.x86.sse2.pmadd.wd"
-                           : bits == 256 ? "llvm.x86.avx2.pmadd.wd"
-                                         : "llvm.x86.avx512.pmaddw.d.512";
-        return LLVMBuildAdd(self->builder, args[2], call_on_bits(self, name, 2, args), "");
+    int width = self->target->shape.vector_bytes / 32;
+    if (part == FRIT_BF16 || self->target->shape.math.integer_part == FRIT_U8)
+        return call_on_bits(
+            self, part == FRIT_BF16 ? "llvm.x86.avx512bf16.dpbf16ps.512" : of_bytes[width], 3,
+            (LLVMValueRef[]){args[2], args[0], args[1]});
+    if (part == FRIT_U8) {
+        /* The first bytes are below 128 here, so two products fit in an i16 and none saturates. */
+        args[0] = call_on_bits(self, of_small_bytes[width], 2, args);
+        args[1] = constant_value(self, FRIT_I16, 2 * register_lanes(self), (scalar){.i = 1});
     }
-    const char *name = part == FRIT_BF16 ? "llvm.x86.avx512bf16.dpbf16ps.512"
-                       : bits == 256     ? "llvm.x86.avx512.vpdpbusd.256"
-                                         : "llvm.x86.avx512.vpdpbusd.512";
-    return call_on_bits(self, name, 3, (LLVMValueRef[]){args[2], args[0], args[1]});
+    return LLVMBuildAdd(self->builder, args[2], call_on_bits(self, of_i16[width], 2, args), "");
 }
 
 LLVMValueRef emit_instruction(emitter *self, expr e) {

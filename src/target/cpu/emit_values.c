@@ -14,7 +14,7 @@ LLVMTypeRef type_for(const emitter *self, frit_dtype type, int lanes) {
     return lanes > 1 ? LLVMVectorType(element, (unsigned)lanes) : element;
 }
 
-static LLVMValueRef constant_value(const emitter *self, frit_dtype type, int lanes, scalar value) {
+LLVMValueRef constant_value(const emitter *self, frit_dtype type, int lanes, scalar value) {
     LLVMTypeRef element = type_for(self, type, 1);
     LLVMValueRef all[MOST_LANES];
     all[0] = dtype_is_float(type) ? LLVMConstReal(element, value.f)

@@ -32,6 +32,7 @@ LLVMValueRef emit(emitter *self, expr e);
 LLVMValueRef emit_lanes(emitter *self, expr e, int lanes);
 LLVMValueRef call_intrinsic(emitter *self, const char *name, int type_count, LLVMTypeRef types[],
                             int count, LLVMValueRef args[]);
+LLVMValueRef constant_value(const emitter *self, frit_dtype type, int lanes, scalar value);
 LLVMValueRef integer_value(const emitter *self, frit_dtype type, int64_t value);
 /* `positions`, or if that is NULL, 0, 1, 2 and so on. */
 LLVMValueRef lane_numbers(const emitter *self, frit_dtype type, int lanes, const int positions[]);
