@@ -51,10 +51,13 @@ static void pack(stage *s, const contraction *product, expr operand, const machi
         shape.at[shape.rank++] = range->end;
         index.at[index.rank++] = range->axis;
     }
-    shape.at[shape.rank++] = width;
+    /* Nothing reads the vectors past the last column. */
+    expr vectors = ceil_div(columns->end, size_of(r, tile.lanes));
+    shape.at[shape.rank++] = times(minimum(vectors, size_of(r, tile.vectors)), tile.lanes);
     index.at[index.rank++] = mod(columns->axis, width);
 
     stage *packer = stage_begin(r, shape);
+    packer->shape.at[shape.rank - 1] = width;
     expr column = add(mul(packer->index.at[panel], width), packer->index.at[shape.rank - 1]);
     rewriter at = {0};
     rewriter_replace(&at, columns->axis, column);

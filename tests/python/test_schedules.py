@@ -55,6 +55,11 @@ def product(rows: int, depth: int, columns: int, *, fixed: bool, flipped: bool =
     return graph, lambda *_: [np.maximum(x @ w, 0)]
 
 
+def transposed_product(rows: int, depth: int, columns: int) -> Case:
+    inputs = {"x": whole(depth, rows), "w": whole(depth, columns, seed=1)}
+    return Graph("y = Gemm<transA=1>(x, w)", inputs), lambda x, w: [x.T @ w]
+
+
 CASES: dict[str, Case] = {
     "merged_axes": (
         Graph("y = Add(x, w)", {"x": whole(701, 3, 5, 7), "w": whole(5, 7)}),
@@ -96,6 +101,15 @@ CASES: dict[str, Case] = {
     "operand_in_place": product(203, 31, 67, fixed=False),
     "one_row": product(1, 503, 203, fixed=True, flipped=True),
     "three_columns": product(203, 301, 3, fixed=False),
+    "blocked_sum": product(67, 4099, 131, fixed=True),
+    "blocked_for_few_rows": product(13, 1031, 131, fixed=True),
+    "far_rows_in_place": product(23, 301, 1031, fixed=False),
+    "three_vectors_wide": product(67, 131, 141, fixed=True),
+    "rows_in_order": product(203, 3, 331, fixed=False, flipped=True),
+    "even_parts": product(13, 4098, 53, fixed=True),
+    "padded_parts": product(13, 4099, 53, fixed=False),
+    "sides_exchanged": transposed_product(131, 1031, 21),
+    "rows_copied": transposed_product(67, 131, 203),
     "distances": (
         Graph(
             "d = Sub(x, w) y = ReduceSumSquare<keepdims=0>(d, last)",
@@ -119,7 +133,16 @@ def test_schedules_are_exact(case: Case, symbolic: bool, target: str) -> None:
 
 @any_sizes
 @pytest.mark.parametrize(
-    "name", ["short_rows", "split_whole", "banded_columns", "packed_input", "distances"]
+    "name",
+    [
+        "short_rows",
+        "split_whole",
+        "banded_columns",
+        "packed_input",
+        "blocked_sum",
+        "padded_parts",
+        "distances",
+    ],
 )
 def test_the_bits_do_not_depend_on_threads(name: str, symbolic: bool) -> None:
     graph, _ = CASES[name]

@@ -45,18 +45,27 @@ class Graph:
     outputs: str = "y"
     weights: Mapping[str, Any] = field(default_factory=dict)
 
-    def load(self, symbolic: bool = False, **options: Any) -> frit.InferenceSession:
-        """If `symbolic`, each size but 1 is a symbol, and equal sizes are the same one."""
+    def model(self, symbolic: bool | set[int] = False) -> bytes:
+        """If `symbolic`, each size but 1 is a symbol, and equal sizes are the same one. A set of
+        axes makes those symbols, whatever their sizes."""
         model = parse(f"g () => ({self.outputs}) {{ {self.nodes} }}", opset=23)
         for name, array in self.inputs.items():
-            shape = [f"n{size}" if symbolic and size != 1 else size for size in array.shape]
+            shape = [
+                f"n{size}"
+                if (axis in symbolic if isinstance(symbolic, set) else symbolic and size != 1)
+                else size
+                for axis, size in enumerate(array.shape)
+            ]
             dtype = helper.np_dtype_to_tensor_dtype(array.dtype)
             model.graph.input.append(helper.make_tensor_value_info(name, dtype, shape))
         for name, value in {**WORDS, **self.weights}.items():
             model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
         for node in model.graph.node:
             node.name = node.output[0]
-        return frit.InferenceSession(model.SerializeToString(), **options)
+        return model.SerializeToString()
+
+    def load(self, symbolic: bool | set[int] = False, **options: Any) -> frit.InferenceSession:
+        return frit.InferenceSession(self.model(symbolic), **options)
 
     def run(self, session: frit.InferenceSession, at_end: bool = True) -> list[Array]:
         inputs = {name: fenced(array, at_end) for name, array in self.inputs.items()}
