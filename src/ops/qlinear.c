@@ -144,14 +144,15 @@ static void lower_softmax(op_call *call) {
 }
 
 static void lower_concat(op_call *call) {
-    buffer_list parts = {0};
+    buffer **parts = NEW_ARRAY(call->r->memory, buffer *, call->input_count);
+    int count = 0;
     for (int i = 2; i < call->input_count; i += 3) {
         if (i + 2 >= call->input_count || !(DTYPE_BIT(call->in[i]->dtype) & BYTE_TYPES) ||
             call->in[i + 1]->dtype != FRIT_F32)
             REJECT(call, "each part has to be an 8-bit tensor, its f32 scale and its zero point");
-        PUSH(call->r->memory, parts, real_input(call, i, -1));
+        parts[count++] = real_input(call, i, -1);
     }
-    give_quantized(call, plain_result(call, "Concat", parts.count, parts.at), 0);
+    give_quantized(call, plain_result(call, "Concat", count, parts), 0);
 }
 
 // clang-format off
