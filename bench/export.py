@@ -19,7 +19,6 @@ PUBLISHED = {
     (MINILM.name, "f32"): ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     (MINILM.name, "int8"): ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
 }
-PUBLISHED_SYMBOLS = {"batch": "batch_size", "length": "sequence_length"}
 
 
 def _export(network: Network, path: Path) -> None:
@@ -67,8 +66,8 @@ def _with_plain_products(path: Path) -> Any:
     model = onnx.load(path)
     nodes = []
     for node in model.graph.node:
-        changes = (x.f not in (0, 1) or x.i for x in node.attribute)
-        if node.op_type == "Gemm" and not any(changes):
+        changes = (x.f != 1 if x.name in ("alpha", "beta") else x.i for x in node.attribute)
+        if node.op_type == "Gemm" and len(node.input) == 3 and not any(changes):
             (x, weights, bias), product = node.input, f"{node.name}/product"
             nodes.append(onnx.helper.make_node("MatMul", [x, weights], [product], product))
             nodes.append(onnx.helper.make_node("Add", [product, bias], node.output, node.name))

@@ -23,8 +23,10 @@ class Limits:
         self._peaks: dict[tuple[int, str], float] = {}
 
     def peak_flops(self, threads: int, precision: str) -> float:
-        if (key := (threads, precision)) not in self._peaks:
-            self._peaks[key] = self._library.peak_flops(threads, PRECISIONS.index(precision))
+        """The best so far. It is measured again each time, since a busy moment would lower it."""
+        key = threads, precision
+        measured = self._library.peak_flops(threads, PRECISIONS.index(precision))
+        self._peaks[key] = max(measured, self._peaks.get(key, 0))
         return self._peaks[key]
 
     def traffic_seconds(self, threads: int, problem: Problem, precision: str) -> float:

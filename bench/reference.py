@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,7 +24,7 @@ class Reference:
     flops: float  # of the matrix products and convolutions
 
 
-def _remembered(name: str, feed: Feed, compute: Any) -> list[Tensor]:
+def _remembered(name: str, feed: Feed, compute: Callable[[], Sequence[Any]]) -> list[Tensor]:
     digest = hashlib.sha256()
     for x in feed.values():
         digest.update(str(x.shape).encode() + x.tobytes())

@@ -11,9 +11,8 @@ from onnx import TensorProto
 
 from bench.case import DTYPES, Feed, Spelling, Tensor
 from bench.engines import Engine, Run
-from bench.export import PUBLISHED_SYMBOLS
 from bench.onnx_graph import OnnxLibrary, onnx_model
-from bench.problem import Model, Problem
+from bench.problem import Problem
 
 FATAL_ONLY = 4
 
@@ -33,18 +32,6 @@ def _from_bf16_value(value: Any) -> Tensor:
     return np.frombuffer(data, DTYPES["bf16"]).reshape(value.shape())
 
 
-def _fixed_sizes(problem: Problem) -> dict[str, int]:
-    """The values of a model's symbolic sizes, if every call has the same."""
-    if not isinstance(problem.source, Model) or len(problem.calls) > 1:
-        return {}
-    return {
-        name: problem.inputs[port.name].shape[axis]
-        for port in problem.source.network.inputs
-        for axis, symbol in port.symbols().items()
-        for name in (symbol, PUBLISHED_SYMBOLS.get(symbol, symbol))
-    }
-
-
 class OnnxRuntime(Engine):
     library = OnnxLibrary
 
@@ -59,8 +46,6 @@ class OnnxRuntime(Engine):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = self.settings.threads
         options.log_severity_level = FATAL_ONLY
-        for name, size in _fixed_sizes(problem).items():
-            options.add_free_dimension_override_by_name(name, size)
         session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
         names = [output.name for output in session.get_outputs()]
         run = session.run_with_ort_values if _has_bf16(problem.inputs) else session.run
