@@ -41,17 +41,19 @@ static expr load_and_pick(expr e, ramp along) {
     return picked;
 }
 
-static expr joined(expr a, expr b) {
+/* Lanes are counted apart, since a load that its guard rules out is a scalar zero. */
+static expr joined(expr a, expr b, int lanes) {
     int positions[MOST_LANES];
-    for (int i = 0; i < 2 * a->lanes; i++) positions[i] = i;
-    return shuffle(a, b, 2 * a->lanes, positions);
+    for (int i = 0; i < lanes; i++) positions[i] = i;
+    return shuffle(a, b, lanes, positions);
 }
 
 /* The runs of lanes `lane`, `lane` + TRANSPOSED_RUN and so on, `count` of them, end to end. */
 static expr load_runs(expr e, ramp along, int lane, int count) {
     if (count > 1)
         return joined(load_runs(e, along, lane, count / 2),
-                      load_runs(e, along, lane + count / 2 * TRANSPOSED_RUN, count / 2));
+                      load_runs(e, along, lane + count / 2 * TRANSPOSED_RUN, count / 2),
+                      count * TRANSPOSED_RUN);
     expr guard =
         substitute(e->args[0], lane_index(e->pool, e->lanes), index_constant(e->pool, lane));
     return flat_load(loaded_buffer(e), guard, add(along.first, times(along.stride, lane)),
@@ -59,14 +61,14 @@ static expr load_runs(expr e, ramp along, int lane, int count) {
 }
 
 /* Within each group of four lanes, takes `width` at a time from the low or high half of a and b. */
-static expr interleaved(expr a, expr b, int width, bool high) {
+static expr interleaved(expr a, expr b, int lanes, int width, bool high) {
     int positions[MOST_LANES];
-    for (int i = 0; i < a->lanes; i++) {
+    for (int i = 0; i < lanes; i++) {
         int within = i % 4, from_b = within / width % 2;
         positions[i] =
-            i - within + 2 * high + (width == 1 ? within / 2 : within % 2) + from_b * a->lanes;
+            i - within + 2 * high + (width == 1 ? within / 2 : within % 2) + from_b * lanes;
     }
-    return shuffle(a, b, a->lanes, positions);
+    return shuffle(a, b, lanes, positions);
 }
 
 /* Element `position` of the run that starts at each lane's offset: a four by four transpose. */
@@ -74,8 +76,9 @@ static expr load_transposed(expr e, ramp along, int position) {
     expr rows[TRANSPOSED_RUN];
     for (int i = 0; i < TRANSPOSED_RUN; i++)
         rows[i] = load_runs(e, along, i, e->lanes / TRANSPOSED_RUN);
-    return interleaved(interleaved(rows[0], rows[1], 1, position / 2),
-                       interleaved(rows[2], rows[3], 1, position / 2), 2, position % 2);
+    return interleaved(interleaved(rows[0], rows[1], e->lanes, 1, position / 2),
+                       interleaved(rows[2], rows[3], e->lanes, 1, position / 2), e->lanes, 2,
+                       position % 2);
 }
 
 /* Where `e` stands in a run of neighbouring gathers that the step all makes, or -1. */

@@ -135,6 +135,13 @@ def test_no_channels_leave_the_bias(op: str) -> None:
     check(one_node(op, inputs), inputs, [np.float32([[[5] * 3, [6] * 3]])])
 
 
+def test_a_transposing_copy_may_have_lanes_that_are_all_padding() -> None:
+    x, w = noise(2, 3, 12, 11), noise(3, 2, 3, 3)
+    window = {"kernel_shape": [3, 3], "strides": [1, 1], "dilations": [1, 1], "pads": [0, 2, 0, 0]}
+    y = spread(x, w, 1, window, 0).astype(np.float32)
+    check(one_node("ConvTranspose", [x, w], **window), [x, w], [y], scale=30)
+
+
 @pytest.mark.parametrize("taps", [1, 3, 4])
 def test_transposed_convolution_spreads_an_infinity_only_over_its_window(taps: int) -> None:
     x = np.float32([[[1, np.inf, 2]]])
