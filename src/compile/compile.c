@@ -4,6 +4,7 @@
 #include "kernel/winograd.h"
 #include "kernel/words.h"
 #include "loop/build.h"
+#include "loop/estimate.h"
 #include "loop/fusion.h"
 #include "loop/interpret.h"
 #include "target/cpu/cpu.h"
@@ -26,6 +27,7 @@ static recipe_list prepare_interpreted(void *owner, group *alone, const char **o
 }
 
 static void fuse(routine *r, const machine *target, const compile_options *options) {
+    guess_sizes(r);
     place_multiply_adds(r);
     decode_blocked_weights(r, target->math.integer_part);
     factor_quantized_products(r, target->math.integer_part);

@@ -168,6 +168,11 @@ expr axis_within(expr_pool *pool, expr end, int64_t high) {
     return node;
 }
 
+expr symbol_expect(expr leaf, int typical) {
+    ((struct expr_node *)leaf)->typical = typical;
+    return leaf;
+}
+
 expr axis_new(expr end) {
     /* Any other end could go stale, as rewriting does not reach it here. */
     return axis_within(end->pool, is_size(end) ? end : NULL,

@@ -94,6 +94,7 @@ struct expr_node {
     expr_pool *pool;
     int id;            /* operands have lower ids */
     int depth;         /* of the tree below */
+    int typical;       /* of a symbol: what cost models take it for, if not their default */
     int64_t low, high; /* bounds of an index, both included */
     uint64_t leaves;   /* a bit for each symbol, axis, variable and lane below, modulo 64 */
     uint64_t ops;      /* a bit for each primitive here and below */
@@ -131,6 +132,9 @@ expr axis_new(expr end);
 expr axis_within(expr_pool *pool, expr end, int64_t high); /* `end` is a size, or NULL */
 expr variable_new(expr_pool *pool, frit_dtype type, int lanes);
 expr lane_index(expr_pool *pool, int lanes);
+
+/* Sets a symbol's `typical`, and gives the symbol. */
+expr symbol_expect(expr leaf, int typical);
 
 /* ---- Questions ---- */
 

@@ -3,11 +3,17 @@
 
 #include "loop/build.h"
 
-enum { TYPICAL_SIZE = 384, TYPICAL_RAGGED_LENGTH = 16 };
+enum {
+    TYPICAL_SIZE = 384,
+    TYPICAL_RAGGED_LENGTH = 16,
+    FEWEST_STRIDED_POINTS = 128,
+    LARGEST_TYPICAL_SIZE = 1 << 20
+};
 
 static expr typical_symbol(rewriter *self, expr e) {
     (void)self;
-    return e->op == OP_SYMBOL  ? integer(e, e->high < TYPICAL_SIZE ? e->high : TYPICAL_SIZE)
+    int typical = e->typical ? e->typical : TYPICAL_SIZE;
+    return e->op == OP_SYMBOL  ? integer(e, e->high < typical ? e->high : typical)
            : e->op == OP_CHECK ? e->args[1]
                                : e;
 }
@@ -16,6 +22,30 @@ double estimate(expr size) {
     if (is_constant(size)) return (double)size->value.i;
     expr value = rewrite(&(rewriter){typical_symbol, .ops = OP_BIT(OP_SYMBOL)}, size);
     return is_constant(value) ? (double)value->value.i : TYPICAL_SIZE;
+}
+
+/* The product of the stage's sizes that are quotients, and the symbols that they are made of. */
+static double strided_points(const stage *s, expr_walk *symbols) {
+    double points = 1;
+    EACH (range, s->axes) {
+        if (!has_op(range->end, OP_FLOOR_DIV)) continue;
+        points *= estimate(range->end);
+        walk_add(symbols, range->end);
+    }
+    return points;
+}
+
+void guess_sizes(routine *r) {
+    stage_list stages = routine_stages(r);
+    EACH (s, stages) {
+        expr_walk symbols = {OP_BIT(OP_SYMBOL)};
+        for (int size = 2 * TYPICAL_SIZE;
+             size < LARGEST_TYPICAL_SIZE && strided_points(*s, &symbols) < FEWEST_STRIDED_POINTS &&
+             symbols.nodes.count;
+             size *= 2)
+            EACH (leaf, symbols.nodes)
+                if ((*leaf)->typical < size) symbol_expect(*leaf, size);
+    }
 }
 
 static expr typical_extent(const loop *range) {

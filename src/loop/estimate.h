@@ -3,6 +3,9 @@
 
 #include "loop/form.h"
 
+/* Takes a size that strides divide, such as a count of audio samples, for one that leaves some work
+ * for the last stages. */
+void guess_sizes(routine *r);
 /* The value of a size, with each symbol at a typical value. */
 double estimate(expr size);
 double estimate_loop(const loop *range);

@@ -13,7 +13,7 @@ enum {
     TYPICAL_PANEL = 64,
     SMALL_CYCLES = 16000, /* work that one thread does alone anyway */
     FEWEST_POINTS = 4,
-    LONG_POINT_CYCLES = 100000,
+
     SLIGHT_SHARE = 8,
 };
 
@@ -163,8 +163,7 @@ static double parallel_points(const stage *s, loop_list shared, double cycles) {
     if (!as_contraction(s, &product) || !product.rows) return typical;
     EACH (range, shared) fewest *= fmax((double)range->end->low, 1);
     double panel = find_loop(shared, product.columns->axis) ? TYPICAL_PANEL : 1;
-    bool may_be_few =
-        fewest / panel < FEWEST_POINTS && cycles * panel > typical * LONG_POINT_CYCLES;
+    bool may_be_few = fewest / panel < FEWEST_POINTS && cycles * panel > typical * SMALL_CYCLES;
     return (may_be_few ? fewest : typical) / panel;
 }
 

@@ -67,6 +67,14 @@ static bool widens_bytes(const result *out) {
     return loads.count && dtype_size(out->target->dtype) >= 4;
 }
 
+static bool transposes(const stage *s) {
+    expr value = s->results.at[0].value;
+    expr stride = value->op == OP_LOAD && s->axes.count > 1
+                      ? stride_of_load(value, LAST(s->axes).axis)
+                      : NULL;
+    return stride && stride->low > 1;
+}
+
 /* Negative if it is to be stored; else the instructions an element that inlining repeats. */
 static double repeated_work(const inliner *self, stage *s) {
     if (!stage_is_map(s) || s->packs || s->results.count != 1) return -1;
@@ -84,6 +92,9 @@ static double repeated_work(const inliner *self, stage *s) {
         bool leaves_product =
             product && self->epilogue_of[use->root->results.at[0].target->id] != product;
         if (cost && (elsewhere || ahead || leaves_product)) return -1;
+        contraction packing;
+        if (ahead && transposes(s) && !use->root->packs && !as_contraction(use->root, &packing))
+            return -1;
         evaluations += use->evaluations;
         if (use->repeated > repeated) repeated = use->repeated;
     }

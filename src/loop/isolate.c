@@ -94,7 +94,7 @@ static void trace(tracer *self, expr e) {
     NOTE(self, e->op, e->type, e->lanes, e->count);
     for (int i = 0; i < e->count; i++) trace(self, e->args[i]);
     if (e->op == OP_SYMBOL || e->op == OP_AXIS)
-        NOTE(self, e->low, e->high);
+        NOTE(self, e->low, e->high, e->typical);
     else
         note(self, e->value.u);
     if (e->op == OP_SYMBOL) PUSH(self->memory, self->made.symbols, e);
@@ -169,7 +169,8 @@ static expr copy_node(const copier *self, expr e) {
     routine *r = self->into;
     switch (e->op) {
     case OP_CONST: return constant(r->pool, e->type, e->value);
-    case OP_SYMBOL: return routine_symbol(r, e->ref, e->low, e->high, false);
+    case OP_SYMBOL:
+        return symbol_expect(routine_symbol(r, e->ref, e->low, e->high, false), e->typical);
     case OP_VARIABLE: return variable_new(r->pool, e->type, e->lanes);
     case OP_AXIS:
         return axis_within(r->pool, e->ref ? self->twins[number_of(self, e->ref)] : NULL, e->high);

@@ -156,7 +156,8 @@ static void arrange(arranger *self, stage *s) {
     if (self->rearranged.count)
         stage_rewrite(s, &(rewriter){load_rearranged, &self->rearranged, OP_BIT(OP_LOAD)});
     contraction product;
-    if (s->scatters || s->packs || !s->axes.count) return;
+    if (s->scatters || s->packs || !s->axes.count || self->constant[s->results.at[0].target->id])
+        return;
     if (as_contraction(s, &product) && product.left != s->accumulators.at[0].step) {
         map_put(s->owner->memory, &self->ordered, s->results.at[0].target, s);
         arrange_left_operand(s, product.left);

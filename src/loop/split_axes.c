@@ -3,6 +3,7 @@
  * lets the stages share them. Kernels merge again the axes that memory does not tell apart. */
 #include "expr/polynomial.h"
 #include "loop/build.h"
+#include "loop/contraction.h"
 #include "loop/fusion.h"
 
 enum { MOST_LOOPS = FRIT_MAX_RANK - 2 };
@@ -74,6 +75,21 @@ static bool split_loop(stage *s, expr axis, expr inner_extent, map *replaced) {
     return true;
 }
 
+/* Whether a map could be the epilogue of a contraction whose columns are `axis`, and finds all else
+ * in memory without dividing it. Then a split would only part the two, and spread. */
+static bool follows_columns(stage *s, expr axis) {
+    expr_list loads = stage_is_map(s) ? stage_loads(s) : (expr_list){0};
+    bool follows = false;
+    EACH (read, loads) {
+        const stage *writer = loaded_buffer(*read)->writer;
+        contraction product;
+        if (!stride_of_load(*read, axis)) return false;
+        follows |=
+            writer && (*read)->args[(*read)->count - 1] == axis && as_contraction(writer, &product);
+    }
+    return follows;
+}
+
 static bool split_divided(stage *s, map *replaced) {
     expr_list divisions = stage_nodes(s, OP_BIT(OP_FLOOR_DIV) | OP_BIT(OP_MOD));
     EACH (division, divisions) {
@@ -84,7 +100,9 @@ static bool split_divided(stage *s, map *replaced) {
             expr stride = stride_along(dividend, *axis), inner_extent, rest;
             if (!stride || !is_size(stride) || !is_size(divisor) || stride->high < 1) continue;
             polynomial_divide(divisor, stride, &inner_extent, &rest);
-            if (is_number(rest, 0) && split_loop(s, *axis, inner_extent, replaced)) return true;
+            if (is_number(rest, 0) && !follows_columns(s, *axis) &&
+                split_loop(s, *axis, inner_extent, replaced))
+                return true;
         }
     }
     return false;
