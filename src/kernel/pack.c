@@ -85,6 +85,25 @@ bool is_worth_a_copy(const stage *s, const contraction *product, const bool cons
     return sharing_rows(s, product) >= PAYING_ROWS;
 }
 
+static bool wants_vectors_along_sum(const stage *s, const contraction *product,
+                                    const machine *target) {
+    int lanes = target->vector_bytes / dtype_size(product->right->type);
+    expr step = s->accumulators.at[0].step;
+    expr stride =
+        product->left->op == OP_LOAD ? stride_of_load(product->left, LAST(s->reduce).axis) : NULL;
+    return step->op == OP_FMA && stride && is_number(stride, 1) &&
+           is_slim((double)product->columns->end->high, estimate_loop(&LAST(s->reduce)), lanes) &&
+           sharing_rows(s, product) >= PAYING_ROWS &&
+           s->axes.count + s->reduce.count <= FRIT_MAX_RANK;
+}
+
+static void pack_along_sum(stage *s, expr right, stage_list *out) {
+    expr stride = right->op == OP_LOAD ? stride_of_load(right, LAST(s->reduce).axis) : NULL;
+    expr *step = &s->accumulators.at[0].step;
+    if (!stride || !is_number(stride, 1))
+        *step = substitute(*step, right, copy_rows(s, right, right->type, out));
+}
+
 typedef struct packing {
     const machine *target;
     const bool *constant;
@@ -93,7 +112,12 @@ typedef struct packing {
 static void pack_right(stage *s, stage_list *out, const void *context) {
     const packing *self = context;
     contraction product;
-    if (!as_contraction(s, &product) || !is_worth_a_copy(s, &product, self->constant)) return;
+    if (!as_contraction(s, &product)) return;
+    if (wants_vectors_along_sum(s, &product, self->target)) {
+        pack_along_sum(s, product.right, out);
+        return;
+    }
+    if (!is_worth_a_copy(s, &product, self->constant)) return;
     if (s->decodes) {
         expr_list loads = loads_of(product.left);
         EACH (read, loads)

@@ -13,3 +13,8 @@ void pack_rows(routine *r);
 expr copy_rows(const stage *s, expr value, frit_dtype dtype, stage_list *out);
 /* Whether the right operand is a weight, or is read by enough rows to pay for laying it out. */
 bool is_worth_a_copy(const stage *s, const contraction *product, const bool constant[]);
+
+/* Columns that would leave a vector half empty do better with vectors along a long sum. */
+static inline bool is_slim(double columns, double steps, int lanes) {
+    return 2 * columns <= lanes && steps >= 4 * lanes;
+}

@@ -280,6 +280,14 @@ void schedule_stage(schedule *whole, stage_schedule *plan) {
             choose_blocks(&a, plan);
         return;
     }
-    if (vector) (s->reduce.count ? unroll_reduction : unroll_map)(&a, plan, vector);
+    if (tile.rows && vector == &LAST(s->reduce) && product.rows &&
+        product.columns->end->high <= a.lanes) {
+        /* A few columns share each vector of a row. */
+        int columns = (int)product.columns->end->high;
+        set_unroll(plan, product.columns, 1, columns);
+        set_unroll(plan, vector, a.lanes, columns <= 2 ? 4 : columns < 8 ? 2 : 1);
+    } else if (vector) {
+        (s->reduce.count ? unroll_reduction : unroll_map)(&a, plan, vector);
+    }
     choose_blocks(&a, plan);
 }

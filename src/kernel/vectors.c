@@ -49,13 +49,14 @@ static expr joined(expr a, expr b, int lanes) {
 }
 
 /* The runs of lanes `lane`, `lane` + TRANSPOSED_RUN and so on, `count` of them, end to end. */
-static expr load_runs(expr e, ramp along, int lane, int count) {
+static expr load_runs(expr e, expr run_mask, ramp along, int lane, int count) {
     if (count > 1)
-        return joined(load_runs(e, along, lane, count / 2),
-                      load_runs(e, along, lane + count / 2 * TRANSPOSED_RUN, count / 2),
+        return joined(load_runs(e, run_mask, along, lane, count / 2),
+                      load_runs(e, run_mask, along, lane + count / 2 * TRANSPOSED_RUN, count / 2),
                       count * TRANSPOSED_RUN);
-    expr guard =
-        substitute(e->args[0], lane_index(e->pool, e->lanes), index_constant(e->pool, lane));
+    expr guard = run_mask ? run_mask
+                          : substitute(e->args[0], lane_index(e->pool, e->lanes),
+                                       index_constant(e->pool, lane));
     return flat_load(loaded_buffer(e), guard, add(along.first, times(along.stride, lane)),
                      TRANSPOSED_RUN);
 }
@@ -72,25 +73,47 @@ static expr interleaved(expr a, expr b, int lanes, int width, bool high) {
 }
 
 /* Element `position` of the run that starts at each lane's offset: a four by four transpose. */
-static expr load_transposed(expr e, ramp along, int position) {
+static expr load_transposed(expr e, expr run_mask, ramp along, int position) {
     expr rows[TRANSPOSED_RUN];
     for (int i = 0; i < TRANSPOSED_RUN; i++)
-        rows[i] = load_runs(e, along, i, e->lanes / TRANSPOSED_RUN);
+        rows[i] = load_runs(e, run_mask, along, i, e->lanes / TRANSPOSED_RUN);
     return interleaved(interleaved(rows[0], rows[1], e->lanes, 1, position / 2),
                        interleaved(rows[2], rows[3], e->lanes, 1, position / 2), e->lanes, 2,
                        position % 2);
 }
 
+static expr unguarded(expr e, int distance) {
+    return flat_load(loaded_buffer(e), bool_constant(e->pool, true), plus(e->args[1], distance), 0);
+}
+
+/* The step's gather `distance` elements on from `e`, if one load can serve both; or NULL. */
+static expr neighbour(expr e, int distance, const map *step_loads) {
+    expr found = distance ? map_get(step_loads, unguarded(e, distance)) : e;
+    return found && (found->args[0] == e->args[0] || found->args[0]->lanes * e->args[0]->lanes == 1)
+               ? found
+               : NULL;
+}
+
 /* Where `e` stands in a run of neighbouring gathers that the step all makes, or -1. */
 static int position_in_run(expr e, const map *step_loads) {
     int before = 0, after = 0;
-    const buffer *flat = loaded_buffer(e);
-    while (map_get(step_loads, flat_load(flat, e->args[0], plus(e->args[1], -before - 1), 0)))
-        before++;
-    while (map_get(step_loads, flat_load(flat, e->args[0], plus(e->args[1], after + 1), 0)))
-        after++;
+    while (neighbour(e, -before - 1, step_loads)) before++;
+    while (after < TRANSPOSED_RUN && neighbour(e, after + 1, step_loads)) after++;
     int position = before % TRANSPOSED_RUN;
     return position + after + 1 >= TRANSPOSED_RUN ? position : -1;
+}
+
+/* The guards along a run, as where it meets padding; NULL if they are all the same. */
+static expr mask_of_run(expr e, int position, const map *step_loads) {
+    expr lane = cast(lane_index(e->pool, TRANSPOSED_RUN), FRIT_I32),
+         mask = bool_constant(e->pool, false);
+    bool same = true;
+    for (int i = 0; i < TRANSPOSED_RUN; i++) {
+        expr guard = neighbour(e, i - position, step_loads)->args[0];
+        same &= guard == e->args[0];
+        if (guard->lanes == 1) mask = either(mask, both(equal(lane, integer(lane, i)), guard));
+    }
+    return same ? NULL : mask;
 }
 
 static expr simplify_load(expr e, const map *step_loads) {
@@ -114,7 +137,8 @@ static expr simplify_load(expr e, const map *step_loads) {
         return load_and_pick(e, along);
     int position = lanes >= TRANSPOSED_RUN ? position_in_run(e, step_loads) : -1;
     if (position < 0) return e;
-    return load_transposed(e, (ramp){plus(along.first, -position), along.stride}, position);
+    return load_transposed(e, mask_of_run(e, position, step_loads),
+                           (ramp){plus(along.first, -position), along.stride}, position);
 }
 
 /* Vectors of 64-bit indices are twice as wide as the data, so lanes are compared as narrow ones. */
@@ -164,7 +188,11 @@ void simplify_vectors(statement_list body) {
             write->value = rewrite(&narrowing, write->value);
             walk_add(&loads, write->value);
         }
-        rewriter change = {simplify_access, &loads.seen, OP_BIT(OP_LANE)};
+        map gathers = {0};
+        EACH (read, loads.nodes)
+            if ((*read)->args[1]->lanes > 1)
+                map_put(expr_arena(*read), &gathers, unguarded(*read, 0), *read);
+        rewriter change = {simplify_access, &gathers, OP_BIT(OP_LANE)};
         EACH (write, item->writes) {
             if (write->place->op == OP_LOAD) write->place = simplify_place(&change, write->place);
             write->value = rewrite(&change, write->value);

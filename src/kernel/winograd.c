@@ -1,6 +1,7 @@
 /* Finding the contractions that Winograd's method suits, and choosing its tiles by their cost. */
 #include "kernel/winograd.h"
 
+#include "kernel/pack.h"
 #include "kernel/winograd_method.h"
 #include "loop/build.h"
 #include "loop/constants.h"
@@ -90,7 +91,7 @@ static cost cost_of(const filtering *self, const method *way, const machine *tar
     double lanes = target->vector_bytes / (double)sizeof(float);
     double depth = estimate_loops(self->depth), last = fmax(estimate_loop(&LAST(self->depth)), 1);
     double inputs = depth / last * ceil(last / lanes);
-    double outputs = ceil(estimate_loop(self->product.columns) / lanes);
+    double columns = estimate_loop(self->product.columns), outputs = ceil(columns / lanes);
     int values = power(way ? way->input.rows : TAPS, self->windows),
         side = way ? way->output.rows : 1;
     double tiles[] = {tile_estimate(self, side, true), tile_estimate(self, side, false)};
@@ -99,9 +100,11 @@ static cost cost_of(const filtering *self, const method *way, const machine *tar
     double expected = fmin(tiles[1], 2 * tiles[0]);
     if (expected >= FEWEST_BANDED_TILES && expected * WEIGHT_BYTES_A_TILE >= total.weight_bytes)
         total.band = BAND_VALUES / values;
+    /* Two multiply-adds a cycle, but a single vector of columns waits for its loads. */
+    double step_cycles =
+        is_slim(columns, last, (int)lanes) ? columns / lanes * 0.6 : fmax(outputs / 2, 1);
     for (int i = 0; i < 2; i++) {
-        /* Two multiply-adds a cycle, but a single vector of columns waits for its loads. */
-        double sums = tiles[i] * values * depth * fmax(outputs / 2, 1);
+        double sums = tiles[i] * values * depth * step_cycles;
         double transforms =
             tiles[i] * values * (inputs + outputs) * (total.band ? BANDED_CYCLES : STORED_CYCLES);
         total.cycles[i] =

@@ -101,6 +101,7 @@ CASES: dict[str, Case] = {
     "operand_in_place": product(203, 31, 67, fixed=False),
     "one_row": product(1, 503, 203, fixed=True, flipped=True),
     "three_columns": product(203, 301, 3, fixed=False),
+    "vectors_along_the_sum": product(203, 301, 7, fixed=True),
     "blocked_sum": product(67, 4099, 131, fixed=True),
     "blocked_for_few_rows": product(13, 1031, 131, fixed=True),
     "far_rows_in_place": product(23, 301, 1031, fixed=False),
