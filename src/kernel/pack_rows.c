@@ -36,6 +36,8 @@ static bool add_window(row_copy *copy, const loop *range, const loop *tap, expr 
     int64_t unit = llabs((by_tap ? spacing : stride)->low) * (stride->low < 0 ? -1 : 1);
     stride = integer(index, stride->low / unit);
     spacing = integer(index, spacing->low / unit);
+    /* Windows that leave gaps between them are best copied one by one. */
+    if (stride->low > tap->end->high) return false;
     expr zero = integer(index, 0), reach = mul(absolute(spacing), plus(tap->end, -1));
     expr extent = plus(add(mul(stride, plus(range->end, -1)), reach), 1);
     extent =
