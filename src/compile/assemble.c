@@ -79,6 +79,7 @@ typedef struct segment_work {
     const segment *source;
     program_segment *made;
     expr_list sizes;
+    map by_formulas; /* tasks */
 } segment_work;
 
 static void allocate_if_needed(assembly *a, segment_work *work, int index) {
@@ -115,6 +116,7 @@ static void record_accesses(assembly *a, segment_work *work, const group *kernel
 const char *group_text(const group *kernel, arena *owner) {
     text loops = {kernel->stages.at[0]->owner->memory};
     expr_printer printer = {&loops};
+    if (kernel->when) text_add(&loops, "if %s:\n", expr_text(kernel->when));
     EACH (s, kernel->stages) stage_print(*s, &printer);
     return arena_string(owner, text_chars(&loops));
 }
@@ -133,20 +135,38 @@ static void describe_task(assembly *a, task *made, const group *kernel) {
     made->border = arena_string(a->owner, kernel->border);
 }
 
-static void add_task(assembly *a, segment_work *work, task *made, group *kernel) {
-    arena *memory = a->source->memory;
-    made->id = a->tasks.count;
-    PUSH(memory, a->first_tasks, work->made->tasks.at[0].id);
-    PUSH(memory, a->tasks, made);
-    describe_task(a, made, kernel);
+static void add_variants(assembly *a, segment_work *work, task *made, group *kernel) {
+    if (kernel->special) add_variants(a, work, made, kernel->special);
     record_accesses(a, work, kernel);
-    recipe_list recipes = a->runs_on.prepare(a->runs_on.context, kernel, &made->loops);
+    const char *loops;
+    recipe_list recipes = a->runs_on.prepare(a->runs_on.context, kernel, &loops);
+    made->loops = made->loops ? arena_format(a->owner, "%selse:\n%s", made->loops, loops) : loops;
     EACH (way, recipes) {
         variant code = way->code;
         make_room_for(a->made, code.formulas, VARIANT_FORMULAS);
         EACH (tensor, way->buffers) PUSH(a->owner, code.buffers, storage_of(a, *tensor));
         PUSH(a->owner, made->variants, code);
     }
+}
+
+static const task *earlier_alike(assembly *a, segment_work *work, const task *made) {
+    const tape *key = LAST(made->variants).formulas;
+    const task *earlier = map_get(&work->by_formulas, key);
+    bool same = earlier && earlier->variants.count == made->variants.count;
+    for (int i = 0; same && i < made->variants.count; i++)
+        same = earlier->variants.at[i].formulas == made->variants.at[i].formulas;
+    if (!same) map_put(a->source->memory, &work->by_formulas, key, made);
+    return same ? earlier : made;
+}
+
+static void add_task(assembly *a, segment_work *work, task *made, group *kernel) {
+    arena *memory = a->source->memory;
+    made->id = a->tasks.count;
+    PUSH(memory, a->first_tasks, work->made->tasks.at[0].id);
+    PUSH(memory, a->tasks, made);
+    describe_task(a, made, kernel);
+    add_variants(a, work, made, kernel);
+    made->alike = (int)(earlier_alike(a, work, made) - work->made->tasks.at);
 }
 
 static program_block assemble_block(assembly *a, const block *source);

@@ -51,6 +51,8 @@ static void fuse(routine *r, const machine *target, const compile_options *optio
     merge_stages(r);
     use_reciprocals(r);
     localise_buffers(r);
+    /* Variables are updated in place by where they are read, which this would change. */
+    if (!r->variables.count) spare_single_rows_packing(r);
 }
 
 static void free_init_memory(void *made) { arena_free(((program *)made)->init_memory); }

@@ -20,6 +20,7 @@ typedef struct compiled {
 typedef struct pattern {
     variant code;
     const compiled *machine_code;
+    const tape *latest; /* its formulas in the last task that used it */
 } pattern;
 
 typedef struct job {
@@ -81,7 +82,8 @@ static void do_job(void *context) {
     const group *alone = isolate_group(work->traced, r);
     kernel_list ways = kernels_for(alone, &self->all->target->shape, r->symbols.at[0].leaf);
     EACH (code, ways) {
-        expr formulas[] = {[VARIANT_APPLIES] = code->applies,
+        expr formulas[] = {[VARIANT_APPLIES] =
+                               alone->when ? both(alone->when, code->applies) : code->applies,
                            [VARIANT_TILES] = code->tiles,
                            [VARIANT_SCRATCH_BYTES] = code->scratch_bytes,
                            [VARIANT_CYCLES] = code->cycles};
@@ -125,6 +127,8 @@ static bool reduces(const group *source) {
 /* Reductions take longest, so they come first and threads finish together. */
 static void list_jobs(generator *self, routine *r, expr threads) {
     group_list groups = routine_groups(r);
+    for (int i = 0; i < groups.count; i++)
+        if (groups.at[i]->special) PUSH(r->memory, groups, groups.at[i]->special);
     map by_key = {0};
     for (int slow = 1; slow >= 0; slow--)
         EACH (source, groups) {
@@ -166,8 +170,8 @@ static recipe_list prepare_generated(void *context, group *source, const char **
     for (int i = 0; i < traced->symbols.count; i++) slots[i] = (int)traced->symbols.at[i]->value.i;
     recipe_list recipes = {0};
     EACH (way, one->work->ways) {
-        recipe made = {.code = {tape_with_slots(self->owner, way->code.formulas, slots),
-                                .object = object_number(self, way->machine_code)}};
+        way->latest = tape_with_slots(self->owner, way->code.formulas, slots, way->latest);
+        recipe made = {.code = {way->latest, .object = object_number(self, way->machine_code)}};
         EACH (position, way->code.buffers)
             PUSH(self->scratch, made.buffers, traced->buffers.at[*position]);
         EACH (position, way->code.sizes) PUSH(self->owner, made.code.sizes, slots[*position]);

@@ -54,7 +54,13 @@ tape *tape_new(arena *owner, tape_source source) {
     return result;
 }
 
-tape *tape_with_slots(arena *owner, const tape *source, const int slots[]) {
+const tape *tape_with_slots(arena *owner, const tape *source, const int slots[],
+                            const tape *earlier) {
+    for (int i = 0; earlier && i < source->step_count; i++)
+        if (source->steps[i].op == OP_SYMBOL &&
+            earlier->steps[i].value.i != slots[source->steps[i].value.i])
+            earlier = NULL;
+    if (earlier) return earlier;
     tape *copy = arena_copy(owner, source, 1, sizeof *source);
     copy->steps = arena_copy(owner, source->steps, (size_t)source->step_count, sizeof(tape_step));
     copy->outputs = arena_copy(owner, source->outputs, (size_t)source->output_count, sizeof(int));

@@ -38,8 +38,10 @@ typedef struct tape_frame {
 } tape_frame;
 
 tape *tape_new(arena *owner, tape_source source);
-/* A copy that reads the symbol of each slot `i` from `slots[i]`. */
-tape *tape_with_slots(arena *owner, const tape *source, const int slots[]);
+/* A copy that reads the symbol of each slot `i` from `slots[i]`. If `earlier`, another such copy or
+ * NULL, would be the same, it gives that. */
+const tape *tape_with_slots(arena *owner, const tape *source, const int slots[],
+                            const tape *earlier);
 int tape_registers(const tape *steps);
 /* Returns NULL, or the message of a check that failed, with its details in the frame. */
 const char *tape_run(const tape *steps, tape_frame *frame, scalar outputs[]);

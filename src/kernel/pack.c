@@ -8,7 +8,6 @@
 
 enum {
 
-    PAYING_ROWS = 8, /* a copy costs about as much as reading the operand this many times */
     FEW_ROWS = 32,
     FEWEST_COLUMNS = 4, /* with fewer, vectors run along the sum instead */
 };

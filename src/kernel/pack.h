@@ -18,3 +18,9 @@ bool is_worth_a_copy(const stage *s, const contraction *product, const bool cons
 static inline bool is_slim(double columns, double steps, int lanes) {
     return 2 * columns <= lanes && steps >= 4 * lanes;
 }
+
+enum { PAYING_ROWS = 8 }; /* a copy costs about as much as reading the operand this many times */
+
+/* Gives the groups that read a large packed operand, for a symbolic number of rows, a version for
+ * one row that needs no packing. It comes after fusion. */
+void spare_single_rows_packing(routine *r);

@@ -103,7 +103,9 @@ typedef LIST(stage *) stage_list;
 typedef struct group {
     stage_list stages;
     loop_list shared;
-    const char *border; /* why it did not join the kernel that it reads from */
+    const char *border;    /* why it did not join the kernel that it reads from */
+    expr when;             /* it runs only for sizes for which this holds; NULL: always */
+    struct group *special; /* runs in its place where it can; or NULL */
 } group;
 
 typedef LIST(group *) group_list;

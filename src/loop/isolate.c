@@ -143,6 +143,7 @@ outline outline_group(const group *source, expr first) {
     expr_slots shared = {0};
     add_loop_slots(self.memory, source->shared, &shared);
     trace_slots(&self, shared);
+    trace(&self, source->when);
     EACH (s, source->stages) trace_stage(&self, *s);
     PUSH(self.memory, self.key, 0);
     self.made.key = self.key.at;
@@ -228,6 +229,8 @@ group *isolate_group(const outline *traced, routine *into) {
     DETACH(memory, copy->stages);
     expr_slots shared = {0};
     add_loop_slots(memory, copy->shared, &shared);
+    if (copy->when) PUSH(memory, shared, &copy->when);
+    copy->special = NULL;
     replace_slots(&self, shared);
     EACH (s, copy->stages) *s = copy_stage(&self, *s);
     return copy;

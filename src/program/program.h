@@ -62,7 +62,8 @@ typedef struct variant {
 
 typedef struct task {
     int id;                 /* in the whole program */
-    LIST(variant) variants; /* the first that applies is run; the last always applies */
+    LIST(variant) variants; /* the first that applies is run, if any does */
+    int alike;              /* position in the segment of the first task with the same formulas */
     int_list after, before; /* positions in the segment of those that it waits for and holds up */
     string_list nodes;
     const char *engine, *border, *loops;

@@ -15,16 +15,31 @@ static frit_error *choose_variant(frame *run, const task *job, launch *call,
         call->chosen = way;
         if (formulas[VARIANT_APPLIES].i) break;
     }
-    const variant *way = call->chosen;
-    call->function = way->host ? NULL : run->loaded->functions[way->object];
-    call->tiles = formulas[VARIANT_TILES].i;
+    call->tiles = formulas[VARIANT_APPLIES].i ? formulas[VARIANT_TILES].i : 0;
     call->cycles =
         call->tiles > 0 && formulas[VARIANT_CYCLES].i > 0 ? formulas[VARIANT_CYCLES].i : 0;
     if (call->cycles > MAX_EXTENT) call->cycles = MAX_EXTENT;
-    for (int i = 0; i < way->sizes.count; i++) call->sizes[i] = run->symbols[way->sizes.at[i]];
     int64_t wanted = formulas[VARIANT_SCRATCH_BYTES].i;
     if (call->tiles > 0 && wanted > (int64_t)*scratch_bytes)
         *scratch_bytes = (size_t)(wanted < MAX_EXTENT ? wanted : MAX_EXTENT);
+    return NULL;
+}
+
+static frit_error *prepare_launch(frame *run, const task tasks[], launch launches[], int index,
+                                  size_t *scratch_bytes) {
+    const task *job = &tasks[index];
+    launch *call = &launches[index];
+    const launch *alike = &launches[job->alike];
+    if (alike == call) {
+        TRY(choose_variant(run, job, call, scratch_bytes));
+    } else {
+        call->chosen = job->variants.at + (alike->chosen - tasks[job->alike].variants.at);
+        call->tiles = alike->tiles;
+        call->cycles = alike->cycles;
+    }
+    const variant *way = call->chosen;
+    call->function = way->host ? NULL : run->loaded->functions[way->object];
+    for (int i = 0; i < way->sizes.count; i++) call->sizes[i] = run->symbols[way->sizes.at[i]];
     return NULL;
 }
 
@@ -33,7 +48,7 @@ frit_error *frame_work_out_sizes(frame *run, const program_segment *part) {
     TRY(frame_evaluate(run, part->sizes, state->sizes));
     size_t scratch = 0;
     for (int i = 0; i < part->tasks.count; i++)
-        TRY(choose_variant(run, &part->tasks.at[i], &state->launches[i], &scratch));
+        TRY(prepare_launch(run, part->tasks.at, state->launches, i, &scratch));
     /* Workers' scratch lies a page apart, so that no prefetcher strays into a neighbour's. */
     state->scratch_bytes = scratch + -scratch % 4096;
     state->epoch = run->epoch;

@@ -98,11 +98,15 @@ frit_error *frame_evaluate(frame *run, const tape *formulas, scalar out[]) {
     return failure ? check_error(FRIT_BAD_INPUT, failure, at.found) : NULL;
 }
 
+static bool fits_limit(const frame *run, size_t bytes) {
+    size_t limit = run->loaded->limits.memory_bytes;
+    return bytes <= limit && run->held_bytes + run->output_bytes <= limit - bytes;
+}
+
 frit_error *frame_check_limit(const frame *run, size_t bytes) {
-    size_t limit = run->loaded->limits.memory_bytes, held = run->held_bytes + run->output_bytes;
-    if (bytes <= limit && held <= limit - bytes) return NULL;
+    if (fits_limit(run, bytes)) return NULL;
     return error_new(FRIT_NO_MEMORY, "the run needs at least %zu bytes, but memory_limit is %zu",
-                     held + bytes, limit);
+                     run->held_bytes + run->output_bytes + bytes, run->loaded->limits.memory_bytes);
 }
 
 frit_error *frame_reserve(frame *run, room *space, size_t bytes, size_t keep) {
@@ -110,6 +114,10 @@ frit_error *frame_reserve(frame *run, room *space, size_t bytes, size_t keep) {
     if (!space->data || space->capacity < bytes || wasteful) {
         /* What is kept is being appended to, so it doubles. */
         size_t capacity = bytes + keep;
+        /* Sizes that creep up, as a decoder's do, would fault in fresh pages on every run. Near the
+         * limit nothing is taken that a later allocation might need. */
+        size_t ahead = space->capacity + space->capacity / 4;
+        if (!wasteful && capacity < ahead && fits_limit(run, 8 * ahead)) capacity = ahead;
         frit_error *error =
             capacity > space->capacity ? frame_check_limit(run, capacity - space->capacity) : NULL;
         if (error) return error;

@@ -10,12 +10,13 @@ from onnx.numpy_helper import from_array
 import frit
 from onnx_models import ENGINES, parse, sample
 
-# Two heads of 8 attend over the cache. Positions come from the shape of the past.
+# Two heads of 16 attend over the cache. Positions come from the shape of the past.
 DECODER = """
-g (float[batch,2,past,8] keys, int64[batch,length] ids, float[batch,2,past,8] values,
+g (float[batch,2,past,16] keys, int64[batch,length] ids, float[batch,2,past,16] values,
    float[batch,"past + length"] mask)
-  => (float[batch,2,total,8] new_keys, float[batch,2,length,8] y, float[batch,2,total,8] new_values)
-<int64[4] heads = {0, 0, 2, 8}, int64 two = {2}, int64 one = {1}, int64[2] middle = {1, 2},
+  => (float[batch,2,total,16] new_keys, float[batch,2,length,16] y,
+      float[batch,2,total,16] new_values)
+<int64[4] heads = {0, 0, 2, 16}, int64 two = {2}, int64 one = {1}, int64[2] middle = {1, 2},
  int64[1] last = {-1}, float scale = {0.01}>
 {
     before = Shape(keys)
@@ -51,8 +52,8 @@ CACHE = {"keys": "new_keys", "values": "new_values"}
 
 def decoder():
     model = parse(DECODER)
-    model.graph.initializer.append(from_array(sample(np.float32, 50, 16) / 2, "table"))
-    model.graph.initializer.append(from_array(sample(np.float32, 16, 48) / 8, "weights"))
+    model.graph.initializer.append(from_array(sample(np.float32, 50, 32) / 2, "table"))
+    model.graph.initializer.append(from_array(sample(np.float32, 32, 96) / 16, "weights"))
     return model.SerializeToString()
 
 
@@ -86,10 +87,34 @@ def assert_follows_reference(model, state, first, feeds, **options):
 def test_a_decoder_follows_the_reference_as_its_cache_grows(engine, batch):
     lengths = [5, *[1] * 14, 40, 1, 0, 1, 150, 1]
     feeds = [tokens(batch, sum(lengths[:i]), n) for i, n in enumerate(lengths) if n]
-    empty = np.zeros((batch, 2, 0, 8), np.float32)
+    empty = np.zeros((batch, 2, 0, 16), np.float32)
     assert_follows_reference(
         decoder(), CACHE, dict.fromkeys(CACHE, empty), feeds, **ENGINES[engine]
     )
+
+
+@pytest.mark.parametrize("precision", ["f32", "bf16"])
+@pytest.mark.parametrize("engine", [name for name in ENGINES if name != "interpreted"])
+@pytest.mark.parametrize("keys", ["Identity(t)", "Mul(t, scale)"])
+def test_one_row_of_grouped_attention_packs_nothing(keys, engine, precision):
+    """Three heads share their keys and values. No state is needed for this."""
+    graph = f"""g (float[b,2,3,n,32] q, float[b,2,1,m,32] k, float[b,2,1,m,32] v) => (y)
+        <float scale = {{-1}}> {{
+        t = Transpose<perm = [0, 1, 2, 4, 3]>(k) u = {keys}
+        s = MatMul(q, u) p = Softmax(s) y = MatMul(p, v) }}"""
+    session = load(graph, None, precision=precision, **ENGINES[engine])
+    *copies, product = (task["loops"] for task in session.plan(loops=True)["tasks"])
+    assert product.startswith("if n == 1:")
+    assert copies and all(loops.startswith("if not(n == 1):") for loops in copies)
+    for n, m in [(1, 1), (1, 67), (2, 67), (1, 300), (9, 5)]:
+        q, k, v = (
+            sample(np.float32, 2, 2, h, r, 32, seed=i) / 4
+            for i, (h, r) in enumerate([(3, n), (1, m), (1, m)])
+        )
+        shares = np.exp(q.astype(np.float64) @ k.swapaxes(3, 4) * (-1 if "scale" in keys else 1))
+        (y,) = session.run(None, {"q": q, "k": k, "v": v})
+        error = 1e-5 if precision == "f32" else 2e-2
+        np.testing.assert_allclose(y, shares / shares.sum(-1, keepdims=True) @ v, 0, error)
 
 
 # Each takes x, of [batch,n,4]: the state's type, its first shape, whether it is extended in place.
@@ -200,7 +225,7 @@ def test_states_leave_the_ports():
     assert [port.name for port in session.get_inputs()] == ["ids", "mask"]
     assert [port.name for port in session.get_outputs()] == ["y"]
     assert session.get_states()[1] == frit.NodeArg(
-        "values", ["batch", 2, "past", 8], "tensor(float)"
+        "values", ["batch", 2, "past", 16], "tensor(float)"
     )
     assert session.plan()["states"] == dict.fromkeys(CACHE, "extended")
 
@@ -216,11 +241,11 @@ def test_a_state_can_be_read_set_and_reset():
     fed = {"keys": np.asfortranarray(keys), "values": values.tolist()}
     np.testing.assert_array_equal(session.run(None, tokens(2, 4, 1) | fed)[0], after)
     with pytest.raises(
-        frit.Error, match=r'state "keys" is f32\[2,2,5,8\], but batch is now 3; reset'
+        frit.Error, match=r'state "keys" is f32\[2,2,5,16\], but batch is now 3; reset'
     ):
         session.run(None, tokens(3, 5, 1))
     session.reset_state()
-    assert session.run(["new_keys"], tokens(3, 0, 1))[0].shape == (3, 2, 1, 8)
+    assert session.run(["new_keys"], tokens(3, 0, 1))[0].shape == (3, 2, 1, 16)
     session.reset_state()
     np.testing.assert_array_equal(session.run(None, tokens(2, 0, 4))[0], start)
 
@@ -230,7 +255,7 @@ def test_a_failed_run_leaves_the_state_as_it_was(engine):
     troubled, calm = (
         frit.InferenceSession(decoder(), state=CACHE, **ENGINES[engine]) for _ in "ab"
     )
-    other = dict.fromkeys(CACHE, sample(np.float32, 1, 2, 9, 8))
+    other = dict.fromkeys(CACHE, sample(np.float32, 1, 2, 9, 16))
     for past in (0, 3, 6):
         for bad in (
             tokens(1, past, 1) | {"ids": [[50]]},
