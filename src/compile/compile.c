@@ -47,6 +47,7 @@ static void fuse(routine *r, const machine *target, const compile_options *optio
     inline_maps(r); /* producers into packing */
     forward_copies(r);
     hoist_constants(r);
+    share_tied_weights(r);
     group_stages(r, target->cache_bytes);
     merge_stages(r);
     use_reciprocals(r);

@@ -7,7 +7,6 @@
 #include "loop/estimate.h"
 
 enum {
-
     FEW_ROWS = 32,
     FEWEST_COLUMNS = 4, /* with fewer, vectors run along the sum instead */
 };

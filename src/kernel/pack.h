@@ -24,3 +24,6 @@ enum { PAYING_ROWS = 8 }; /* a copy costs about as much as reading the operand t
 /* Gives the groups that read a large packed operand, for a symbolic number of rows, a version for
  * one row that needs no packing. It comes after fusion. */
 void spare_single_rows_packing(routine *r);
+/* Has lookups in a large table read its packed copy, if a product has one. It comes after the
+ * constants are hoisted. */
+void share_tied_weights(routine *r);

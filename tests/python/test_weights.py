@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pytest
 
+import frit
 from onnx_models import BF16, ENGINES, Array, assert_agrees, exact, sample
 from test_operators_images import convolve
 from text_graphs import Graph
@@ -136,3 +137,29 @@ def test_winograd_may_feed_its_own_input() -> None:
         expected = expected + direct_sum(expected, w, [1] * 4)
         y = session.run(["y"], feeds)[0].transpose(0, 3, 1, 2)
         assert_agrees(y, expected, np.float32, scale=10 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("spelling", ["shared", "copied", "transposed", "nearly transposed"])
+def test_a_table_that_is_also_multiplied_by_is_kept_once(spelling: str, dtype: Any) -> None:
+    table = sample(dtype, 16411, 130)
+    other = table.copy() if spelling == "copied" else table.T.copy()
+    other[-1, -1] += spelling == "nearly transposed"
+    turn = {"shared": "Transpose(table)", "copied": "Transpose(other)"}.get(
+        spelling, "Identity(other)"
+    )
+    ids, x = np.array([[0, 63, 64], [16410, -2, 9000]]), sample(dtype, 9, 130)
+    graph = Graph(
+        f"w = {turn} y = MatMul(x, w) z = Gather(table, ids)",
+        {"ids": ids, "x": x},
+        "y, z",
+        {"table": table, "other": other},
+    )
+    session = graph.load()
+    y, z = graph.run(session)
+    np.testing.assert_array_equal(z, table[ids])
+    assert_agrees(y, exact(x) @ exact(other.T if spelling == "copied" else other), dtype, 100)
+    copies = session.plan()["weight_bytes"] / table.nbytes
+    assert round(copies) == (2 if spelling == "nearly transposed" else 1)
+    with pytest.raises(frit.Error, match="16411"):
+        session.run(None, {"ids": ids + 1, "x": x})

@@ -1,0 +1,142 @@
+/* A table that is both looked up and multiplied by, as a language model's embedding is, is kept
+ * only in its packed form. Exporters often store it a second time, transposed, so contents are
+ * compared.
+ */
+#include "expr/polynomial.h"
+#include "kernel/pack.h"
+#include "loop/build.h"
+
+#include <string.h>
+
+enum { WORTHWHILE_BYTES = 4 << 20, BLOCK = 32 };
+
+/* The point of a packed copy that has each element of a matrix. */
+typedef struct packed_matrix {
+    const buffer *source, *packed;
+    dims element, place;
+} packed_matrix;
+
+static bool is_large_matrix(const buffer *tensor) {
+    return tensor->role == BUFFER_CONSTANT && tensor->data && tensor->shape.rank == 2 &&
+           tensor->data->bytes >= WORTHWHILE_BYTES;
+}
+
+/* Where `index` counts through some of the stage's axes as its digits, has `digits` turn each into
+ * that digit of `element`. Gives how many there are, or -1. */
+static int invert_index(const stage *s, expr index, expr element, expr extent, rewriter *digits) {
+    expr unit = integer(index, 1);
+    int count = 0;
+    for (; !is_number(index, 0); count++) {
+        const loop *digit = NULL;
+        EACH (range, s->axes)
+            if (stride_along(index, range->axis) == unit) digit = range;
+        if (!digit) return -1;
+        rewriter_replace(digits, digit->axis, mod(floor_div(element, unit), digit->end));
+        index = sub(index, mul(digit->axis, unit));
+        unit = mul(unit, digit->end);
+    }
+    return is_true(less_equal(extent, unit)) ? count : -1;
+}
+
+static bool as_packed_matrix(const stage *s, packed_matrix *out) {
+    if (!s->packs || !stage_is_map(s) || s->results.count != 1) return false;
+    const result *copy = &s->results.at[0];
+    expr read = copy->value;
+    if (read->op != OP_LOAD || !is_large_matrix(loaded_buffer(read)) ||
+        loaded_buffer(read)->dtype != copy->target->dtype)
+        return false;
+    *out = (packed_matrix){loaded_buffer(read), copy->target, {2}, copy->index};
+    rewriter digits = {0};
+    int axes = 0;
+    for (int d = 0; d < 2; d++) {
+        expr extent = out->source->shape.at[d];
+        out->element.at[d] = axis_new(extent);
+        int count = invert_index(s, read->args[1 + d], out->element.at[d], extent, &digits);
+        if (count < 0) return false;
+        axes += count;
+    }
+    for (int d = 0; d < out->place.rank; d++) out->place.at[d] = rewrite(&digits, out->place.at[d]);
+    /* The guard may leave out only the padding. */
+    return axes == s->axes.count && rewrite(&digits, read) == load(out->source, out->element);
+}
+
+/* Inlined with a constant size, each memcmp is one comparison. */
+static inline bool is_transposed(const char *a, const char *b, int64_t rows, int64_t columns,
+                                 int64_t size) {
+    for (int64_t top = 0; top < rows; top += BLOCK)
+        for (int64_t j = 0; j < columns; j++)
+            for (int64_t i = top; i < top + BLOCK && i < rows; i++)
+                if (memcmp(a + (i * columns + j) * size, b + (j * rows + i) * size, (size_t)size) !=
+                    0)
+                    return false;
+    return true;
+}
+
+static bool holds_same(const buffer *table, const buffer *source, bool transposed) {
+    const dims *shape = &table->shape;
+    if (table->dtype != source->dtype || shape->at[0] != source->shape.at[transposed] ||
+        shape->at[1] != source->shape.at[!transposed])
+        return false;
+    const blob *a = table->data, *b = source->data;
+    int64_t rows = shape->at[0]->value.i, columns = shape->at[1]->value.i;
+    int size = dtype_size(table->dtype);
+    bool same = !transposed ? a == b || !memcmp(a->data, b->data, a->bytes)
+                : size == 4 ? is_transposed(a->data, b->data, rows, columns, 4)
+                            : size == 2 && is_transposed(a->data, b->data, rows, columns, 2);
+    blob_done_with(a, 0, a->bytes);
+    blob_done_with(b, 0, b->bytes);
+    return same;
+}
+
+typedef struct tie {
+    const buffer *table;
+    const packed_matrix *copy;
+    bool transposed;
+} tie;
+
+static bool is_lookup(expr read) {
+    return is_large_matrix(loaded_buffer(read)) && has_op(read->args[1], OP_LOAD);
+}
+
+static expr look_up_packed(rewriter *self, expr e) {
+    const tie *found = self->context;
+    if (e->op != OP_LOAD || loaded_buffer(e) != found->table || !is_lookup(e)) return e;
+    rewriter at = {0};
+    for (int d = 0; d < 2; d++)
+        rewriter_replace(&at, found->copy->element.at[d], e->args[1 + (d ^ found->transposed)]);
+    dims place = found->copy->place;
+    for (int d = 0; d < place.rank; d++) place.at[d] = rewrite(&at, place.at[d]);
+    return load_guarded(found->copy->packed, place, e->args[0]);
+}
+
+typedef LIST(packed_matrix) matrix_list;
+
+static tie *find_tie(const buffer *table, matrix_list copies) {
+    tie *found = NEW(table->owner->memory, tie);
+    EACH (copy, copies)
+        for (int transposed = 0; transposed < 2 && !found->table; transposed++)
+            if (holds_same(table, copy->source, transposed))
+                *found = (tie){table, copy, transposed};
+    return found;
+}
+
+void share_tied_weights(routine *r) {
+    matrix_list copies = {0};
+    EACH (s, r->init->stages) {
+        packed_matrix copy;
+        if (as_packed_matrix(*s, &copy)) PUSH(r->memory, copies, copy);
+    }
+    stage_list stages = copies.count ? routine_stages(r) : (stage_list){0};
+    map ties = {0}; /* by table */
+    EACH (s, stages) {
+        expr_list loads = (*s)->home == r->init ? (expr_list){0} : stage_loads(*s);
+        EACH (read, loads) {
+            const buffer *table = loaded_buffer(*read);
+            if (!is_lookup(*read)) continue;
+            if (!map_get(&ties, table)) map_put(r->memory, &ties, table, find_tie(table, copies));
+            tie *found = map_get(&ties, table);
+            if (found->table)
+                stage_rewrite(*s, &(rewriter){look_up_packed, found, OP_BIT(OP_LOAD)});
+        }
+    }
+}
