@@ -64,6 +64,8 @@ static void lower_axes(lowering *self, int depth, point_list points, int lanes) 
         if (self->plan->contracts && item->range.axis != self->plan->vector_axis &&
             part->copies > 1)
             copies = by_rows(self, copies, part->copies);
+        if (self->plan->contracts && item->range.axis != self->plan->vector_axis)
+            self->lone_row = item->unroll > 1 && part->copies == 1;
         lower_axes(self, depth + 1, copies, part->lanes > 1 ? part->lanes : lanes);
         self->out = outer;
     }
@@ -106,6 +108,7 @@ void lower_schedule(const schedule *whole, kernel *out) {
     }
     EACH (plan, whole->stages) {
         self.plan = plan;
+        self.lone_row = false;
         if (stage_steps(plan->source, (loop_list){0})->high > 0)
             lower_axes(&self, 0, (point_list){&origin, 1}, 1);
     }

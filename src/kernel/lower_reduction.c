@@ -107,8 +107,11 @@ static void take_step(lowering *self, point_list copies, const piece *part, cons
     const stage *s = self->plan->source;
     bool across_lanes = lanes_reduce(self->plan);
     /* A register tile asks as one. */
-    prefetch(self, self->plan->prefetches,
-             self->plan->contracts ? (point_list){copies.at, 1} : copies);
+    /* One row reads its operand as fast as memory gives it, and asking ahead only gets in the way.
+     */
+    if (!self->lone_row)
+        prefetch(self, self->plan->prefetches,
+                 self->plan->contracts ? (point_list){copies.at, 1} : copies);
     statement *step = open_step(self);
     if (copies.count <= MOST_IN_LOCK_STEP) step->copies = copies.count;
     for (int i = 0; i < copies.count; i++) {

@@ -36,6 +36,7 @@ typedef struct lowering {
     const stage_schedule *plan;
     const span *tiles; /* by tiled axis */
     statement_list *out;
+    bool lone_row; /* it is lowering one row of a contraction that takes several at a time */
 } lowering;
 
 typedef struct instance {

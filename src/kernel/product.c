@@ -87,6 +87,9 @@ static void fetch_next_block(stage_schedule *plan, const contraction *product, b
     expr column = product->columns->axis;
     rewriter_replace(&at_start, column, sub(column, mod(column, size_of(r, width))));
     taken = add(taken, mul(floor_div(rows.position, unroll), steps));
+    /* A last row that is left alone asks for nothing. */
+    expr asking = product->rows ? minimum(rows.length, plus(product->rows->end, -1)) : rows.length;
+    expr turns = maximum(ceil_div(asking, unroll), size_of(r, 1));
     expr_list loads = panel_loads(s, product);
     map fetched = {0};
     EACH (read, loads) {
@@ -96,7 +99,7 @@ static void fetch_next_block(stage_schedule *plan, const contraction *product, b
         if (flat->role != BUFFER_CONSTANT && !has_op(*read, OP_MOD)) continue;
         if (!is_fetched(*read) || map_get(&fetched, flat)) continue;
         map_put(r->memory, &fetched, flat, flat);
-        expr share = ceil_div(stride, ceil_div(rows.length, unroll));
+        expr share = ceil_div(stride, turns);
         expr next =
             add(add(rewrite(&at_start, (*read)->args[1]), mul(steps, stride)), mul(taken, share));
         add_prefetch(plan, *read, next);
