@@ -24,6 +24,7 @@ static LLVMValueRef register_for(emitter *self, expr leaf) {
 
 /* A processor looks only so far ahead, so long chains overlap only if they alternate. */
 static void emit_in_lock_step(emitter *self, int count, const expr chains[]) {
+    if (count < 1) return;
     bool alike = true, done = true;
     for (int i = 0; i < count; i++) {
         alike &= chains[i]->op == chains[0]->op && chains[i]->count == chains[0]->count;
