@@ -107,7 +107,7 @@ static bool prefetch_rows(schedule *whole) {
  * what comes next is some rows on. */
 static void prefetch_streams(stage_schedule *plan) {
     stage *s = plan->source;
-    if (!plan->vector_axis || plan->contracts) return;
+    if (!plan->vector_axis || plan->contracts || plan->slides) return;
     expr rows =
         s->reduce.count && find_loop(s->axes, plan->vector_axis) ? LAST(s->reduce).axis : NULL;
     expr_list loads = stage_loads(s);

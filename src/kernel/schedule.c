@@ -274,6 +274,12 @@ void schedule_stage(schedule *whole, stage_schedule *plan) {
     plan->vector_axis = vector ? vector->axis : NULL;
     plan->masked_tail = has_native_masks(&a);
     if (vector && find_loop(s->axes, vector->axis)) move_last(plan, vector->axis);
+    if (vector && a.reorders && find_loop(s->axes, vector->axis) &&
+        !(tile.rows && product.rows && vector == product.columns) &&
+        schedule_window(plan, whole->target->registers)) {
+        choose_blocks(&a, plan);
+        return;
+    }
     if (tile.rows && vector == product.columns) {
         schedule_product(whole, plan, &product, tile);
         if (!plan->finished && stage_steps(s, s->axes)->high > LONGEST_PRODUCT)

@@ -22,6 +22,7 @@ typedef struct stage_schedule {
     int lanes;
     bool masked_tail;        /* else the vector axis ends in a scalar loop */
     bool contracts;          /* its accumulators are a register tile */
+    bool slides;             /* it reads each element for several places of a window */
     expr_list prefetches;    /* loads whose memory each step asks for */
     expr_list early_fetches; /* the same, before the first step */
     expr finished;           /* if not NULL, the results are stored only where this holds, */
@@ -53,6 +54,8 @@ void schedule_stage(schedule *whole, stage_schedule *plan);
 /* The same for a contraction whose vectors run along its columns. */
 void schedule_product(schedule *whole, stage_schedule *plan, const contraction *product,
                       register_tile tile);
+/* The same for a window that slides along an axis other than the vectors'; false if it is none. */
+bool schedule_window(stage_schedule *plan, int registers);
 /* Lays out in scratch the local buffers that a scheduled stage writes. */
 void place_locals(schedule *whole, const stage_schedule *plan);
 void choose_tiles(schedule *whole, expr threads);
