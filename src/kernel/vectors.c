@@ -2,7 +2,7 @@
 #include "expr/polynomial.h"
 #include "kernel/schedule.h"
 
-enum { MOST_LANES = 64 };
+enum { MOST_LANES = 64, WIDEST_MASKED_STRIDE = 4 };
 
 /* An index that grows by `stride` from lane to lane; `stride` is NULL if it does not. */
 typedef struct ramp {
@@ -22,10 +22,20 @@ static expr reversed(expr vector) {
     return shuffle(vector, vector, vector->lanes, positions);
 }
 
+/* The vector at `start` in the stretch of a strided load. A mask moves to the elements it is for.
+ */
+static expr load_stretch(expr e, ramp along, int start) {
+    expr guard = e->args[0], lane = lane_index(e->pool, e->lanes), element = plus(lane, start);
+    if (guard->lanes > 1)
+        guard = both(substitute(guard, lane, floor_div(element, along.stride)),
+                     equal(mod(element, along.stride), integer(lane, 0)));
+    return flat_load(loaded_buffer(e), guard, plus(along.first, start), e->lanes);
+}
+
 /* Loads the whole stretch, the last vector ending on the last element wanted, and picks from it. */
 static expr load_and_pick(expr e, ramp along) {
     int lanes = e->lanes, stride = (int)along.stride->value.i, last = (lanes - 1) * stride;
-    expr picked = flat_load(loaded_buffer(e), e->args[0], along.first, lanes);
+    expr picked = load_stretch(e, along, 0);
     for (int from = lanes; from <= last; from += lanes) {
         int start = from + lanes - 1 <= last ? from : last - lanes + 1, positions[MOST_LANES];
         for (int i = 0; i < lanes; i++) {
@@ -34,9 +44,7 @@ static expr load_and_pick(expr e, ramp along) {
                            : from == lanes && wanted < lanes        ? wanted
                                                                     : i;
         }
-        picked = shuffle(picked,
-                         flat_load(loaded_buffer(e), e->args[0], plus(along.first, start), lanes),
-                         lanes, positions);
+        picked = shuffle(picked, load_stretch(e, along, start), lanes, positions);
     }
     return picked;
 }
@@ -132,8 +140,10 @@ static expr simplify_load(expr e, const map *step_loads) {
         return choose(moves, flat_load(flat, both(guard, moves), along.first, lanes),
                       flat_load(flat, guard, along.first, 0));
     }
-    if (!masked && is_constant(along.stride) && along.stride->low > 1 &&
-        along.stride->low <= WIDEST_SHUFFLED_STRIDE)
+    int widest = !masked                    ? WIDEST_SHUFFLED_STRIDE
+                 : dtype_size(e->type) >= 4 ? WIDEST_MASKED_STRIDE
+                                            : 0;
+    if (is_constant(along.stride) && along.stride->low > 1 && along.stride->low <= widest)
         return load_and_pick(e, along);
     int position = lanes >= TRANSPOSED_RUN ? position_in_run(e, step_loads) : -1;
     if (position < 0) return e;
@@ -145,10 +155,10 @@ static expr simplify_load(expr e, const map *step_loads) {
 static expr simplify_comparison(expr e) {
     if (has_op(e, OP_LOAD)) return e;
     ramp gap = as_ramp(plus(sub(e->args[1], e->args[0]), e->op == OP_LE));
-    if (!gap.stride || (!is_number(gap.stride, 1) && !is_number(gap.stride, -1))) return e;
-    bool rises = is_number(gap.stride, 1);
-    expr lane = cast(lane_index(e->pool, e->lanes), FRIT_I32),
-         border = rises ? negate(gap.first) : gap.first;
+    if (!gap.stride || !is_constant(gap.stride) || !gap.stride->low) return e;
+    bool rises = gap.stride->low > 0;
+    expr lane = cast(lane_index(e->pool, e->lanes), FRIT_I32), step = absolute(gap.stride);
+    expr border = rises ? floor_div(negate(gap.first), step) : ceil_div(gap.first, step);
     border =
         cast(minimum(maximum(border, integer(border, -1)), integer(border, e->lanes)), FRIT_I32);
     return rises ? less(border, lane) : less(lane, border);
