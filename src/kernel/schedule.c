@@ -10,6 +10,8 @@
 enum {
     NARROWEST_LANES = 4,
     GATHERED_LANE_COST = 3,
+    COLLIDING_LANE_COST = 12,
+    CACHE_WAY_BYTES = 4096,
     LONGEST_CHAIN = 512,     /* additions into one accumulator before a block ends */
     LONGEST_PRODUCT = 16384, /* the same for a register tile, whose totals have to spill */
     WRITTEN_OUT_COST = 96,   /* a whole row this cheap needs no loop */
@@ -74,11 +76,20 @@ static const loop *transposed_axis(const analysis *a, const expr *access, expr a
     return NULL;
 }
 
+/* Whether the lanes fall on so few sets of the cache that they evict each other. */
+static bool collides(expr access, expr axis) {
+    expr stride = stride_along(access->args[1], axis);
+    return stride && is_constant(stride) &&
+           stride->low * dtype_size(access->type) % CACHE_WAY_BYTES == 0;
+}
+
 static double access_cost(const analysis *a, const expr *access, expr axis) {
     switch (kind_of(a, access, axis)) {
     case IN_A_ROW: return 0;
     case SHUFFLED: return 2 * (double)stride_along((*access)->args[1], axis)->low;
-    default: return a->lanes * (transposed_axis(a, access, axis) ? 0.5 : GATHERED_LANE_COST);
+    default:
+        if (transposed_axis(a, access, axis)) return a->lanes * 0.5;
+        return a->lanes * (collides(*access, axis) ? COLLIDING_LANE_COST : GATHERED_LANE_COST);
     }
 }
 
