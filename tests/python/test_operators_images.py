@@ -8,6 +8,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from onnx_models import (
+    ENGINES,
     FLOATS,
     Array,
     Fixed,
@@ -23,6 +24,7 @@ from onnx_models import (
     sample,
     sessions,
 )
+from text_graphs import Graph
 
 
 def noise(*shape: int, dtype: Any = np.float32) -> Array:
@@ -166,6 +168,27 @@ def test_pooling_agrees_with_onnx_runtime(op: str, seed: int) -> None:
         window |= {"count_include_pad": 1, "dilations": [1] * len(sizes)}
     model = one_node(op, [x], symbolic=seed % 4 == 3, **window)
     check(model, [x], run_peer(model, [x]))
+
+
+@pytest.mark.parametrize("node", ["Conv<group=35, WINDOW>(x, w)", "MaxPool<WINDOW>(x)"])
+@pytest.mark.parametrize(("taps", "stride"), [(3, 1), (3, 2), (5, 3), (9, 4)])
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_overlapping_windows_read_nothing_outside_the_input(
+    node: str, taps: int, stride: int, channels_last: bool
+) -> None:
+    window = f"kernel_shape={[taps] * 2}, strides={[stride] * 2}, pads={[taps // 2] * 4}"
+    nodes = f"y = {node.replace('WINDOW', window)}"
+    x = noise(1, 35, 17, 71)
+    if channels_last:
+        nodes = f"t = Transpose<perm=[0,3,1,2]>(x) {nodes.replace('(x', '(t')}"
+        nodes += " z = Transpose<perm=[0,2,3,1]>(y)"
+        x = x.transpose(0, 2, 3, 1)
+    graph = Graph(nodes, {"x": x}, "z" if channels_last else "y", {"w": noise(35, 1, taps, taps)})
+    (expected,) = graph.interpret()
+    for engine in sorted(ENGINES.keys() - {"interpreted"}):
+        session = graph.load(symbolic=taps == 5, **ENGINES[engine])
+        for at_end in (False, True):
+            assert_agrees(graph.run(session, at_end)[0], expected, scale=10 * taps)
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.float16], ids=name_of)
