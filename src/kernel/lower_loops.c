@@ -32,6 +32,8 @@ piece_list cut_span(const lowering *self, span along, const axis_schedule *item)
         middle.turns = floor_div(left, middle_step);
         PUSH(r->memory, pieces, middle);
         start = add(start, mul(middle.turns, middle_step));
+        if (is_number(mod(along.whole, middle_step), 0) && is_number(mod(step, middle_step), 0))
+            return pieces;
         left = mod(left, middle_step);
     }
     PUSH(r->memory, pieces, (piece){start, left, 1, 1});

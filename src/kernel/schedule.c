@@ -15,6 +15,7 @@ enum {
     LONGEST_CHAIN = 512,     /* additions into one accumulator before a block ends */
     LONGEST_PRODUCT = 16384, /* the same for a register tile, whose totals have to spill */
     WRITTEN_OUT_COST = 96,   /* a whole row this cheap needs no loop */
+    SLIGHT_INIT_STEPS = 1 << 20,
     SHORT_ROW_VECTORS = 32,
     SHORTEST_ROW_VECTORS = 10,
 };
@@ -250,6 +251,12 @@ static bool exchange_sides(stage *s, contraction *product) {
     return as_contraction(s, product);
 }
 
+/* Unrolling work that is done once would take longer to compile than it saves. */
+static bool is_slight_init(const stage *s) {
+    return s->results.at[0].target->role == BUFFER_CONSTANT &&
+           stage_steps(s, (loop_list){0})->high <= SLIGHT_INIT_STEPS;
+}
+
 void schedule_stage(schedule *whole, stage_schedule *plan) {
     stage *s = plan->source;
     analysis a = {whole,
@@ -303,7 +310,7 @@ void schedule_stage(schedule *whole, stage_schedule *plan) {
         int columns = (int)product.columns->end->high;
         set_unroll(plan, product.columns, 1, columns);
         set_unroll(plan, vector, a.lanes, columns <= 2 ? 4 : columns < 8 ? 2 : 1);
-    } else if (vector) {
+    } else if (vector && !is_slight_init(s)) {
         (s->reduce.count ? unroll_reduction : unroll_map)(&a, plan, vector);
     }
     choose_blocks(&a, plan);
