@@ -2,6 +2,7 @@
 #include "base/platform.h"
 
 #include <linux/futex.h>
+#include <malloc.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -51,6 +52,12 @@ void platform_drop_code_pages(uintptr_t function) {
     }
     free(line);
     (void)fclose(file);
+}
+
+void platform_trim_heap(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }
 
 bool platform_make_executable(void *pages, size_t bytes) {

@@ -13,6 +13,8 @@ void platform_unmap(void *pages, size_t bytes);
 void platform_drop_file_pages(const void *start, size_t bytes);
 /* The same for all the code of the library that has this function, if it is mapped from a file. */
 void platform_drop_code_pages(uintptr_t function);
+/* Gives the system the pages that malloc holds free. */
+void platform_trim_heap(void);
 /* Turns writable pages into executable ones. */
 bool platform_make_executable(void *pages, size_t bytes);
 

@@ -83,4 +83,7 @@ void cpu_compiler_free(cpu_compiler *self) {
     if (self->machine) LLVMDisposeTargetMachine(self->machine);
 }
 
-void cpu_compiler_rest(void) { platform_drop_code_pages((uintptr_t)LLVMContextCreate); }
+void cpu_compiler_rest(void) {
+    platform_drop_code_pages((uintptr_t)LLVMContextCreate);
+    platform_trim_heap();
+}

@@ -23,5 +23,5 @@ typedef struct cpu_compiler {
 /* It works in the kernel's arena, and the object lives in `owner`. */
 object_code cpu_compile(cpu_compiler *self, const kernel *code, arena *owner);
 void cpu_compiler_free(cpu_compiler *self);
-/* Takes the 50 MB of LLVM's own code out of the process's memory, until it is next used. */
+/* Takes LLVM's 50 MB of code, and the heap that it has freed, out of the process's memory. */
 void cpu_compiler_rest(void);
