@@ -25,16 +25,16 @@ piece_list cut_span(const lowering *self, span along, const axis_schedule *item)
         PUSH(r->memory, pieces, (piece){start, ceil_div(left, size_of(r, lanes)), 1, lanes, end});
         return pieces;
     }
-    /* Two rows at a time still keep a contraction's units busy. */
-    piece middle = {start, .copies = lanes > 1 ? 1 : 2, .lanes = lanes};
-    expr middle_step = size_of(r, (int64_t)middle.copies * lanes);
-    if (step->value.i > middle_step->value.i && (lanes > 1 || self->plan->contracts)) {
-        middle.turns = floor_div(left, middle_step);
-        PUSH(r->memory, pieces, middle);
-        start = add(start, mul(middle.turns, middle_step));
-        if (is_number(mod(along.whole, middle_step), 0) && is_number(mod(step, middle_step), 0))
+    /* The rest goes in ever smaller turns: a register tile of few rows waits for its loads. */
+    int first = lanes > 1 ? 1 : self->plan->most_left_over;
+    for (int copies = first; copies * lanes > 1; copies /= 2) {
+        if (copies >= item->unroll) continue;
+        expr smaller = size_of(r, (int64_t)copies * lanes);
+        PUSH(r->memory, pieces, (piece){start, floor_div(left, smaller), copies, lanes});
+        if (is_number(mod(along.whole, smaller), 0) && is_number(mod(step, smaller), 0))
             return pieces;
-        left = mod(left, middle_step);
+        start = add(start, mul(LAST(pieces).turns, smaller));
+        left = mod(left, smaller);
     }
     PUSH(r->memory, pieces, (piece){start, left, 1, 1});
     return pieces;

@@ -23,6 +23,7 @@ typedef struct stage_schedule {
     bool masked_tail;        /* else the vector axis ends in a scalar loop */
     bool contracts;          /* its accumulators are a register tile */
     bool slides;             /* it reads each element for several places of a window */
+    int most_left_over;      /* rows that it takes at once after the whole turns; 0: one */
     expr_list prefetches;    /* loads whose memory each step asks for */
     expr_list early_fetches; /* the same, before the first step */
     expr finished;           /* if not NULL, the results are stored only where this holds, */
