@@ -24,29 +24,39 @@ static void add_axis(row_copy *copy, expr own, expr extent, expr place) {
     copy->place.at[copy->place.rank++] = place;
 }
 
+/* The greatest common divisor of two numbers, as the sum of their multiples. */
+typedef struct common_unit {
+    int64_t size, of_a, of_b;
+} common_unit;
+
+static common_unit unit_of(int64_t a, int64_t b) {
+    if (!b) return (common_unit){llabs(a), a < 0 ? -1 : 1, 0};
+    common_unit next = unit_of(b, a % b);
+    return (common_unit){next.size, next.of_b, next.of_a - a / b * next.of_b};
+}
+
 /* Gives the copy one axis for both loops, if they meet only in the sum that `index` has of them. */
 static bool add_window(row_copy *copy, const loop *range, const loop *tap, expr index) {
     expr stride = stride_along(index, range->axis), spacing = stride_along(index, tap->axis);
     if (!stride || !spacing || !is_constant(stride) || !is_constant(spacing) || !stride->low ||
         !spacing->low)
         return false;
-    /* In units of the smaller of the two, counting up with the results. */
-    bool by_tap = stride->low % spacing->low == 0;
-    if (!by_tap && spacing->low % stride->low) return false;
-    int64_t unit = llabs((by_tap ? spacing : stride)->low) * (stride->low < 0 ? -1 : 1);
-    stride = integer(index, stride->low / unit);
-    spacing = integer(index, spacing->low / unit);
+    int64_t unit = unit_of(stride->low, spacing->low).size * (stride->low < 0 ? -1 : 1);
+    int64_t along = stride->low / unit, across = spacing->low / unit;
     /* Windows that leave gaps between them are best copied one by one. */
-    if (stride->low > tap->end->high) return false;
-    expr zero = integer(index, 0), reach = mul(absolute(spacing), plus(tap->end, -1));
-    expr extent = plus(add(mul(stride, plus(range->end, -1)), reach), 1);
+    if (along > tap->end->high) return false;
+    expr zero = integer(index, 0), reach = times(plus(tap->end, -1), llabs(across));
+    expr extent = plus(add(times(plus(range->end, -1), along), reach), 1);
     extent =
         choose(both(less(zero, range->end), less(zero, tap->end)), maximum(extent, zero), zero);
-    expr place = add(add(mul(stride, range->axis), mul(spacing, tap->axis)),
-                     spacing->low < 0 ? reach : zero);
+    expr place =
+        add(add(times(range->axis, along), times(tap->axis, across)), across < 0 ? reach : zero);
     expr own = axis_new(extent), gap = sub(own, place);
-    expr value = by_tap ? substitute(copy->value, tap->axis, add(tap->axis, mul(gap, spacing)))
-                        : substitute(copy->value, range->axis, add(range->axis, gap));
+    common_unit one = unit_of(along, across);
+    rewriter moved = {0};
+    rewriter_replace(&moved, range->axis, add(range->axis, times(gap, one.of_a)));
+    rewriter_replace(&moved, tap->axis, add(tap->axis, times(gap, one.of_b)));
+    expr value = rewrite(&moved, copy->value);
     if (depends_on(value, range->axis) || depends_on(value, tap->axis)) return false;
     copy->value = value;
     add_axis(copy, own, extent, place);

@@ -146,11 +146,17 @@ int last_position(dims index, expr axis) {
     return d;
 }
 
+/* Of the axes that share a position, the one that counts in ones is the innermost. */
+static int nesting(dims index, expr axis) {
+    int position = last_position(index, axis);
+    expr stride = position < 0 ? NULL : stride_along(index.at[position], axis);
+    return 2 * position + (stride && is_number(stride, 1));
+}
+
 void sort_loops(loop_list loops, dims index) {
     for (int i = 1; i < loops.count; i++)
         for (loop *at = &loops.at[i];
-             at > loops.at && last_position(index, at[-1].axis) > last_position(index, at->axis);
-             at--) {
+             at > loops.at && nesting(index, at[-1].axis) > nesting(index, at->axis); at--) {
             loop moved = at[0];
             at[0] = at[-1];
             at[-1] = moved;

@@ -6,6 +6,8 @@
 #include "loop/contraction.h"
 #include "loop/fusion.h"
 
+enum { FEWEST_CHANNELS = 8 };
+
 /* The same elements, with the axes `from` of the original. */
 typedef struct rearranged {
     buffer *by;
@@ -13,7 +15,8 @@ typedef struct rearranged {
 } rearranged;
 
 typedef struct arranger {
-    const bool *constant;
+    const bool *constant; /* by buffer, for the first `known_buffers` */
+    int known_buffers;
     map ordered;    /* the buffers whose order spreads */
     map rearranged; /* by original */
     stage_list stages;
@@ -113,7 +116,8 @@ static void arrange_constants(arranger *self, stage *s) {
     map copies = {0};
     EACH (read, loads) {
         buffer *source = loaded_buffer(*read);
-        rearranged *twin = self->constant[source->id] && !map_get(&copies, source)
+        rearranged *twin = source->id < self->known_buffers && self->constant[source->id] &&
+                                   !map_get(&copies, source)
                                ? rearrangement(source, loaded_index(*read), loops)
                                : NULL;
         if (!twin) continue;
@@ -152,6 +156,34 @@ static void arrange_left_operand(const stage *s, expr left) {
     }
 }
 
+/* Whether the stage has to store along an axis that it reads at uneven distances. */
+static bool gathers_for_output(const stage *s, expr leader) {
+    const result *out = &s->results.at[0];
+    expr fastest = out->index.rank ? out->index.at[out->index.rank - 1] : NULL;
+    if (!stage_is_map(s) || s->results.count != 1 || !out->target->kept ||
+        !find_loop(s->axes, fastest) || stride_of_load(leader, fastest))
+        return false;
+    EACH (range, s->axes) {
+        expr stride = stride_of_load(leader, range->axis);
+        if (stride && is_number(stride, 1) && range->end->high >= FEWEST_CHANNELS) return true;
+    }
+    return false;
+}
+
+/* Leaves `s` a plain transposition, of what the stage that it gives stores in the leader's order.
+ */
+static stage *compute_before_transposing(arranger *self, stage *s, expr leader) {
+    stage *before = stage_clone(s);
+    result *out = &before->results.at[0];
+    out->target = buffer_new(s->owner, out->value->type, out->target->shape);
+    out->target->writer = before;
+    before->packs = true;
+    sort_loops(before->axes, loaded_index(leader));
+    arrange_results(self, before);
+    s->results.at[0].value = load(out->target, out->index);
+    return before;
+}
+
 static void arrange(arranger *self, stage *s) {
     if (self->rearranged.count)
         stage_rewrite(s, &(rewriter){load_rearranged, &self->rearranged, OP_BIT(OP_LOAD)});
@@ -165,6 +197,10 @@ static void arrange(arranger *self, stage *s) {
     }
     expr leader = leading_load(self, s);
     if (!leader) return;
+    if (gathers_for_output(s, leader)) {
+        PUSH(s->owner->memory, self->stages, compute_before_transposing(self, s, leader));
+        return;
+    }
     dims index = loaded_index(leader);
     sort_loops(s->axes, index);
     if (reduces_in_any_order(s) && spans(index, s->reduce)) sort_loops(s->reduce, index);
@@ -174,7 +210,7 @@ static void arrange(arranger *self, stage *s) {
 }
 
 void choose_layouts(routine *r) {
-    arranger self = {find_constant_buffers(r)};
+    arranger self = {find_constant_buffers(r), r->buffers.count};
     segment_list segments = routine_segments(r);
     EACH (part, segments) {
         self.stages = (stage_list){0};
