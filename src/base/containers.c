@@ -18,10 +18,6 @@ void *list_grow(arena *memory, const void *items, int *capacity, size_t item_siz
     return result;
 }
 
-struct map_entry {
-    const void *key, *value;
-};
-
 static struct map_entry *find(const map *table, const void *key, bool named) {
     uint64_t hash = named ? XXH3_64bits(key, strlen(key))
                           : ((uintptr_t)key * UINT64_C(0x9E3779B97F4A7C15)) >> 32;

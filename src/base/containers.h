@@ -46,6 +46,13 @@ typedef struct map {
     size_t count, capacity;
 } map;
 
+struct map_entry {
+    const void *key, *value;
+};
+
+/* An empty map that ends with the enclosing block, and takes nothing from an arena while small. */
+#define BRIEF_MAP ((map){.entries = (struct map_entry[128]){{0}}, .capacity = 128})
+
 void *map_get(const map *table, const void *key);
 void map_put(arena *memory, map *table, const void *key, const void *value);
 void *map_get_name(const map *table, const char *key);

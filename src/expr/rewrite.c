@@ -28,7 +28,7 @@ expr rewrite(rewriter *self, expr e) {
 
 expr substitute(expr e, expr from, expr to) {
     if (from->leaves && !(e->leaves & from->leaves)) return e;
-    rewriter swap = {0};
+    rewriter swap = {.done = BRIEF_MAP};
     rewriter_replace(&swap, from, to);
     return rewrite(&swap, e);
 }
@@ -58,7 +58,7 @@ void walk_add(expr_walk *walk, expr e) {
 }
 
 expr_list loads_of(expr e) {
-    expr_walk walk = {OP_BIT(OP_LOAD)};
+    expr_walk walk = {OP_BIT(OP_LOAD), .seen = BRIEF_MAP};
     walk_add(&walk, e);
     return walk.nodes;
 }

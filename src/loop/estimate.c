@@ -19,8 +19,10 @@ static expr typical_symbol(rewriter *self, expr e) {
 }
 
 double estimate(expr size) {
+    if (size->op == OP_SYMBOL) size = typical_symbol(NULL, size);
     if (is_constant(size)) return (double)size->value.i;
-    expr value = rewrite(&(rewriter){typical_symbol, .ops = OP_BIT(OP_SYMBOL)}, size);
+    expr value =
+        rewrite(&(rewriter){typical_symbol, .ops = OP_BIT(OP_SYMBOL), .done = BRIEF_MAP}, size);
     return is_constant(value) ? (double)value->value.i : TYPICAL_SIZE;
 }
 
@@ -64,7 +66,7 @@ double estimate_loops(loop_list loops) {
 }
 
 int expressions_cost(int count, const expr roots[]) {
-    expr_walk walk = {ALL_OPS};
+    expr_walk walk = {ALL_OPS, {.at = (expr[64]){0}, .capacity = 64}, BRIEF_MAP};
     for (int i = 0; i < count; i++) walk_add(&walk, roots[i]);
     int cost = 0;
     EACH (node, walk.nodes) {

@@ -46,9 +46,8 @@ void routine_expand(routine *r, void (*visit)(stage *s, stage_list *before, cons
     }
 }
 
-expr_slots stage_slots(stage *s) {
+static expr_slots slots_after(stage *s, expr_slots slots) {
     arena *memory = s->owner->memory;
-    expr_slots slots = {0};
     EACH (range, s->reduce) {
         PUSH(memory, slots, &range->begin);
         PUSH(memory, slots, &range->end);
@@ -65,14 +64,19 @@ expr_slots stage_slots(stage *s) {
     return slots;
 }
 
+expr_slots stage_slots(stage *s) { return slots_after(s, (expr_slots){0}); }
+
+/* Passes look at each stage many times, and that should leave nothing behind. */
+#define BRIEF_SLOTS ((expr_slots){.at = (expr *[32]){0}, .capacity = 32})
+
 void stage_rewrite(stage *s, rewriter *change) {
-    expr_slots slots = stage_slots(s);
+    expr_slots slots = slots_after(s, BRIEF_SLOTS);
     EACH (slot, slots) **slot = rewrite(change, **slot);
 }
 
 expr_list stage_nodes(stage *s, uint64_t ops) {
-    expr_walk walk = {ops};
-    expr_slots slots = stage_slots(s);
+    expr_walk walk = {ops, .seen = BRIEF_MAP};
+    expr_slots slots = slots_after(s, BRIEF_SLOTS);
     EACH (slot, slots) walk_add(&walk, **slot);
     return walk.nodes;
 }
@@ -117,7 +121,7 @@ static expr resolve_load(rewriter *self, expr e) {
 }
 
 expr result_at(const result *out, dims index) {
-    rewriter at = {resolve_load, .ops = OP_BIT(OP_LOAD)};
+    rewriter at = {resolve_load, .ops = OP_BIT(OP_LOAD), .done = BRIEF_MAP};
     for (int d = 0; d < index.rank; d++)
         if (!is_constant(out->index.at[d])) rewriter_replace(&at, out->index.at[d], index.at[d]);
     return rewrite(&at, out->value);
