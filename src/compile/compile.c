@@ -39,6 +39,7 @@ static void fuse(routine *r, const machine *target, const compile_options *optio
     split_piecewise_maps(r, true);
     split_divided_axes(r);
     choose_layouts(r); /* for the axes that reshapes hid */
+    lengthen_short_rows(r);
     split_reductions(r);
     use_winograd(r, target);
     use_words(r, target);

@@ -110,6 +110,9 @@ void stage_scatter(stage *s, buffer *target, dims index, expr value);
 void stage_close(stage *s);
 /* Instead of stage_close, for a pass: it becomes the next of `stages`, and works for `user`. */
 void stage_insert(stage *s, const stage *user, stage_list *stages);
+/* `parts` is a clone of `s` with `over` among its axes. It comes to store its totals, and `s` to
+ * merge those. */
+void stage_merge_parts(stage *s, stage *parts, loop over);
 /* stage_result, then stage_close. */
 buffer *stage_end(stage *s, frit_dtype dtype, expr value);
 buffer *buffer_copy(buffer *source);

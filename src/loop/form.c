@@ -103,6 +103,14 @@ void stage_adopt_nodes(stage *s, const stage *other) {
     s->nodes = all;
 }
 
+bool stage_reorders(const stage *s) {
+    bool any = s->accumulators.count;
+    EACH (total, s->accumulators) any &= total->merge != NULL;
+    EACH (out, s->results) any &= !out->each_step;
+    EACH (range, s->reduce) any &= is_size(range->begin) && is_size(range->end);
+    return any;
+}
+
 loop *find_loop(loop_list loops, expr axis) {
     EACH (range, loops)
         if (range->axis == axis) return range;

@@ -212,6 +212,8 @@ stage *stage_clone(const stage *s);
 /* Records that `s` now also computes what `other` did, first. */
 void stage_adopt_nodes(stage *s, const stage *other);
 static inline bool stage_is_map(const stage *s) { return !s->reduce.count && !s->scatters; }
+/* Whether it is a reduction over a box, whose steps may come in any order. */
+bool stage_reorders(const stage *s);
 /* The loop over `axis`, or NULL. */
 loop *find_loop(loop_list loops, expr axis);
 /* Gives the stage's loops other axes, as well as its expressions. */

@@ -24,6 +24,8 @@ void fold_scales(routine *r);
 void inline_maps(routine *r);
 /* Splits the axes that indices divide, so that a reshape leaves no division in a loop. */
 void split_divided_axes(routine *r);
+/* Lets vectors run across neighbouring rows that are each too short for one. */
+void lengthen_short_rows(routine *r);
 /* Splits long reductions that have too few rows to occupy threads, by size alone. */
 void split_reductions(routine *r);
 /* Has a stage write straight into the output that only copies it. */

@@ -60,14 +60,6 @@ static expr leading_load(const arranger *self, stage *s) {
     return NULL;
 }
 
-static bool reduces_in_any_order(const stage *s) {
-    bool any = s->accumulators.count;
-    EACH (total, s->accumulators) any &= total->merge != NULL;
-    EACH (out, s->results) any &= !out->each_step;
-    EACH (range, s->reduce) any &= is_size(range->begin) && is_size(range->end);
-    return any;
-}
-
 /* Orders the positions of `index` by the innermost of `loops` that each moves with. Gives NULL if
  * they are in that order. Positions that do not move keep their places. */
 static rearranged *rearrangement(const buffer *tensor, dims index, loop_list loops) {
@@ -203,7 +195,7 @@ static void arrange(arranger *self, stage *s) {
     }
     dims index = loaded_index(leader);
     sort_loops(s->axes, index);
-    if (reduces_in_any_order(s) && spans(index, s->reduce)) sort_loops(s->reduce, index);
+    if (stage_reorders(s) && spans(index, s->reduce)) sort_loops(s->reduce, index);
     arrange_results(self, s);
     if (last_position(index, LAST(s->axes).axis) == index.rank - 1 && slides(s, index))
         arrange_constants(self, s);

@@ -90,27 +90,10 @@ static stage *split(stage *s, int64_t length, bool padded) {
     if (padded)
         parts->accumulators.at[0].step =
             guarded(parts->accumulators.at[0].step, less(parts->reduce.at[0].axis, rest));
-    dims shape = {1, {count}}, index = {1, {part}};
     parts->axes.count = 0;
     PUSH(r->memory, parts->axes, (loop){part, zero, count});
-    EACH (range, s->axes) {
-        PUSH(r->memory, parts->axes, *range);
-        shape.at[shape.rank++] = range->end;
-        index.at[index.rank++] = range->axis;
-    }
-
-    rewriter totals = {0};
-    EACH (total, s->accumulators) {
-        frit_dtype type = total->value->type;
-        buffer *partial = buffer_new(r, type == DTYPE_INDEX ? FRIT_I64 : type, shape);
-        partial->writer = parts;
-        PUSH(r->memory, parts->results,
-             (result){partial, index, cast(total->value, partial->dtype)});
-        rewriter_replace(&totals, total->other, cast(load(partial, index), type));
-    }
-    EACH (total, s->accumulators) total->step = rewrite(&totals, total->merge);
-    s->reduce.count = 1;
-    s->reduce.at[0] = (loop){part, zero, count};
+    EACH (range, s->axes) PUSH(r->memory, parts->axes, *range);
+    stage_merge_parts(s, parts, parts->axes.at[0]);
     return parts;
 }
 

@@ -105,6 +105,11 @@ void stage_scatter(stage *s, buffer *target, dims index, expr value) {
 
 void stage_close(stage *s) {
     routine *r = s->owner;
+    /* Nothing uses the axis of a loop of one step. */
+    int kept = 0;
+    EACH (range, s->reduce)
+        if (!is_number(sub(range->end, range->begin), 1)) s->reduce.at[kept++] = *range;
+    s->reduce.count = kept;
     /* Accumulators and stores at each step are defined by a loop, if only of one step. */
     bool steps = s->accumulators.count;
     EACH (out, s->results) steps |= out->each_step;
@@ -118,6 +123,28 @@ void stage_insert(stage *s, const stage *user, stage_list *stages) {
     s->home = user->home;
     s->nodes = user->nodes;
     PUSH(s->owner->memory, *stages, s);
+}
+
+void stage_merge_parts(stage *s, stage *parts, loop over) {
+    routine *r = s->owner;
+    dims shape = {0}, index = {0};
+    EACH (range, parts->axes) {
+        shape.at[shape.rank++] = range->end;
+        index.at[index.rank++] = range->axis;
+    }
+    parts->results.count = 0;
+    rewriter totals = {0};
+    EACH (total, s->accumulators) {
+        frit_dtype type = total->value->type;
+        buffer *partial = buffer_new(r, type == DTYPE_INDEX ? FRIT_I64 : type, shape);
+        partial->writer = parts;
+        PUSH(r->memory, parts->results,
+             (result){partial, index, cast(total->value, partial->dtype)});
+        rewriter_replace(&totals, total->other, cast(load(partial, index), type));
+    }
+    EACH (total, s->accumulators) total->step = rewrite(&totals, total->merge);
+    s->reduce.count = 1;
+    s->reduce.at[0] = over;
 }
 
 buffer *stage_end(stage *s, frit_dtype dtype, expr value) {

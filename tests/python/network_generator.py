@@ -84,6 +84,12 @@ class Network:
         terms = [self.weight(self.shapes[x][1]) for _ in range(2)]
         return self.node("InstanceNormalization", [x, *terms], epsilon=0.1)
 
+    def group_norm(self, x):
+        channels = self.shapes[x][1]
+        groups = math.gcd(channels, self.random.choice((8, 10, 33)))
+        terms = [self.weight(channels) for _ in range(2)]
+        return self.node("GroupNormalization", [x, *terms], epsilon=0.1, num_groups=groups)
+
     def softmax(self, x):
         return self.node("Softmax", [x], axis=self.random.choice((1, -1)))
 
@@ -133,7 +139,16 @@ class Network:
         return image
 
 
-SHRINKING = ("pool", "part", "activation", "batch_norm", "instance_norm", "softmax", "residual")
+SHRINKING = (
+    "pool",
+    "part",
+    "activation",
+    "batch_norm",
+    "instance_norm",
+    "group_norm",
+    "softmax",
+    "residual",
+)
 STEPS = (
     *SHRINKING,
     *["convolution"] * 7,
