@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 /* A copy costs about as much as the products with this many columns. */
-enum { PAYING_COLUMNS = 8, PAYING_COLUMNS_TO_TRANSPOSE = 96 };
+enum { PAYING_COLUMNS = 8, PAYING_COLUMNS_TO_WIDEN = 48, PAYING_COLUMNS_TO_TRANSPOSE = 96 };
 
 /* An operand in terms of the copy's own axes, and where the contraction finds it there. */
 typedef struct row_copy {
@@ -96,7 +96,7 @@ static bool is_worth_copying(const stage *s, const contraction *product) {
     if (left->op != OP_LOAD || !is_true(left->args[0])) return columns >= PAYING_COLUMNS;
     const buffer *source = loaded_buffer(left);
     expr stride = stride_of_load(left, LAST(s->reduce).axis);
-    if (source->dtype != left->type) return columns >= PAYING_COLUMNS_TO_TRANSPOSE / 2;
+    if (source->dtype != left->type) return columns >= PAYING_COLUMNS_TO_WIDEN;
     return (!stride || stride->high > 1) && columns >= PAYING_COLUMNS_TO_TRANSPOSE;
 }
 

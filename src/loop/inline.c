@@ -12,6 +12,7 @@ enum {
     REPEAT_BUDGET = 4,     /* instructions an element: about what storing and loading it costs */
     DEEPEST = 300,         /* bounds recursion over expressions */
     MOST_SITES = 64,
+    MANY_USES = 4,
     LARGE_SIDE = 32,
     MOST_COPIED_COST = 400,
     CHEAP_SCALAR_COST = 100,
@@ -83,6 +84,7 @@ static double repeated_work(const inliner *self, stage *s) {
     if (out->target->kept || out->target->shares || sites.count > MOST_SITES) return -1;
     double points = estimate_loops(s->axes), evaluations = 0, repeated = 0;
     int cost = extra_cost(s, points);
+    bool operand = false, any_ahead = false;
     EACH (use, sites) {
         if (use->depth + out->value->depth > DEEPEST) return -1;
         bool elsewhere = use->root->home->home != s->home->home;
@@ -93,11 +95,14 @@ static double repeated_work(const inliner *self, stage *s) {
             product && self->epilogue_of[use->root->results.at[0].target->id] != product;
         if (cost && (elsewhere || ahead || leaves_product)) return -1;
         contraction packing;
-        if (ahead && transposes(s) && !use->root->packs && !as_contraction(use->root, &packing))
-            return -1;
+        operand |= use->root->packs || as_contraction(use->root, &packing);
+        /* A copy that transposes should have one load to turn, and not each of a formula's. */
+        if (use->root->packs && transposes(use->root) && loads_of(out->value).count > 2) return -1;
+        any_ahead |= ahead;
         evaluations += use->evaluations;
         if (use->repeated > repeated) repeated = use->repeated;
     }
+    if (transposes(s) && !operand && (any_ahead || evaluations >= MANY_USES * points)) return -1;
     /* A scalar is computed outside its consumers' loops. */
     if (!cost ||
         (!s->axes.count && cost < CHEAP_SCALAR_COST && sites.count * cost < MOST_COPIED_COST))

@@ -6,7 +6,7 @@
 #include "loop/contraction.h"
 #include "loop/fusion.h"
 
-enum { FEWEST_CHANNELS = 8 };
+enum { FEWEST_CHANNELS = 8, MOST_REPEATS = 8 };
 
 /* The same elements, with the axes `from` of the original. */
 typedef struct rearranged {
@@ -33,10 +33,12 @@ static expr load_rearranged(rewriter *self, expr e) {
     return twin ? load_guarded(twin->by, permuted(loaded_index(e), twin->from), e->args[0]) : e;
 }
 
+/* Whether the index moves with all of the loops, but for a few repeats. */
 static bool spans(dims index, loop_list loops) {
+    double repeats = 1;
     EACH (range, loops)
-        if (range->end->high > 1 && last_position(index, range->axis) < 0) return false;
-    return true;
+        if (last_position(index, range->axis) < 0) repeats *= (double)range->end->high;
+    return repeats <= MOST_REPEATS;
 }
 
 static bool slides(const stage *s, dims index) {
