@@ -98,8 +98,11 @@ void schedule_product(schedule *whole, stage_schedule *plan, const contraction *
                       register_tile tile) {
     const stage *s = plan->source;
     plan->contracts = true;
-    /* Each size of turn is more code, and integer products are over before that would pay. */
-    plan->most_left_over = dtype_is_float(s->accumulators.at[0].value->type) && !s->decodes ? 4 : 2;
+    /* Each size of turn is more code, which pays only where floats stream a large operand. */
+    plan->most_left_over =
+        dtype_is_float(s->accumulators.at[0].value->type) && !s->decodes && whole->stages.count <= 2
+            ? 4
+            : 2;
     schedule_of(plan, product->columns->axis)->unroll = tile.vectors;
     int width = tile.vectors * tile.lanes;
     if (product->rows) {
