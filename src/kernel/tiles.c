@@ -66,6 +66,9 @@ static void tile_contraction(schedule *whole, const contraction *product, int mo
     expr count = rows->range.end;
     /* Each thread keeps to its own rows from one kernel to the next, if there are enough. */
     expr shares = at_least_one(minimum(threads, floor_div(count, size_of(r, FEWEST_BAND_ROWS))));
+    /* Panels that this run has packed lie with the threads that packed them. */
+    if (product->right->op == OP_LOAD && loaded_buffer(product->right)->role != BUFFER_CONSTANT)
+        shares = choose(less(count, product->columns->end), size_of(r, 1), shares);
     expr wanted = choose(equal(threads, size_of(r, 1)), threads, times(threads, TILES_A_THREAD));
     shares = mul(shares, ceil_div(count, times(shares, most_rows)));
     expr bands = maximum(shares, ceil_div(wanted, at_least_one(others)));

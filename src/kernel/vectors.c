@@ -62,9 +62,9 @@ static expr load_runs(expr e, expr run_mask, ramp along, int lane, int count) {
         return joined(load_runs(e, run_mask, along, lane, count / 2),
                       load_runs(e, run_mask, along, lane + count / 2 * TRANSPOSED_RUN, count / 2),
                       count * TRANSPOSED_RUN);
-    expr guard = run_mask ? run_mask
-                          : substitute(e->args[0], lane_index(e->pool, e->lanes),
-                                       index_constant(e->pool, lane));
+    expr guard =
+        substitute(e->args[0], lane_index(e->pool, e->lanes), index_constant(e->pool, lane));
+    if (run_mask) guard = e->args[0]->lanes > 1 ? both(run_mask, guard) : run_mask;
     return flat_load(loaded_buffer(e), guard, add(along.first, times(along.stride, lane)),
                      TRANSPOSED_RUN);
 }
@@ -108,18 +108,19 @@ static int position_in_run(expr e, const map *step_loads) {
     while (neighbour(e, -before - 1, step_loads)) before++;
     while (after < TRANSPOSED_RUN && neighbour(e, after + 1, step_loads)) after++;
     int position = before % TRANSPOSED_RUN;
-    return position + after + 1 >= TRANSPOSED_RUN ? position : -1;
+    return position + after ? position : -1;
 }
 
-/* The guards along a run, as where it meets padding; NULL if they are all the same. */
+/* Which elements of a run are wanted, as where it meets padding or the end of a row; NULL if all
+ * that `e` wants. A guard that differs from lane to lane is left to each lane. */
 static expr mask_of_run(expr e, int position, const map *step_loads) {
     expr lane = cast(lane_index(e->pool, TRANSPOSED_RUN), FRIT_I32),
          mask = bool_constant(e->pool, false);
     bool same = true;
     for (int i = 0; i < TRANSPOSED_RUN; i++) {
-        expr guard = neighbour(e, i - position, step_loads)->args[0];
-        same &= guard == e->args[0];
-        if (guard->lanes == 1) mask = either(mask, both(equal(lane, integer(lane, i)), guard));
+        expr read = neighbour(e, i - position, step_loads), here = equal(lane, integer(lane, i));
+        same &= read && read->args[0] == e->args[0];
+        if (read) mask = either(mask, read->args[0]->lanes == 1 ? both(here, read->args[0]) : here);
     }
     return same ? NULL : mask;
 }

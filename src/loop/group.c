@@ -13,6 +13,8 @@ enum {
     TYPICAL_PANEL = 64,
     SMALL_CYCLES = 16000, /* work that one thread does alone anyway */
     FEWEST_POINTS = 4,
+    MANY_PRODUCTS = 16,
+    FEW_ROWS = 64,
 
     SLIGHT_SHARE = 8,
 };
@@ -167,6 +169,20 @@ static double parallel_points(const stage *s, loop_list shared, double cycles) {
     return (may_be_few ? fewest : typical) / panel;
 }
 
+/* With many small products of few rows, each with an operand of its own, the copies are much of the
+ * work, and need not leave the cache. */
+static bool packs_in_scratch(const grouper *self, const group *kernel, const stage *s,
+                             const pairing *pairs) {
+    contraction product;
+    double points = 1;
+    EACH (range, pairs->shared) points *= (double)range->end->low;
+    return kernel->stages.count == 1 && points >= MANY_PRODUCTS && as_contraction(s, &product) &&
+           product.rows && product.right->op == OP_LOAD &&
+           loaded_buffer(product.right)->writer == kernel->stages.at[0] &&
+           estimate_loops(s->axes) <= points * FEW_ROWS * estimate_loop(product.columns) &&
+           held_bytes(kernel->stages.at[0], points) <= self->cache_bytes / 8;
+}
+
 /* Why joining would be slower, or NULL. */
 static const char *unprofitable(const grouper *self, const placed_group *host, const stage *s,
                                 const pairing *pairs, bool reads_results) {
@@ -175,7 +191,7 @@ static const char *unprofitable(const grouper *self, const placed_group *host, c
     if (s->joins || kernel->stages.at[0]->joins)
         return "a transform's tiles lie across the axes around it";
     if (kernel->stages.count >= MOST_STAGES) return "the kernel is long enough";
-    if (s->packs || LAST(kernel->stages)->packs)
+    if (s->packs || (LAST(kernel->stages)->packs && !packs_in_scratch(self, kernel, s, pairs)))
         return "a packed operand is made once for all rows";
     loop_list own = {0};
     EACH (axis, pairs->own) PUSH(self->memory, own, *find_loop(s->axes, *axis));

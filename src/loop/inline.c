@@ -76,6 +76,27 @@ static bool transposes(const stage *s) {
     return stride && stride->low > 1;
 }
 
+/* Whether the stage could run in the init step, though this use of it could not. */
+static bool runs_ahead(const inliner *self, const stage *s, const site *use) {
+    return self->constant[s->results.at[0].target->id] &&
+           !self->constant[use->root->results.at[0].target->id];
+}
+
+/* A transposing view is stored if it is of constants, or is known to be read many times over. A
+ * contraction lays its operands out anyway. */
+static bool is_transposed_once(const inliner *self, const stage *s, site_list sites) {
+    if (!transposes(s)) return false;
+    double evaluations = 0;
+    bool ahead = false;
+    EACH (use, sites) {
+        contraction product;
+        if (use->root->packs || as_contraction(use->root, &product)) return false;
+        ahead |= runs_ahead(self, s, use);
+        if (loads_of(use->read).count == 1) evaluations += use->evaluations;
+    }
+    return ahead || evaluations >= MANY_USES * estimate_loops(s->axes);
+}
+
 /* Negative if it is to be stored; else the instructions an element that inlining repeats. */
 static double repeated_work(const inliner *self, stage *s) {
     if (!stage_is_map(s) || s->packs || s->results.count != 1) return -1;
@@ -84,25 +105,21 @@ static double repeated_work(const inliner *self, stage *s) {
     if (out->target->kept || out->target->shares || sites.count > MOST_SITES) return -1;
     double points = estimate_loops(s->axes), evaluations = 0, repeated = 0;
     int cost = extra_cost(s, points);
-    bool operand = false, any_ahead = false;
+    if (is_transposed_once(self, s, sites)) return -1;
     EACH (use, sites) {
         if (use->depth + out->value->depth > DEEPEST) return -1;
         bool elsewhere = use->root->home->home != s->home->home;
-        bool ahead =
-            self->constant[out->target->id] && !self->constant[use->root->results.at[0].target->id];
+        bool ahead = runs_ahead(self, s, use);
         const stage *product = self->epilogue_of[out->target->id];
         bool leaves_product =
             product && self->epilogue_of[use->root->results.at[0].target->id] != product;
         if (cost && (elsewhere || ahead || leaves_product)) return -1;
-        contraction packing;
-        operand |= use->root->packs || as_contraction(use->root, &packing);
         /* A copy that transposes should have one load to turn, and not each of a formula's. */
         if (use->root->packs && transposes(use->root) && loads_of(out->value).count > 2) return -1;
-        any_ahead |= ahead;
         evaluations += use->evaluations;
         if (use->repeated > repeated) repeated = use->repeated;
     }
-    if (transposes(s) && !operand && (any_ahead || evaluations >= MANY_USES * points)) return -1;
+
     /* A scalar is computed outside its consumers' loops. */
     if (!cost ||
         (!s->axes.count && cost < CHEAP_SCALAR_COST && sites.count * cost < MOST_COPIED_COST))

@@ -102,6 +102,13 @@ CASES: dict[str, Case] = {
     "one_row": product(1, 503, 203, fixed=True, flipped=True),
     "three_columns": product(203, 301, 3, fixed=False),
     "vectors_along_the_sum": product(203, 301, 7, fixed=True),
+    "packed_in_scratch": (
+        Graph(
+            "t = Transpose<perm=[0,2,1]>(w) y = MatMul(x, t)",
+            {"x": whole(37, 9, 23), "w": whole(37, 131, 23)},
+        ),
+        lambda x, w: [x @ w.swapaxes(1, 2)],
+    ),
     "blocked_sum": product(67, 4099, 131, fixed=True),
     "blocked_for_few_rows": product(13, 1031, 131, fixed=True),
     "far_rows_in_place": product(23, 301, 1031, fixed=False),

@@ -20,22 +20,27 @@ static LLVMValueRef loop_offset(emitter *self, expr offset) {
     return LLVMBuildAdd(self->builder, hidden, emit(self, sub(offset, fixed)), "");
 }
 
-static LLVMValueRef address_of(emitter *self, expr place, int offset_lanes) {
-    LLVMValueRef offset =
-        self->innermost && offset_lanes == 1 && place->args[1]->type == DTYPE_INDEX
-            ? loop_offset(self, place->args[1])
-            : emit_lanes(self, place->args[1], offset_lanes);
+static LLVMValueRef offset_address(emitter *self, expr place, expr position, int lanes) {
+    LLVMValueRef offset = self->innermost && lanes == 1 && position->type == DTYPE_INDEX
+                              ? loop_offset(self, position)
+                              : emit_lanes(self, position, lanes);
     return LLVMBuildGEP2(self->builder, type_for(self, place->type, 1),
                          self->pointers[loaded_buffer(place)->id], &offset, 1, "");
 }
 
+static LLVMValueRef address_of(emitter *self, expr place, int lanes) {
+    return offset_address(self, place, place->args[1], lanes);
+}
+
 static bool is_in_a_row(expr place) { return place->lanes == 1 || place->value.i; }
 
+enum { WIDEST_VECTOR_BYTES = 512, NEARBY_BYTES = 1024 };
+
 static LLVMValueRef zeros(emitter *self) {
-    enum { WIDEST_VECTOR_BYTES = 512 };
     LLVMValueRef global = LLVMGetNamedGlobal(self->module, "zeros");
     if (global) return global;
-    LLVMTypeRef type = LLVMArrayType2(type_for(self, FRIT_U8, 1), WIDEST_VECTOR_BYTES);
+    LLVMTypeRef type =
+        LLVMArrayType2(type_for(self, FRIT_U8, 1), NEARBY_BYTES + WIDEST_VECTOR_BYTES);
     global = LLVMAddGlobal(self->module, type, "zeros");
     LLVMSetInitializer(global, LLVMConstNull(type));
     LLVMSetGlobalConstant(global, true);
@@ -44,17 +49,28 @@ static LLVMValueRef zeros(emitter *self) {
     return global;
 }
 
+/* The load's address if its guard holds, else that of zeros. Nearby loads share the choice. */
+static LLVMValueRef guarded_address(emitter *self, expr e) {
+    expr offset = e->args[1], last = offset->op == OP_ADD ? offset->args[1] : offset;
+    int64_t near = is_constant(last) && last->value.i > 0
+                       ? last->value.i % (NEARBY_BYTES / dtype_size(e->type))
+                       : 0;
+    LLVMValueRef base = offset_address(self, e, plus(offset, -near), 1);
+    base = LLVMBuildSelect(self->builder, emit(self, e->args[0]), base, zeros(self), "");
+    LLVMValueRef rest = integer_value(self, FRIT_I64, near);
+    return LLVMBuildGEP2(self->builder, type_for(self, e->type, 1), base, &rest, 1, "");
+}
+
 LLVMValueRef emit_load(emitter *self, expr e) {
     expr guard = e->args[0];
     LLVMTypeRef type = type_for(self, e->type, e->lanes);
-    LLVMValueRef address = address_of(self, e, is_in_a_row(e) ? 1 : e->lanes);
     if (is_in_a_row(e) && guard->lanes == 1) {
-        if (!is_true(guard))
-            address = LLVMBuildSelect(self->builder, emit(self, guard), address, zeros(self), "");
+        LLVMValueRef address = is_true(guard) ? address_of(self, e, 1) : guarded_address(self, e);
         LLVMValueRef value = LLVMBuildLoad2(self->builder, type, address, "");
         LLVMSetAlignment(value, (unsigned)dtype_size(e->type));
         return value;
     }
+    LLVMValueRef address = address_of(self, e, is_in_a_row(e) ? 1 : e->lanes);
     LLVMValueRef args[] = {address, integer_value(self, FRIT_I32, dtype_size(e->type)),
                            emit_lanes(self, guard, e->lanes), LLVMConstNull(type)};
     return call_intrinsic(self, is_in_a_row(e) ? "llvm.masked.load" : "llvm.masked.gather", 2,
