@@ -163,6 +163,10 @@ static double parallel_points(const stage *s, loop_list shared, double cycles) {
     double typical = estimate_loops(shared), fewest = 1;
     contraction product;
     if (!as_contraction(s, &product) || !product.rows) return typical;
+    /* Without fixed sizes, a row's work is only a guess. */
+    if (find_loop(shared, product.rows->axis) && !is_constant(product.columns->end) &&
+        !is_constant(LAST(s->reduce).end))
+        return typical;
     EACH (range, shared) fewest *= fmax((double)range->end->low, 1);
     double panel = find_loop(shared, product.columns->axis) ? TYPICAL_PANEL : 1;
     bool may_be_few = fewest / panel < FEWEST_POINTS && cycles * panel > typical * SMALL_CYCLES;

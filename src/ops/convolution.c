@@ -43,7 +43,8 @@ buffer *convolved(const op_call *call, const buffer *x, const buffer *weights, f
             (details){{x->shape.at[1], channels, groups}});
     expr total = weights->shape.at[0], filters = equal_share(r, total, groups, "filters");
 
-    grouping order = {groups, dtype_is_float(type) && filters->low > 1 &&
+    /* An input has its places side by side, and vectors can run along those instead. */
+    grouping order = {groups, dtype_is_float(type) && x->role != BUFFER_INPUT && filters->low > 1 &&
                                   filters->high <= FEW_FILTERS && groups->low >= MANY_GROUPS};
     if (order.groups_last) weights = regrouped(weights, 0, order, filters);
     bool copied = order.groups_last && !is_number(channels, 1);

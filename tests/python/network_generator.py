@@ -52,7 +52,9 @@ class Network:
 
     def convolution(self, x):
         batch, channels = self.shapes[x][:2]
-        groups = self.random.choice((1, 1, 1, channels, math.gcd(channels, 4)))
+        groups = self.random.choice(
+            (1, 1, 1, channels, math.gcd(channels, 4), math.gcd(channels, 80))
+        )
         filters = self.channels() if groups == 1 else groups * self.random.choice((1, 1, 2, 9))
         attributes, sides = self.window(x, (1, 1, 1, 2))
         each = (channels // groups, *attributes["kernel_shape"])

@@ -93,3 +93,21 @@ def test_bias_activation_and_residual_join_a_large_product(symbolic):
     session = graph.load(symbolic and {0})
     assert_agrees(graph.run(session)[0], graph.interpret()[0], scale=8)
     assert (len(session.plan()["tasks"]), session.plan()["arena_bytes"]) == (1, 0)
+
+
+@any_sizes
+def test_many_small_groups_between_convolutions(symbolic):
+    weights = {"w1": layer(5, 54, 1, 0), "w2": layer(3, 72, 3, 1), "w3": layer(72, 7, 1, 2)}
+    nodes = "a = Conv(x, w1) b = Conv<group=18, pads=[1,1,1,1]>(a, w2) y = Conv(b, w3)"
+    graph = Graph(nodes, {"x": sample(np.float32, 2, 5, 9, 11)}, weights=weights)
+    assert_agrees(graph.run(graph.load(symbolic))[0], graph.interpret()[0])
+
+
+@pytest.mark.parametrize("symbolic", [False, True])
+def test_distances_to_the_nearest_centre_are_not_stored(symbolic):
+    x, centres = sample(np.float32, 900, 1, 3), sample(np.float32, 200, 3, seed=1)
+    nodes = "d = Sub(x, c) s = ReduceSumSquare(d, last) y = ReduceMin(s, second)"
+    graph = Graph(nodes, {"x": x, "c": centres})
+    session = graph.load(symbolic)
+    assert_agrees(graph.run(session)[0], graph.interpret()[0])
+    assert session.plan()["arena_bytes"] < 900 * 200
