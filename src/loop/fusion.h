@@ -18,7 +18,7 @@ void choose_layouts(routine *r);
 /* Gives each range of a map that picks by ranges, such as a concatenation, a stage of its own:
  * where its producers are costly or, once all maps are `stored`, where the ranges are long. */
 void split_piecewise_maps(routine *r, bool stored);
-/* Makes one multiply-add of the constant scale and shifts that follow a product with weights. */
+/* Joins the constant scale and shifts that follow a product with weights. */
 void fold_scales(routine *r);
 /* Decides which maps are stored, and puts the others into their consumers. */
 void inline_maps(routine *r);

@@ -1,16 +1,18 @@
-/* Folding what follows a product with weights, such as a bias and a batch norm, into one
- * multiply-add for each column. That costs what a bias alone does. Scaling the weights would save
- * nothing more, and could take them out of range or copy those that are shared. */
+/* Folding what follows a product with weights, such as a bias and a batch norm, into a sum and a
+ * multiply-add for each column. Scaling the weights would save little more, and could take them out
+ * of range or copy those that are shared. */
 #include "loop/build.h"
 #include "loop/constants.h"
 #include "loop/fusion.h"
 
 enum { LONGEST_CHAIN = 12 };
 
-/* sum * scale + shift, where the last two are constants or NULL. `sum` is NULL if it is not so. */
+/* (sum + offset) * scale + shift, where the last three are constants or NULL. `sum` is NULL if it
+ * is not so. */
 typedef struct affine {
     expr sum, scale, shift;
     int operations;
+    expr offset;
 } affine;
 
 typedef struct folder {
@@ -37,9 +39,13 @@ static affine shifted(affine form, expr amount) {
 
 /* The product of two scales could leave the range where each step stays within it. */
 static affine scaled(affine form, expr factor) {
-    if (form.scale) return (affine){0};
-    return (affine){form.sum, factor, form.shift ? mul(form.shift, factor) : NULL,
-                    form.operations + 1};
+    if (!form.sum || form.scale) return (affine){0};
+    /* Scaled apart, a sum and its bias could overflow to opposite infinities. Sums of quantised
+     * integers are too small for that. */
+    bool apart = form.shift &&
+                 !dtype_is_float(loaded_buffer(form.sum)->writer->accumulators.at[0].value->type);
+    return (affine){form.sum, factor, apart ? mul(form.shift, factor) : NULL, form.operations + 1,
+                    apart ? NULL : form.shift};
 }
 
 static affine affine_of(const folder *self, expr e, int depth) {
@@ -81,25 +87,33 @@ static bool varies_along_one(const stage *s, expr value, dims *shape, dims *inde
     return true;
 }
 
-/* Gives the stage that computes the shift, or NULL. */
-static stage *fold(folder *self, stage *s) {
-    if (!stage_is_map(s) || s->results.count != 1) return NULL;
+/* `value`, from a stage that is added to `before` and will run once; NULL if it cannot. */
+static expr precomputed(const stage *s, expr value, stage_list *before) {
+    dims shape = {0}, index = {0};
+    if (!varies_along_one(s, value, &shape, &index)) return NULL;
+    stage *once = stage_begin(s->owner, shape);
+    value = result_at(&(result){.index = index, .value = value}, once->index);
+    buffer *stored = stage_result(once, value->type, value);
+    stage_insert(once, s, before);
+    return load(stored, index);
+}
+
+/* Gives the stages that compute the constants. */
+static stage_list fold(folder *self, stage *s) {
+    stage_list before = {0};
+    if (!stage_is_map(s) || s->results.count != 1) return before;
     expr *value = &s->results.at[0].value;
-    if ((*value)->op == OP_LOAD || !dtype_is_float((*value)->type)) return NULL;
+    if ((*value)->op == OP_LOAD || !dtype_is_float((*value)->type)) return before;
     self->origin = stage_clone(s);
     affine form = affine_of(self, *value, 0);
-    dims shape = {0}, index = {0};
-    if (!form.sum || !form.scale || !form.shift || form.operations < 2 ||
-        !varies_along_one(s, form.shift, &shape, &index))
-        return NULL;
+    if (!form.sum || !form.scale || !form.shift || form.operations < (form.offset ? 3 : 2))
+        return before;
+    expr shift = precomputed(s, form.shift, &before);
+    expr offset = form.offset ? precomputed(s, form.offset, &before) : NULL;
+    if (!shift || (form.offset && !offset)) return (stage_list){0};
     s->nodes = self->origin->nodes;
-    stage *once = stage_begin(s->owner, shape);
-    expr shift = result_at(&(result){.index = index, .value = form.shift}, once->index);
-    *value =
-        multiply_add(form.sum, form.scale, load(stage_result(once, shift->type, shift), index));
-    once->home = s->home;
-    once->nodes = s->nodes;
-    return once;
+    *value = multiply_add(offset ? add(form.sum, offset) : form.sum, form.scale, shift);
+    return before;
 }
 
 void fold_scales(routine *r) {
@@ -107,11 +121,11 @@ void fold_scales(routine *r) {
     segment_list segments = routine_segments(r);
     EACH (part, segments) {
         stage_list old = (*part)->stages, stages = {0};
-        stage **shifts = NEW_ARRAY(r->memory, stage *, old.count);
+        stage_list *constants = NEW_ARRAY(r->memory, stage_list, old.count);
         /* The end of a chain comes first, and sees all of it as it was. */
-        for (int i = old.count - 1; i >= 0; i--) shifts[i] = fold(&self, old.at[i]);
+        for (int i = old.count - 1; i >= 0; i--) constants[i] = fold(&self, old.at[i]);
         for (int i = 0; i < old.count; i++) {
-            if (shifts[i]) PUSH(r->memory, stages, shifts[i]);
+            EACH (once, constants[i]) PUSH(r->memory, stages, *once);
             PUSH(r->memory, stages, old.at[i]);
         }
         (*part)->stages = stages;

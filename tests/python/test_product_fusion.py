@@ -111,3 +111,13 @@ def test_distances_to_the_nearest_centre_are_not_stored(symbolic):
     session = graph.load(symbolic)
     assert_agrees(graph.run(session)[0], graph.interpret()[0])
     assert session.plan()["arena_bytes"] < 900 * 200
+
+
+@any_sizes
+def test_a_norm_joins_a_product_whose_weights_stay_in_the_cache(symbolic):
+    weights = {"w": sample(np.float32, 96, 96) / 10, "gain": sample(np.float32, 96)}
+    nodes = "p = MatMul(x, w) a = Add(p, x) y = LayerNormalization(a, gain)"
+    graph = Graph(nodes, {"x": sample(np.float32, 301, 96)}, weights=weights)
+    session = graph.load(symbolic and {0})
+    assert_agrees(graph.run(session)[0], graph.interpret()[0], scale=8)
+    assert (len(session.plan()["tasks"]), session.plan()["arena_bytes"]) == (1, 0)

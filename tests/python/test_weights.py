@@ -52,6 +52,18 @@ def test_folded_scales_stay_in_range(size: float, weight: float, nodes: str) -> 
     assert_agrees(graph.run(graph.load())[0], graph.interpret()[0], scale=0)
 
 
+@pytest.mark.parametrize("scale", [np.inf, 3e38])
+def test_a_bias_is_added_before_a_scale_that_overflows(scale: float) -> None:
+    weights = {**WEIGHTS, "a": WEIGHTS["a"] * 9, "scale": np.float32(scale)}
+    nodes = "s = MatMul(x, m) d = Add(s, a) e = Sub(d, b) p = Mul(e, scale) y = Add(p, c)"
+    graph = Graph(nodes, {"x": X}, weights=weights)
+    (y,) = graph.run(graph.load())
+    inner = exact(X) @ WEIGHTS["m"] + weights["a"] - WEIGHTS["b"]
+    assert not np.isnan(y).any()
+    np.testing.assert_array_equal(y[inner > 2], np.inf)
+    np.testing.assert_array_equal(y[inner < -2], -np.inf)
+
+
 def filters(count: int, channels: int, *taps: int) -> Array:
     return sample(np.float32, count, channels, *taps) / np.float32(channels**0.5 * 6)
 
