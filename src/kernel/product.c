@@ -53,7 +53,7 @@ static void sum_in_blocks(schedule *whole, stage_schedule *plan, const contracti
     loop *depth = &plan->reduce.at[0].range;
     expr count = maximum(ceil_div(depth->end, length), size_of(r, 1)), part = axis_new(count);
     depth->begin = mul(part, length);
-    depth->end = is_number(mod(depth->end, length), 0)
+    depth->end = depth->end->low > 0 && is_number(mod(depth->end, length), 0)
                      ? add(depth->begin, length)
                      : add(depth->begin, minimum(length, sub(depth->end, depth->begin)));
     PUSH(r->memory, plan->axes, (axis_schedule){{part, size_of(r, 0), count}, 1});
@@ -114,7 +114,6 @@ void schedule_product(schedule *whole, stage_schedule *plan, const contraction *
         return;
     }
     band rows = band_of(whole, plan, product->rows);
-
     expr length = product->rows ? block_length(whole, s, product->rows,
                                                width * dtype_size(product->right->type))
                                 : NULL;

@@ -53,7 +53,6 @@ static void fetch_next_block(stage_schedule *plan, const contraction *product, b
     map fetched = {0};
     EACH (read, loads) {
         const buffer *flat = loaded_buffer(*read);
-
         expr stride = stride_along((*read)->args[1], LAST(s->reduce).axis);
         if (flat->role != BUFFER_CONSTANT && !has_op(*read, OP_MOD)) continue;
         if (!is_fetched(*read) || map_get(&fetched, flat)) continue;

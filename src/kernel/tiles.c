@@ -50,10 +50,10 @@ static void tile_contraction(schedule *whole, const contraction *product, int mo
     routine *r = whole->owner;
     tiled_axis *rows = NULL;
     expr others = size_of(r, 1);
+    bool whole_rows =
+        product->rows && LAST(whole->stages.at[0].axes).range.axis == product->columns->axis;
     EACH (tile, whole->tiled) {
-        tile->size = product->rows &&
-                             tile->range.axis == LAST(whole->stages.at[0].axes).range.axis &&
-                             tile->range.axis == product->columns->axis
+        tile->size = whole_rows && tile->range.axis == product->columns->axis
                          ? whole_steps(tile, plus(tile->range.end, tile->step - 1))
                          : size_of(r, tile->step);
         if (product->rows && tile->range.axis == product->rows->axis)

@@ -1,6 +1,7 @@
 """Each schedule at sizes that reach it, with remainders: right on every target, within its inputs,
 and the same bits for any number of threads."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -217,3 +218,29 @@ def test_a_failure_in_any_tile_is_reported_and_then_forgotten(threads: int) -> N
         with pytest.raises(frit.Error, match=r'"g".*777'):
             session.run(None, {"x": x, "rows": wrong})
         np.testing.assert_array_equal(graph.run(session)[0], x[rows].sum(0, keepdims=True))
+
+
+def test_a_sum_in_blocks_may_be_empty(target: str) -> None:
+    nodes = 'y = Einsum<equation="iaj,ijk->ak">(x, w)'
+    model = Graph(nodes, {"x": whole(2, 40, 4100), "w": whole(2, 4100, 67)})
+    session = model.load({0}, target=target)
+    for count in (0, 3):
+        x, w = whole(count, 40, 4100), whole(count, 4100, 67)
+        (y,) = Graph(nodes, {"x": x, "w": w}).run(session)
+        np.testing.assert_array_equal(y, np.einsum("iaj,ijk->ak", x, w))
+
+
+@pytest.mark.parametrize("equation", ["bij,bjk", "bij,bkj", "bji,bjk", "ibj,bjk"])
+def test_each_symbolic_size_of_a_product_may_be_small(equation: str, target: str) -> None:
+    sides = equation.split(",")
+    nodes = f'y = Einsum<equation="{equation}->bik">(x, w)'
+
+    def operands(sizes: tuple[int, ...]) -> dict[str, Array]:
+        shapes = [[sizes["bijk".index(axis)] for axis in side] for side in sides]
+        return {"x": whole(*shapes[0]), "w": whole(*shapes[1], seed=1)}
+
+    session = Graph(nodes, operands((2, 3, 4, 5))).load(True, target=target)
+    for sizes in itertools.product((0, 1, 3), (0, 1, 5, 35), (0, 1, 67), (0, 1, 67)):
+        inputs = operands(sizes)
+        (y,) = Graph(nodes, inputs).run(session)
+        np.testing.assert_array_equal(y, np.einsum(f"{equation}->bik", *inputs.values()))
