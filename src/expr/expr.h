@@ -100,7 +100,7 @@ struct expr_node {
     uint64_t ops;      /* a bit for each primitive here and below */
 };
 
-enum { MAX_OPERANDS = FRIT_MAX_RANK + 1 };
+enum { MAX_OPERANDS = FRIT_MAX_RANK + 1, MOST_LANES = 64 };
 
 expr_pool *expr_pool_new(arena *memory);
 arena *pool_arena(const expr_pool *pool);

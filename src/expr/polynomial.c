@@ -132,6 +132,12 @@ void polynomial_divide(expr index, expr divisor, expr *quotient, expr *rest) {
     *rest = polynomial_add(index, polynomial_mul(taken, index_constant(index->pool, -1)));
 }
 
+common_unit unit_of(int64_t a, int64_t b) {
+    if (!b) return (common_unit){a < 0 ? -a : a, a < 0 ? -1 : 1, 0};
+    common_unit next = unit_of(b, a % b);
+    return (common_unit){next.size, next.of_b, next.of_a - a / b * next.of_b};
+}
+
 expr stride_along(expr index, expr leaf) {
     if (!(index->leaves & leaf->leaves)) return index_constant(index->pool, 0);
     expr stride, rest;

@@ -18,6 +18,13 @@ expr take_factor(expr *product);
 /* `product` without one `factor`, or false if it has none. */
 bool remove_factor(expr *product, expr factor);
 
+/* The greatest common divisor of two numbers, as the sum of their multiples. */
+typedef struct common_unit {
+    int64_t size, of_a, of_b;
+} common_unit;
+
+common_unit unit_of(int64_t a, int64_t b);
+
 expr polynomial_add(expr a, expr b);
 expr polynomial_mul(expr a, expr b);
 

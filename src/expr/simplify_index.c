@@ -88,11 +88,8 @@ typedef struct division {
     expr quotient, rest;
 } division;
 
-static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
-
 static expr common_factor(expr_pool *pool, term a, term b) {
-    int64_t number = common_divisor(b.coefficient, a.coefficient % b.coefficient);
-    expr common = index_constant(pool, number < 0 ? -number : number);
+    expr common = index_constant(pool, unit_of(a.coefficient, b.coefficient).size);
     for (expr rest = b.product; rest;) {
         expr factor = take_factor(&rest);
         if (factor->low >= 0 && remove_factor(&a.product, factor))

@@ -22,12 +22,10 @@ static double sharing_rows(const stage *s, const contraction *product) {
  * are read only a few times. */
 static bool is_usable_in_place(const stage *s, const contraction *product, const machine *target) {
     expr right = product->right;
-    if (right->op != OP_LOAD) return false;
-    expr stride = stride_of_load(right, product->columns->axis);
+    if (!reads_neighbours(right, product->columns->axis)) return false;
     double bytes =
         estimate_loop(product->columns) * estimate_loops(s->reduce) * dtype_size(right->type);
-    return stride && is_number(stride, 1) &&
-           (bytes <= target->cache_bytes / 8 || sharing_rows(s, product) <= FEW_ROWS);
+    return bytes <= target->cache_bytes / 8 || sharing_rows(s, product) <= FEW_ROWS;
 }
 
 static void pack(stage *s, const contraction *product, expr operand, const machine *target,
@@ -87,18 +85,15 @@ static bool wants_vectors_along_sum(const stage *s, const contraction *product,
                                     const machine *target) {
     int lanes = target->vector_bytes / dtype_size(product->right->type);
     expr step = s->accumulators.at[0].step;
-    expr stride =
-        product->left->op == OP_LOAD ? stride_of_load(product->left, LAST(s->reduce).axis) : NULL;
-    return step->op == OP_FMA && stride && is_number(stride, 1) &&
+    return step->op == OP_FMA && reads_neighbours(product->left, LAST(s->reduce).axis) &&
            is_slim((double)product->columns->end->high, estimate_loop(&LAST(s->reduce)), lanes) &&
            sharing_rows(s, product) >= PAYING_ROWS &&
            s->axes.count + s->reduce.count <= FRIT_MAX_RANK;
 }
 
 static void pack_along_sum(stage *s, expr right, stage_list *out) {
-    expr stride = right->op == OP_LOAD ? stride_of_load(right, LAST(s->reduce).axis) : NULL;
     expr *step = &s->accumulators.at[0].step;
-    if (!stride || !is_number(stride, 1))
+    if (!reads_neighbours(right, LAST(s->reduce).axis))
         *step = substitute(*step, right, copy_rows(s, right, right->type, out));
 }
 

@@ -24,17 +24,6 @@ static void add_axis(row_copy *copy, expr own, expr extent, expr place) {
     copy->place.at[copy->place.rank++] = place;
 }
 
-/* The greatest common divisor of two numbers, as the sum of their multiples. */
-typedef struct common_unit {
-    int64_t size, of_a, of_b;
-} common_unit;
-
-static common_unit unit_of(int64_t a, int64_t b) {
-    if (!b) return (common_unit){llabs(a), a < 0 ? -1 : 1, 0};
-    common_unit next = unit_of(b, a % b);
-    return (common_unit){next.size, next.of_b, next.of_a - a / b * next.of_b};
-}
-
 /* Gives the copy one axis for both loops, if they meet only in the sum that `index` has of them. */
 static bool add_window(row_copy *copy, const loop *range, const loop *tap, expr index) {
     expr stride = stride_along(index, range->axis), spacing = stride_along(index, tap->axis);
@@ -89,9 +78,8 @@ expr copy_rows(const stage *s, expr value, frit_dtype dtype, stage_list *out) {
 static bool is_worth_copying(const stage *s, const contraction *product) {
     expr left = product->left;
     double columns = estimate_loop(product->columns);
-    if (!product->rows || left == s->accumulators.at[0].step ||
-        s->accumulators.at[0].step->op != OP_FMA || left->type == DTYPE_INDEX ||
-        s->axes.count + s->reduce.count > FRIT_MAX_RANK)
+    if (!product->rows || !has_factors(s, product) || s->accumulators.at[0].step->op != OP_FMA ||
+        left->type == DTYPE_INDEX || s->axes.count + s->reduce.count > FRIT_MAX_RANK)
         return false;
     if (left->op != OP_LOAD || !is_true(left->args[0])) return columns >= PAYING_COLUMNS;
     const buffer *source = loaded_buffer(left);
@@ -100,20 +88,12 @@ static bool is_worth_copying(const stage *s, const contraction *product) {
     return (!stride || stride->high > 1) && columns >= PAYING_COLUMNS_TO_TRANSPOSE;
 }
 
-void pack_rows(routine *r) {
-    segment_list segments = routine_segments(r);
-    EACH (part, segments) {
-        stage_list stages = {0};
-        EACH (item, (*part)->stages) {
-            stage *s = *item;
-            contraction product;
-            if (as_contraction(s, &product) && is_worth_copying(s, &product)) {
-                expr *step = &s->accumulators.at[0].step;
-                *step = substitute(*step, product.left,
-                                   copy_rows(s, product.left, product.left->type, &stages));
-            }
-            PUSH(r->memory, stages, s);
-        }
-        (*part)->stages = stages;
-    }
+static void pack_left(stage *s, stage_list *out, const void *context) {
+    (void)context;
+    contraction product;
+    if (!as_contraction(s, &product) || !is_worth_copying(s, &product)) return;
+    expr *step = &s->accumulators.at[0].step;
+    *step = substitute(*step, product.left, copy_rows(s, product.left, product.left->type, out));
 }
+
+void pack_rows(routine *r) { routine_expand(r, pack_left, NULL); }

@@ -30,8 +30,7 @@ register_tile choose_register_tile(const machine *target, const stage *s,
     int rows = target->registers * 3 / 4 / vectors;
     if (rows > MOST_TILE_ROWS) rows = MOST_TILE_ROWS;
     /* What is no plain product needs registers for its steps. */
-    return (register_tile){product->left == s->accumulators.at[0].step ? rows / 2 : rows, vectors,
-                           lanes};
+    return (register_tile){has_factors(s, product) ? rows : rows / 2, vectors, lanes};
 }
 
 static band band_of(const schedule *whole, stage_schedule *plan, const loop *rows) {

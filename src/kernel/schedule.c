@@ -236,15 +236,14 @@ static bool pays_to_exchange(const analysis *a, const contraction *product) {
     expr stride = product->right->op == OP_LOAD
                       ? stride_along(product->right->args[1], product->columns->axis)
                       : NULL;
-    return !stride || !is_number(stride, 1) || product->left == a->s->accumulators.at[0].step ||
+    return !stride || !is_number(stride, 1) || !has_factors(a->s, product) ||
            ceil(rows / a->lanes) * columns * (cycles + a->lanes * GATHERED_LANE_COST) <
                ceil(columns / a->lanes) * rows * cycles;
 }
 
 /* Makes the rows of a plain product its columns. */
 static bool exchange_sides(stage *s, contraction *product) {
-    if (s->accumulators.at[0].step->op != OP_FMA || product->left == s->accumulators.at[0].step)
-        return false;
+    if (s->accumulators.at[0].step->op != OP_FMA || !has_factors(s, product)) return false;
     loop *rows = find_loop(s->axes, product->rows->axis), columns = LAST(s->axes);
     LAST(s->axes) = *rows;
     *rows = columns;

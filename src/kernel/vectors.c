@@ -2,7 +2,7 @@
 #include "expr/polynomial.h"
 #include "kernel/schedule.h"
 
-enum { MOST_LANES = 64, WIDEST_MASKED_STRIDE = 4 };
+enum { WIDEST_MASKED_STRIDE = 4 };
 
 /* An index that grows by `stride` from lane to lane; `stride` is NULL if it does not. */
 typedef struct ramp {

@@ -189,8 +189,7 @@ static stage *as_epilogue(const filtering *self, stage *reader) {
     stage *copy = stage_clone(reader);
     stage_rename(copy, &names);
     const result *out = &copy->results.at[0];
-    expr stride = stride_of_load(load(out->target, out->index), self->product.columns->axis);
-    if (!stride || !is_number(stride, 1)) return NULL;
+    if (!reads_neighbours(load(out->target, out->index), self->product.columns->axis)) return NULL;
     stage_adopt_nodes(copy, self->s);
     return copy;
 }

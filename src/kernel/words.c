@@ -21,8 +21,7 @@ static expr sole_load(expr value) {
 }
 
 static bool has_neighbours_along(expr read, const loop *range) {
-    expr stride = read && is_true(read->args[0]) ? stride_of_load(read, range->axis) : NULL;
-    return stride && is_number(stride, 1);
+    return read && is_true(read->args[0]) && reads_neighbours(read, range->axis);
 }
 
 static bool is_bits_in_memory(expr part) {
@@ -139,8 +138,8 @@ typedef struct wording {
 static void narrow_product(stage *s, stage_list *out, const void *context) {
     const wording *self = context;
     contraction product;
-    if (!s->factor_type || !as_contraction(s, &product) ||
-        product.left == s->accumulators.at[0].step || !is_worth_a_copy(s, &product, self->constant))
+    if (!s->factor_type || !as_contraction(s, &product) || !has_factors(s, &product) ||
+        !is_worth_a_copy(s, &product, self->constant))
         return;
     if (s->factor_type != FRIT_BF16 || self->target->math.bf16)
         step_by_words(s, product.left == s->accumulators.at[0].step->args[1], self->constant, out);

@@ -44,9 +44,8 @@ bool *find_constant_buffers(const routine *r) {
 }
 
 bool reads_only_constants(expr value, const bool constant[]) {
-    expr_walk loads = {OP_BIT(OP_LOAD)};
-    walk_add(&loads, value);
-    EACH (read, loads.nodes)
+    expr_list loads = loads_of(value);
+    EACH (read, loads)
         if (!constant[loaded_buffer(*read)->id]) return false;
     return !has_op(value, OP_SYMBOL) && !has_op(value, OP_CHECK);
 }

@@ -38,5 +38,5 @@ bool as_contraction(const stage *s, contraction *out) {
     EACH (range, s->axes)
         if (depends_on(out->left, range->axis) && !depends_on(out->right, range->axis))
             out->rows = range;
-    return out->rows || s->decodes || (!s->partial && out->left != s->accumulators.at[0].step);
+    return out->rows || s->decodes || (!s->partial && has_factors(s, out));
 }

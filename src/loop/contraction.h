@@ -10,3 +10,7 @@ typedef struct contraction {
 } contraction;
 
 bool as_contraction(const stage *s, contraction *out);
+/* Whether the step multiplies the operands. If not, `left` is the whole step. */
+static inline bool has_factors(const stage *s, const contraction *product) {
+    return product->left != s->accumulators.at[0].step;
+}

@@ -197,6 +197,11 @@ expr stride_of_load(expr read, expr axis) {
     return stride_along(buffer_offset(loaded_buffer(read), loaded_index(read)), axis);
 }
 
+bool reads_neighbours(expr value, expr axis) {
+    expr stride = value->op == OP_LOAD ? stride_of_load(value, axis) : NULL;
+    return stride && is_number(stride, 1);
+}
+
 expr buffer_bytes(const buffer *tensor) {
     expr count = element_count(tensor->owner, tensor->shape);
     if (tensor->strides) {

@@ -239,6 +239,8 @@ expr buffer_offset(const buffer *tensor, dims index);
 /* How far the load moves in memory with each step of `axis`; NULL unless that is always the same.
  */
 expr stride_of_load(expr read, expr axis);
+/* Whether `value` is a load that moves by one element with each step of `axis`. */
+bool reads_neighbours(expr value, expr axis);
 /* From its first element to just past its last. */
 expr buffer_bytes(const buffer *tensor);
 

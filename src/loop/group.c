@@ -15,7 +15,6 @@ enum {
     FEWEST_POINTS = 4,
     MANY_PRODUCTS = 16,
     FEW_ROWS = 64,
-
     SLIGHT_SHARE = 8,
 };
 

@@ -217,9 +217,8 @@ static const stage **find_epilogues(const routine *r, stage_list all) {
 /* However short its sum, a large product is better off with its columns side by side. */
 static bool wants_packing(const stage *s) {
     contraction product;
-    return as_contraction(s, &product) && product.rows &&
-           product.left != s->accumulators.at[0].step && estimate_loops(s->reduce) > 1 &&
-           estimate_loop(product.rows) >= LARGE_SIDE &&
+    return as_contraction(s, &product) && product.rows && has_factors(s, &product) &&
+           estimate_loops(s->reduce) > 1 && estimate_loop(product.rows) >= LARGE_SIDE &&
            estimate_loop(product.columns) >= LARGE_SIDE;
 }
 

@@ -157,10 +157,9 @@ static bool gathers_for_output(const stage *s, expr leader) {
     if (!stage_is_map(s) || s->results.count != 1 || !out->target->kept ||
         !find_loop(s->axes, fastest) || stride_of_load(leader, fastest))
         return false;
-    EACH (range, s->axes) {
-        expr stride = stride_of_load(leader, range->axis);
-        if (stride && is_number(stride, 1) && range->end->high >= FEWEST_CHANNELS) return true;
-    }
+    EACH (range, s->axes)
+        if (reads_neighbours(leader, range->axis) && range->end->high >= FEWEST_CHANNELS)
+            return true;
     return false;
 }
 
@@ -184,7 +183,7 @@ static void arrange(arranger *self, stage *s) {
     contraction product;
     if (s->scatters || s->packs || !s->axes.count || self->constant[s->results.at[0].target->id])
         return;
-    if (as_contraction(s, &product) && product.left != s->accumulators.at[0].step) {
+    if (as_contraction(s, &product) && has_factors(s, &product)) {
         map_put(s->owner->memory, &self->ordered, s->results.at[0].target, s);
         arrange_left_operand(s, product.left);
         return;

@@ -12,8 +12,7 @@ static bool is_short(const loop *range) {
 }
 
 static bool continues(expr read, const loop *outer, const loop *inner) {
-    expr stride = stride_of_load(read, inner->axis);
-    return stride && is_number(stride, 1) && stride_of_load(read, outer->axis) == inner->end;
+    return reads_neighbours(read, inner->axis) && stride_of_load(read, outer->axis) == inner->end;
 }
 
 static bool reads_rows_in_line(stage *s, const loop *outer, const loop *inner) {
@@ -63,7 +62,7 @@ static expr spread_along_row(stage *s, expr read, stage_list *before) {
 static void spread_row_values(stage *s, stage_list *before) {
     contraction product;
     if (s->axes.count < 2 || s->scatters || s->packs ||
-        (as_contraction(s, &product) && product.left != s->accumulators.at[0].step))
+        (as_contraction(s, &product) && has_factors(s, &product)))
         return;
     const loop *inner = &LAST(s->axes), *outer = inner - 1;
     if (!is_short(inner) || !reads_rows_in_line(s, outer, inner)) return;

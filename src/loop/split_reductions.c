@@ -24,10 +24,9 @@ enum {
 /* Whether neighbouring results read neighbouring elements, and so share one thread's vectors. */
 static bool reduces_columns(stage *s) {
     expr_list loads = stage_loads(s);
-    EACH (read, loads) {
-        expr stride = stride_of_load(*read, LAST(s->axes).axis);
-        if (stride && is_number(stride, 1) && depends_on(*read, s->reduce.at[0].axis)) return true;
-    }
+    EACH (read, loads)
+        if (reads_neighbours(*read, LAST(s->axes).axis) && depends_on(*read, s->reduce.at[0].axis))
+            return true;
     return false;
 }
 

@@ -4,13 +4,6 @@
 
 enum { A, B, SCALES, ZERO_POINTS, GROUPS, BIAS };
 
-static expr positive_attribute(const op_call *call, const char *name) {
-    int64_t value = attribute_int(call, name);
-    if (value < 1 || value > INT32_MAX)
-        REJECT(call, "attribute \"%s\" is %" PRId64 "; expected 1 to %d", name, value, INT32_MAX);
-    return size_of(call->r, value);
-}
-
 /* Exporters differ in which axes they merge. */
 static buffer *input_as(const op_call *call, int input, dims shape) {
     expr found = element_count(call->r, call->in[input]->shape),
@@ -43,8 +36,8 @@ static void lower_matmul_bits(op_call *call) {
     routine *r = call->r;
     const buffer *a = call->in[A];
     int64_t bits = attribute_int(call, "bits");
-    expr depth = positive_attribute(call, "K"), columns = positive_attribute(call, "N"),
-         length = positive_attribute(call, "block_size");
+    expr depth = size_attribute(call, "K", 1), columns = size_attribute(call, "N", 1),
+         length = size_attribute(call, "block_size", 1);
     if (call->in[GROUPS] || attribute_int(call, "weight_prepacked"))
         fail(r->memory, FRIT_UNSUPPORTED, "g_idx and weight_prepacked are not supported");
     if (bits != 2 && bits != 4 && bits != 8)

@@ -143,16 +143,14 @@ quantization quantized_dynamically(buffer *x) {
 static buffer *parameter_input(const op_call *call, int input) {
     buffer *parameter = call->in[input];
     const buffer *x = call->in[0];
-    int64_t block_size = attribute_int(call, "block_size");
-    if (block_size < 0 || block_size > INT32_MAX)
-        REJECT(call, "attribute \"block_size\" is %" PRId64 "; expected 0 to %d", block_size,
-               INT32_MAX);
+    expr length = size_attribute(call, "block_size", 0);
+    bool blocked = !is_number(length, 0);
     if (!parameter) return NULL;
     if (is_number(element_count(call->r, parameter->shape), 1)) return scalar_input(call, input);
-    int axis = axis_attribute(call), rank = block_size ? x->shape.rank : 1;
+    int axis = axis_attribute(call), rank = blocked ? x->shape.rank : 1;
     require_rank(call, input, rank, rank);
-    if (!block_size) return along_axis(parameter, x, axis);
-    expr length = size_of(call->r, block_size), blocks = ceil_div(x->shape.at[axis], length);
+    if (!blocked) return along_axis(parameter, x, axis);
+    expr blocks = ceil_div(x->shape.at[axis], length);
     const buffer wanted = shaped_like(parameter, dims_with(x->shape, axis, blocks));
     for (int d = 0; d < rank; d++) matching_size(parameter, d, &wanted, d);
     stage *s = stage_begin(call->r, x->shape);

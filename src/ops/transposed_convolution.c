@@ -4,6 +4,7 @@
  * lie a period apart land on the same residue of the stride, so each phase, named by its first tap,
  * is an ordinary convolution. Phases with as many taps are the columns of one contraction, and a
  * view then interleaves them all. */
+#include "expr/polynomial.h"
 #include "ops/convolution.h"
 
 enum {
@@ -34,19 +35,6 @@ typedef struct spreading {
 
 /* ---- Phases ---- */
 
-/* The greatest common divisor; `*multiple` of `a` leaves it as the remainder by `b`. */
-static int64_t euclid(int64_t a, int64_t b, int64_t *multiple) {
-    int64_t next_multiple = 0;
-    for (*multiple = 1; b;) {
-        int64_t quotient = a / b, rest = a % b, later = *multiple - quotient * next_multiple;
-        a = b;
-        b = rest;
-        *multiple = next_multiple;
-        next_multiple = later;
-    }
-    return a;
-}
-
 /* How many strides after its input a tap lands. */
 static expr lag_of(const spread_axis *along, expr tap) {
     return floor_div(sub(mul(tap, along->dilation), along->before), along->stride);
@@ -61,7 +49,9 @@ static spread_axis spread_axis_of(const spreading *self, int axis) {
     const sliding_window *window = &self->window;
     spread_axis along = {window->strides.at[axis], window->dilations.at[axis],
                          window->before.at[axis]};
-    along.common = euclid(along.dilation->value.i, along.stride->value.i, &along.inverse);
+    common_unit unit = unit_of(along.dilation->value.i, along.stride->value.i);
+    along.common = unit.size;
+    along.inverse = unit.of_a;
     along.period = size_of(r, along.stride->value.i / along.common);
     along.places = ceil_div(window->output.at[axis], along.stride);
     /* Phases that lag differently need a place more if they stay together. */

@@ -18,7 +18,6 @@ typedef struct state_set {
     /* The run in progress, by port of the program. */
     const frit_tensor **inputs;
     frit_tensor **outputs;
-
 } state_set;
 
 /* Fails unless the names are distinct ports, and each output could be fed to its input. It is freed

@@ -6,8 +6,6 @@
 
 #include <llvm-c/Core.h>
 
-enum { MOST_LANES = 64 };
-
 typedef struct emitter {
     arena *memory;
     const cpu_target *target;
