@@ -35,7 +35,7 @@ add_library(frit_objects STATIC ${FRIT_SOURCES})
 target_include_directories(frit_objects PUBLIC include src)
 target_compile_definitions(frit_objects PRIVATE FRIT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(frit_objects PUBLIC frit_llvm frit_onnx_schema PkgConfig::JSON_C
-                                          Threads::Threads m)
+                                          Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_library(frit SHARED $<TARGET_OBJECTS:frit_objects>)
 target_include_directories(frit INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -28,6 +28,7 @@ void command_bench(job *work) {
     inputs_read(work);
     inputs_invent(work);
     for (int i = 0; i < work->input_count; i++) {
+        if (!work->inputs[i].name) continue;
         char *type = tensor_type(&work->inputs[i]);
         say("input %s %s\n", work->inputs[i].name, type);
         free(type);

@@ -8,9 +8,9 @@
 #include <string.h>
 
 static _Noreturn void die_of_unknown_name(const job *work, const char *assignment) {
-    char *expected = format_text("%s", work->input_count ? "" : " no inputs");
-    for (int i = 0; i < work->input_count; i++) {
-        const frit_port *port = frit_model_input(work->model, i);
+    char *expected = format_text("%s", frit_model_input_count(work->model) ? "" : " no inputs");
+    for (int i = 0; i < frit_model_input_count(work->model); i++) {
+        const frit_port *port = job_input(work, i);
         char *before = expected, *type = port_type(port);
         expected = format_text("%s%s \"%s\" %s", before, i ? "," : "", port->name, type);
         free(before);
@@ -25,7 +25,7 @@ static int assigned_input(const job *work, const char *assignment, const char **
     int found = -1;
     *out_value = assignment;
     for (int i = 0; i < work->input_count; i++) {
-        const char *name = frit_model_input(work->model, i)->name;
+        const char *name = job_input(work, i)->name;
         size_t length = strlen(name);
         if (strncmp(assignment, name, length) != 0 || assignment[length] != '=') continue;
         if (assignment + length < *out_value) continue;
@@ -43,8 +43,7 @@ static const char **values_by_input(const job *work, assignments list) {
         const char *value;
         int input = assigned_input(work, list.items[i], &value);
         if (values[input])
-            die(EXIT_BAD_USAGE, "input \"%s\" is given twice",
-                frit_model_input(work->model, input)->name);
+            die(EXIT_BAD_USAGE, "input \"%s\" is given twice", job_input(work, input)->name);
         values[input] = value;
     }
     return values;
@@ -53,7 +52,7 @@ static const char **values_by_input(const job *work, assignments list) {
 /* The size that an input whose shape is settled gives to a symbol, or -1. */
 static int64_t symbol_size(const job *work, const char *symbol) {
     for (int i = 0; symbol && i < work->input_count; i++) {
-        const frit_port *port = frit_model_input(work->model, i);
+        const frit_port *port = job_input(work, i);
         for (int axis = 0; axis < port->rank && axis < work->inputs[i].rank; axis++)
             if (port->symbols[axis] && !strcmp(port->symbols[axis], symbol))
                 return work->inputs[i].shape[axis];
@@ -63,14 +62,16 @@ static int64_t symbol_size(const job *work, const char *symbol) {
 
 /* Settles the dtype, and the shape unless --shape has. `open_size` < 0 refuses to guess. */
 static void settle_type(job *work, int input, int64_t open_size) {
-    const frit_port *port = frit_model_input(work->model, input);
+    const frit_port *port = job_input(work, input);
     frit_tensor *tensor = &work->inputs[input];
     if (tensor->dtype) return;
     bool known = port->rank >= 0;
     for (int axis = 0; axis < port->rank; axis++) {
         int64_t size = port->shape[axis];
         if (size < 0) size = symbol_size(work, port->symbols[axis]);
-        tensor->shape[axis] = size < 0 ? open_size : size;
+        if (size < 0 && open_size >= 0)
+            size = port->least[axis] > open_size ? port->least[axis] : open_size;
+        tensor->shape[axis] = size;
         known = known && tensor->shape[axis] >= 0;
     }
     if (!known)
@@ -92,8 +93,7 @@ static void read_raw(job *work, int input, const char *path) {
     die_on(frit_tensor_allocate(tensor));
     if (file.size != tensor->bytes)
         die(EXIT_BAD_INPUT, "%s has %zu bytes, but input \"%s\" is %s, which takes %zu", path,
-            file.size, frit_model_input(work->model, input)->name, tensor_type(tensor),
-            tensor->bytes);
+            file.size, job_input(work, input)->name, tensor_type(tensor), tensor->bytes);
     memcpy(tensor->data, file.data, file.size);
     free(file.data);
 }
@@ -125,7 +125,7 @@ void inputs_read(job *work) {
     for (int i = 0; i < work->input_count; i++) {
         if (shapes[i]) {
             parse_shape(shapes[i], &work->inputs[i]);
-            work->inputs[i].dtype = frit_model_input(work->model, i)->dtype;
+            work->inputs[i].dtype = job_input(work, i)->dtype;
         }
         if (paths[i] && !has_suffix(paths[i], ".bin")) read_typed(&work->inputs[i], paths[i]);
     }
@@ -133,7 +133,7 @@ void inputs_read(job *work) {
     for (int i = 0; i < work->input_count; i++) {
         if (!paths[i]) continue;
         if (has_suffix(paths[i], ".bin")) read_raw(work, i, paths[i]);
-        work->inputs[i].name = frit_model_input(work->model, i)->name;
+        work->inputs[i].name = job_input(work, i)->name;
     }
     free(paths);
     free(shapes);
@@ -151,11 +151,11 @@ static void fill(frit_tensor *tensor, double integer) {
 void inputs_invent(job *work) {
     bool *invented = allocate((size_t)work->input_count, sizeof *invented);
     for (int i = 0; i < work->input_count; i++) {
-        invented[i] = !work->inputs[i].name;
+        invented[i] = !work->inputs[i].name && i < frit_model_input_count(work->model);
         if (!invented[i]) continue;
         settle_type(work, i, 1);
         die_on(frit_tensor_allocate(&work->inputs[i]));
-        work->inputs[i].name = frit_model_input(work->model, i)->name;
+        work->inputs[i].name = job_input(work, i)->name;
     }
     /* 1 suits masks, token ids and divisors. Only 0 is an index into an axis of one element. */
     frit_error *error = NULL;

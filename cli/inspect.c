@@ -9,12 +9,6 @@
 
 typedef const frit_port *port_reader(const frit_model *model, int index);
 
-static json_object *parse(const char *json) {
-    json_object *object = json_tokener_parse(json);
-    if (!object) die(EXIT_BAD_INPUT, "the library gave JSON that cannot be read");
-    return object;
-}
-
 static json_object *shape_json(const frit_port *port) {
     if (port->rank < 0) return NULL;
     json_object *shape = json_object_new_array();
@@ -50,16 +44,25 @@ static void say_ports(const char *heading, const frit_model *model, port_reader 
     }
 }
 
-/* NULL if the member is missing or null. */
-static const char *member_text(json_object *object, const char *key) {
-    return json_object_get_string(json_object_object_get(object, key));
-}
-
 static void say_list(const char *label, json_object *list) {
     size_t count = json_object_array_length(list);
     for (size_t i = 0; i < count; i++)
         say("%s%s", i ? ", " : label, json_object_get_string(json_object_array_get_idx(list, i)));
     if (count) say("\n");
+}
+
+static void say_tensors(const char *label, json_object *list) {
+    for (size_t i = 0; i < json_object_array_length(list); i++) {
+        json_object *tensor = json_object_array_get_idx(list, i);
+        const char *name = member_text(tensor, "name"), *offset = member_text(tensor, "offset");
+        say("    %s %s: %s%s%s\n", label, member_text(tensor, "type"), member_text(tensor, "place"),
+            offset ? " at "
+            : name ? " "
+                   : "",
+            offset ? offset
+            : name ? name
+                   : "");
+    }
 }
 
 static void say_indented(const char *text) {
@@ -79,9 +82,13 @@ static void say_plan(json_object *plan) {
     for (size_t i = 0; i < count; i++) {
         json_object *task = json_object_array_get_idx(tasks, i);
         const char *border = member_text(task, "border"), *loops = member_text(task, "loops");
-        say("  task %zu (%s)\n", i, member_text(task, "engine"));
+        const char *package = member_text(task, "package");
+        say("  task %zu (%s%s%s)\n", i, member_text(task, "engine"), package ? " " : "",
+            package ? package : "");
         say_list("    nodes: ", json_object_object_get(task, "nodes"));
         say_list("    after: ", json_object_object_get(task, "after"));
+        say_tensors("reads", json_object_object_get(task, "inputs"));
+        say_tensors("writes", json_object_object_get(task, "outputs"));
         if (border) say("    border: %s\n", border);
         if (loops) say_indented(loops);
     }
@@ -105,16 +112,16 @@ void command_inspect(job *work) {
         inputs_read(work);
         inputs_invent(work);
     }
+    die_on(frit_model_verify(work->model));
     char *plan;
     die_on(frit_model_plan(work->model, work->asked->loops, &plan));
-    json_object *facts = parse(work->description);
+    json_object *facts = parse_json(work->description);
     json_object_object_add(facts, "inputs", ports_json(work->model, frit_model_input));
     json_object_object_add(facts, "outputs", ports_json(work->model, frit_model_output));
-    json_object_object_add(facts, "plan", parse(plan));
+    json_object_object_add(facts, "plan", parse_json(plan));
     free(plan);
-    int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
     if (work->asked->json)
-        say("%s\n", json_object_to_json_string_ext(facts, style));
+        say_json(facts);
     else
         say_text(work, facts);
     json_object_put(facts);

@@ -12,6 +12,12 @@ double seconds_now(void) {
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
+const frit_port *job_input(const job *work, int index) {
+    int listed = frit_model_input_count(work->model);
+    return index < listed ? frit_model_input(work->model, index)
+                          : frit_model_initializer(work->model, index - listed);
+}
+
 job job_open(const request *asked) {
     double start = seconds_now();
     job work = {.asked = asked, .session = frit_session_new()};
@@ -21,7 +27,7 @@ job job_open(const request *asked) {
     die_on(frit_session_add(work.session, graph, &asked->options, &work.model));
     frit_graph_free(graph);
     work.load_seconds = seconds_now() - start;
-    work.input_count = frit_model_input_count(work.model);
+    while (job_input(&work, work.input_count)) work.input_count++;
     work.output_count = frit_model_output_count(work.model);
     work.inputs = allocate((size_t)work.input_count, sizeof(frit_tensor));
     work.outputs = allocate((size_t)work.output_count, sizeof(frit_tensor));

@@ -9,7 +9,8 @@ typedef struct job {
     frit_model *model;
     char *description; /* from frit_graph_describe */
     double load_seconds;
-    /* One for each port, in order. An input that has no value yet has no name. */
+    /* One for each port, in order, and then for each initialised input. An input that has no value
+     * yet has no name. */
     frit_tensor *inputs, *outputs;
     int input_count, output_count;
 } job;
@@ -17,6 +18,7 @@ typedef struct job {
 /* job.c */
 job job_open(const request *asked);
 void job_close(job *work);
+const frit_port *job_input(const job *work, int index);
 /* Runs on the inputs that have values, and replaces the outputs. */
 frit_error *job_run(job *work);
 double seconds_now(void);
@@ -30,3 +32,4 @@ void inputs_invent(job *work);
 void command_run(job *work);
 void command_bench(job *work);
 void command_inspect(job *work);
+void command_ops(const request *asked);

@@ -20,9 +20,15 @@ int main(int argc, char **argv) {
     signal(SIGXFSZ, SIG_IGN);
 
     request asked = request_parse(argc, argv);
-    job work = job_open(&asked);
-    commands[asked.command](&work);
-    job_close(&work);
+    for (int i = 0; i < asked.packages.count; i++)
+        die_on(frit_package_load(asked.packages.items[i]));
+    if (asked.command == COMMAND_OPS) {
+        command_ops(&asked);
+    } else {
+        job work = job_open(&asked);
+        commands[asked.command](&work);
+        job_close(&work);
+    }
     request_free(&asked);
     if (fflush(stdout) || ferror(stdout))
         die(EXIT_BAD_INPUT, "cannot write to standard output: %s", strerror(errno));

@@ -72,3 +72,18 @@ void die(int exit_status, const char *format, ...) {
 void die_on(frit_error *error) {
     if (error) die(EXIT_BAD_INPUT, "%s", frit_error_message(error));
 }
+
+json_object *parse_json(const char *json) {
+    json_object *object = json_tokener_parse(json);
+    if (!object) die(EXIT_BAD_INPUT, "the library gave JSON that cannot be read");
+    return object;
+}
+
+const char *member_text(json_object *object, const char *key) {
+    return json_object_get_string(json_object_object_get(object, key));
+}
+
+void say_json(json_object *object) {
+    int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
+    say("%s\n", json_object_to_json_string_ext(object, style));
+}

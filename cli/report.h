@@ -2,6 +2,7 @@
 #pragma once
 
 #include <frit/error.h>
+#include <json-c/json.h>
 #include <stddef.h>
 
 enum { EXIT_BAD_INPUT = 1, EXIT_BAD_USAGE = 2 };
@@ -17,3 +18,8 @@ _Noreturn void die(int exit_status, const char *format, ...) FORMAT_AT(2);
 void die_on(frit_error *error);
 /* Zeroed, and never NULL. */
 void *allocate(size_t count, size_t size);
+
+json_object *parse_json(const char *json);
+/* NULL if the member is missing or null. */
+const char *member_text(json_object *object, const char *key);
+void say_json(json_object *object);

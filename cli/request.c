@@ -14,10 +14,12 @@ static const char usage[] =
     "Usage: frit run MODEL -i NAME=FILE... [-o DIR] [--raw]\n"
     "       frit bench MODEL [-i NAME=FILE...] [--runs N]\n"
     "       frit inspect MODEL [--json] [--loops]\n"
+    "       frit ops [--json]\n"
     "\n"
     "  run       run an ONNX model and write each output to DIR/OUTPUT.npy\n"
     "  bench     measure its latency, making up the inputs that are not given\n"
     "  inspect   show its inputs, outputs, operators and plan\n"
+    "  ops       list the operators and passes, and who supplies each\n"
     "\n"
     "  -i, --input NAME=FILE   an input: .npy, .pb (ONNX TensorProto) or raw .bin\n"
     "      --shape NAME=1x128  the shape of a raw or made-up input\n"
@@ -31,13 +33,18 @@ static const char usage[] =
     "      --target NAME       such as x86-64-v3 or x86-64-v4+vnni (default: the best)\n"
     "      --precision NAME    f32, or bf16 to let products round their factors\n"
     "      --exact NODE        a node that --precision does not apply to; may be repeated\n"
+    "      --gear SYMBOL=1,8   sizes that each get code of their own; may be repeated\n"
+    "      --layout NAME=NHWC  the layout in which an input or output is held\n"
+    "      --engine NODE=NAME  generated, library, package or a package's name\n"
+    "      --disable-pass NAME\n"
+    "      --package FILE      an operator package, after those of FRIT_OP_PATH\n"
     "      --interpret         use the reference interpreter, which is slow\n"
     "  -h, --help\n"
     "      --version\n"
     "\n"
     "Exit status: 0; 1 for a bad model or input; 2 for bad usage.\n";
 
-static const char *const command_names[COMMAND_COUNT] = {"run", "bench", "inspect"};
+static const char *const command_names[COMMAND_COUNT] = {"run", "bench", "inspect", "ops"};
 
 enum { OPERAND = 1 };
 enum {
@@ -51,6 +58,11 @@ enum {
     TARGET,
     PRECISION,
     EXACT,
+    GEAR,
+    LAYOUT,
+    ENGINE,
+    DISABLE_PASS,
+    PACKAGE,
     INTERPRET,
     VERSION
 };
@@ -68,6 +80,11 @@ static const struct option long_options[] = {
     {"target", required_argument, NULL, TARGET},
     {"precision", required_argument, NULL, PRECISION},
     {"exact", required_argument, NULL, EXACT},
+    {"gear", required_argument, NULL, GEAR},
+    {"layout", required_argument, NULL, LAYOUT},
+    {"engine", required_argument, NULL, ENGINE},
+    {"disable-pass", required_argument, NULL, DISABLE_PASS},
+    {"package", required_argument, NULL, PACKAGE},
     {"interpret", no_argument, NULL, INTERPRET},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, VERSION},
@@ -107,15 +124,44 @@ static void add_assignment(assignments *list, const char *text, const char *form
     list->items[list->count++] = text;
 }
 
+/* Ends the name in place, and gives the value. */
+static const char *split_assignment(char *text, const char *form) {
+    char *sign = strrchr(text, '=');
+    if (!sign) die(EXIT_BAD_USAGE, "expected %s, not \"%s\"", form, text);
+    *sign = 0;
+    return sign + 1;
+}
+
+static frit_gear parse_gear(char *text) {
+    const char *list = split_assignment(text, "SYMBOL=1,8,32"), *at = list;
+    int64_t *sizes = allocate(strlen(list) + 1, sizeof *sizes);
+    frit_gear gear = {text, sizes};
+    do {
+        sizes[gear.count] = take_number(&at);
+        if (sizes[gear.count++] < 0 || (*at && *at != ','))
+            die(EXIT_BAD_USAGE, "the sizes of a gear are written like 1,8,32, not \"%s\"", list);
+    } while (*at++);
+    return gear;
+}
+
+static frit_port_layout parse_layout(char *text) {
+    const char *name = split_assignment(text, "NAME=NHWC");
+    for (frit_layout layout = FRIT_NCHW; frit_layout_name(layout); layout++)
+        if (!strcmp(name, frit_layout_name(layout))) return (frit_port_layout){text, layout};
+    die(EXIT_BAD_USAGE, "\"%s\" is not a layout; there are NCHW, NHWC, NCDHW and NDHWC", name);
+}
+
 static command find_command(const char *name) {
     for (int i = 0; i < COMMAND_COUNT; i++)
         if (!strcmp(name, command_names[i])) return i;
-    die(EXIT_BAD_USAGE, "\"%s\" is not a command; there are run, bench and inspect", name);
+    die(EXIT_BAD_USAGE, "\"%s\" is not a command; there are run, bench, inspect and ops", name);
 }
 
 static void take_operand(request *asked, const char *text) {
     if (asked->command == COMMAND_COUNT)
         asked->command = find_command(text);
+    else if (asked->command == COMMAND_OPS)
+        die(EXIT_BAD_USAGE, "unexpected \"%s\": frit ops takes no model", text);
     else if (!asked->model_path)
         asked->model_path = text;
     else if (asked->files.count)
@@ -142,6 +188,14 @@ static void take_option(request *asked, int option, const char *typed) {
     case TARGET: asked->options.target = optarg; break;
     case PRECISION: asked->options.precision = optarg; break;
     case EXACT: asked->exact_nodes[asked->options.exact_node_count++] = optarg; break;
+    case GEAR: asked->gears[asked->options.gear_count++] = parse_gear(optarg); break;
+    case LAYOUT: asked->layouts[asked->options.layout_count++] = parse_layout(optarg); break;
+    case ENGINE:
+        asked->engines[asked->options.engine_count++] =
+            (frit_node_engine){optarg, split_assignment(optarg, "NODE=ENGINE")};
+        break;
+    case DISABLE_PASS: asked->disabled_passes[asked->options.disabled_pass_count++] = optarg; break;
+    case PACKAGE: asked->packages.items[asked->packages.count++] = optarg; break;
     case INTERPRET: asked->options.interpret = true; break;
     case 'h': say("%s", usage); exit(EXIT_SUCCESS);
     case VERSION: say("frit %s\n", frit_version()); exit(EXIT_SUCCESS);
@@ -159,9 +213,18 @@ request request_parse(int argc, char **argv) {
     request asked = {.command = COMMAND_COUNT,
                      .files.items = allocate((size_t)argc, sizeof(char *)),
                      .shapes.items = allocate((size_t)argc, sizeof(char *)),
+                     .packages.items = allocate((size_t)argc, sizeof(char *)),
                      .exact_nodes = allocate((size_t)argc, sizeof(char *)),
+                     .disabled_passes = allocate((size_t)argc, sizeof(char *)),
+                     .gears = allocate((size_t)argc, sizeof(frit_gear)),
+                     .layouts = allocate((size_t)argc, sizeof(frit_port_layout)),
+                     .engines = allocate((size_t)argc, sizeof(frit_node_engine)),
                      .options = FRIT_OPTIONS_INIT};
     asked.options.exact_nodes = asked.exact_nodes;
+    asked.options.disabled_passes = asked.disabled_passes;
+    asked.options.gears = asked.gears;
+    asked.options.layouts = asked.layouts;
+    asked.options.engines = asked.engines;
     for (;;) {
         const char *typed = argv[optind];
         int option = getopt_long(argc, argv, "-:i:o:h", long_options, NULL);
@@ -170,16 +233,25 @@ request request_parse(int argc, char **argv) {
     }
     while (optind < argc) take_operand(&asked, argv[optind++]);
     if (asked.command == COMMAND_COUNT)
-        die(EXIT_BAD_USAGE, "name a command: run, bench or inspect");
-    if (!asked.model_path) die(EXIT_BAD_USAGE, "%s needs a model", command_names[asked.command]);
+        die(EXIT_BAD_USAGE, "name a command: run, bench, inspect or ops");
+    if (!asked.model_path && asked.command != COMMAND_OPS)
+        die(EXIT_BAD_USAGE, "%s needs a model", command_names[asked.command]);
     allow_only_in(COMMAND_RUN, &asked, asked.output_folder || asked.raw, "-o and --raw");
     allow_only_in(COMMAND_BENCH, &asked, asked.runs, "--runs");
-    allow_only_in(COMMAND_INSPECT, &asked, asked.json || asked.loops, "--json and --loops");
+    allow_only_in(COMMAND_INSPECT, &asked,
+                  (asked.json && asked.command != COMMAND_OPS) || asked.loops,
+                  "--json and --loops");
     return asked;
 }
 
 void request_free(request *asked) {
     free(asked->files.items);
     free(asked->shapes.items);
+    free(asked->packages.items);
     free(asked->exact_nodes);
+    free(asked->disabled_passes);
+    for (int i = 0; i < asked->options.gear_count; i++) free((void *)asked->gears[i].sizes);
+    free(asked->gears);
+    free(asked->layouts);
+    free(asked->engines);
 }

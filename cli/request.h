@@ -9,13 +9,23 @@ typedef struct assignments {
     int count;
 } assignments;
 
-typedef enum command { COMMAND_RUN, COMMAND_BENCH, COMMAND_INSPECT, COMMAND_COUNT } command;
+typedef enum command {
+    COMMAND_RUN,
+    COMMAND_BENCH,
+    COMMAND_INSPECT,
+    COMMAND_OPS,
+    COMMAND_COUNT
+} command;
 
 typedef struct request {
     command command;
     const char *model_path, *output_folder;
-    assignments files, shapes;
-    const char **exact_nodes; /* those of `options` */
+    assignments files, shapes, packages;
+    /* The lists of `options`. */
+    const char **exact_nodes, **disabled_passes;
+    frit_gear *gears;
+    frit_port_layout *layouts;
+    frit_node_engine *engines;
     frit_options options;
     int runs; /* 0: as many as fit in a second */
     bool raw, json, loops;

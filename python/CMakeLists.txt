@@ -10,6 +10,9 @@ set_target_properties(frit_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so
 
 file(MAKE_DIRECTORY ${package})
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/cli/frit ${package}/frit SYMBOLIC)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${package}/include SYMBOLIC)
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/libfrit.so.${PROJECT_VERSION_MAJOR}
+     ${package}/libfrit.so.${PROJECT_VERSION_MAJOR} SYMBOLIC)
 file(GLOB python_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/frit frit/*.py)
 foreach(name IN LISTS python_sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/frit/${name} ${package}/${name} SYMBOLIC)

@@ -15,11 +15,14 @@ typedef enum frit_status {
     FRIT_UNSUPPORTED,  /* valid, but beyond what Frit does */
     FRIT_NO_MEMORY,    /* an allocation failed or would pass the memory limit */
     FRIT_SYSTEM_ERROR, /* the operating system refused */
-    FRIT_INTERNAL      /* a fault in Frit */
+    FRIT_INTERNAL,     /* a fault in Frit */
+    FRIT_CANCELLED     /* the run was cancelled */
 } frit_status;
 
 typedef struct frit_error frit_error;
 
+/* An error for a pass of the user's to return. The message is copied. */
+FRIT_API frit_error *frit_error_new(frit_status status, const char *message);
 /* The text lives as long as the error. */
 FRIT_API const char *frit_error_message(const frit_error *error);
 /* FRIT_OK for NULL. */

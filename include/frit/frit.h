@@ -15,9 +15,13 @@
 #ifndef FRIT_FRIT_H
 #define FRIT_FRIT_H
 
+#include <frit/edit.h>
 #include <frit/error.h>
 #include <frit/graph.h>
+#include <frit/jobs.h>
 #include <frit/loops.h>
+#include <frit/package.h>
+#include <frit/passes.h>
 #include <frit/session.h>
 #include <frit/tensor.h>
 

@@ -6,6 +6,7 @@
 
 typedef struct frit_graph frit_graph;
 typedef struct frit_loops frit_loops;
+typedef struct frit_pass frit_pass;
 typedef struct frit_session frit_session;
 typedef struct frit_model frit_model;
 
@@ -16,6 +17,24 @@ typedef struct frit_model frit_model;
 typedef struct frit_state {
     const char *input, *output;
 } frit_state;
+
+/* Values of a named size that each get code of their own; with several sizes, each combination. */
+typedef struct frit_gear {
+    const char *symbol;
+    const int64_t *sizes;
+    int count;
+} frit_gear;
+
+/* An input or output that the caller holds in another layout than the graph has for it. */
+typedef struct frit_port_layout {
+    const char *port;
+    frit_layout layout;
+} frit_port_layout;
+
+/* As frit_node_pin, by the node's name. */
+typedef struct frit_node_engine {
+    const char *node, *engine;
+} frit_node_engine;
 
 /* Start from FRIT_OPTIONS_INIT, which records the struct's size so that it can grow. */
 typedef struct frit_options {
@@ -30,11 +49,57 @@ typedef struct frit_options {
     int state_count;
     int exact_node_count;
     const char *const *exact_nodes; /* nodes that `precision` does not apply to */
-    const char *precision; /* "f32", the default; "bf16" lets products round their factors */
+    const char *precision;  /* "f32", the default; "bf16" lets products round their factors */
+    const frit_gear *gears; /* this and the other lists are read only while the model is added */
+    const frit_port_layout *layouts;
+    const frit_node_engine *engines;
+    const frit_pass *passes;
+    const char *const *disabled_passes;
+    int gear_count, layout_count, engine_count, pass_count, disabled_pass_count;
+    bool
+        compile_later; /* check the graph now, and compile in frit_model_compile or the first run */
 } frit_options;
 
 #define FRIT_OPTIONS_INIT                                                                          \
-    {sizeof(frit_options), NULL, NULL, NULL, 0, 0, false, NULL, 0, 0, NULL, NULL}
+    {sizeof(frit_options),                                                                         \
+     NULL,                                                                                         \
+     NULL,                                                                                         \
+     NULL,                                                                                         \
+     0,                                                                                            \
+     0,                                                                                            \
+     false,                                                                                        \
+     NULL,                                                                                         \
+     0,                                                                                            \
+     0,                                                                                            \
+     NULL,                                                                                         \
+     NULL,                                                                                         \
+     NULL,                                                                                         \
+     NULL,                                                                                         \
+     NULL,                                                                                         \
+     NULL,                                                                                         \
+     NULL,                                                                                         \
+     0,                                                                                            \
+     0,                                                                                            \
+     0,                                                                                            \
+     0,                                                                                            \
+     0,                                                                                            \
+     false}
+
+/* Memory for the tensors of a session: weights, variables, states, working memory and the outputs
+ * that runs allocate. Any thread may call it, until the last of those is freed. */
+typedef struct frit_allocator {
+    void *(*allocate)(size_t bytes, void *context); /* aligned as by malloc; NULL if it cannot */
+    void (*release)(void *memory, size_t bytes, void *context);
+    void *context;
+} frit_allocator;
+
+/* Threads for a session's runs and compilations. `run` calls `work(job, i)` once for each i from 0
+ * to `count` - 1, on any threads, at once or one after another, and returns when all have returned.
+ */
+typedef struct frit_thread_pool {
+    void (*run)(int count, void (*work)(void *job, int index), void *job, void *context);
+    void *context;
+} frit_thread_pool;
 
 /* An input or output of a model. */
 typedef struct frit_port {
@@ -45,6 +110,8 @@ typedef struct frit_port {
     int rank;                           /* -1: not known before a run */
     int64_t shape[FRIT_MAX_RANK];       /* -1: not fixed */
     const char *symbols[FRIT_MAX_RANK]; /* the name of a size that is not fixed, or NULL */
+    int64_t least[FRIT_MAX_RANK];       /* the range of such a size */
+    int64_t most[FRIT_MAX_RANK];        /* 0: no limit */
 } frit_port;
 
 typedef struct frit_size {
@@ -56,7 +123,10 @@ FRIT_API const char *frit_version(void);
 
 /* NULL when memory is short, which the calls below report as an error. */
 FRIT_API frit_session *frit_session_new(void);
-/* Frees its models too. No run may be in progress. */
+/* The same, with the caller's allocator or threads. Either may be NULL, and both are copied. */
+FRIT_API frit_session *frit_session_new_with(const frit_allocator *allocator,
+                                             const frit_thread_pool *threads);
+/* Cancels its jobs and waits for them, and removes its models. No other call may be in progress. */
 FRIT_API void frit_session_free(frit_session *session);
 
 /* Compiles a graph. `options` may be NULL. The session owns the model; the caller keeps the graph
@@ -74,6 +144,25 @@ FRIT_API frit_error *frit_session_register_loops(frit_session *session, const ch
 /* The model that was added under `id`, or NULL. */
 FRIT_API frit_model *frit_session_find(frit_session *session, const char *id);
 
+/* frit_run on the model of this id, which another thread may remove meanwhile. */
+FRIT_API frit_error *frit_session_run(frit_session *session, const char *id,
+                                      const frit_tensor *inputs, int input_count,
+                                      frit_tensor *outputs, int output_count);
+/* Frees the model, once its jobs and the runs of frit_session_run have ended. Variables stay. */
+FRIT_API frit_error *frit_session_remove(frit_session *session, const char *id);
+/* Keeps a model usable, even after its removal, until it is released as often. */
+FRIT_API void frit_model_retain(frit_model *model);
+FRIT_API void frit_model_release(frit_model *model);
+/* Compiles a model that was added with `compile_later`, unless that has been done. */
+FRIT_API frit_error *frit_model_compile(frit_model *model);
+
+/* The names of the variables, in the order of their making, and then NULL. */
+FRIT_API const char *frit_session_variable(frit_session *session, int index);
+/* Writes all variables to a file, whole or not at all. It is ONNX, with an initialiser for each. */
+FRIT_API frit_error *frit_session_save(frit_session *session, const char *path);
+/* Sets the variables that such a file has, and makes those that the session lacks. If one does not
+ * fit, none is changed. */
+FRIT_API frit_error *frit_session_restore(frit_session *session, const char *path);
 /* Copies a variable out (the tensor is treated as a run's output is) or in. */
 FRIT_API frit_error *frit_session_read(frit_session *session, const char *variable,
                                        frit_tensor *out_value);
@@ -88,6 +177,9 @@ FRIT_API const frit_port *frit_model_output(const frit_model *model, int index);
 /* The input of a state, in the order of the options. */
 FRIT_API const frit_port *frit_model_state(const frit_model *model, int index);
 
+/* An input that has an initialiser: a run may name it, to feed another value. */
+FRIT_API const frit_port *frit_model_initializer(const frit_model *model, int index);
+
 /* Makes the states as they were before the first run. It waits for a run in progress. */
 FRIT_API void frit_model_reset_state(frit_model *model);
 
@@ -95,10 +187,14 @@ FRIT_API void frit_model_reset_state(frit_model *model);
  * free(). With `loops`, each task also has its loops as text. */
 FRIT_API frit_error *frit_model_plan(frit_model *model, bool loops, char **out_json);
 
+/* Proves, for the sizes of that plan, that no two tasks that may run at once touch the same bytes,
+ * unless both only read, and that nothing in the arena is overwritten before its last use. */
+FRIT_API frit_error *frit_model_verify(frit_model *model);
+
 /* Runs a model on all of its inputs and gives the outputs asked for. Many threads may call it at
  * once; runs that use variables or states take turns, and one that fails leaves the states alone.
- * Outputs must not overlap inputs or each other. After an error, nothing that the run allocated is
- * left to free. */
+ * An input that an output overlaps is copied first; outputs that overlap each other are refused.
+ * After an error, nothing that the run allocated is left to free. */
 FRIT_API frit_error *frit_run(frit_model *model, const frit_tensor *inputs, int input_count,
                               frit_tensor *outputs, int output_count);
 /* The same, with symbolic sizes bound by name. The inputs give those that are left out. */

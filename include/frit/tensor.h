@@ -51,6 +51,8 @@ typedef struct frit_tensor {
 
 /* "f32", "i64", "bool" and so on; NULL for a number that is no dtype. */
 FRIT_API const char *frit_dtype_name(frit_dtype dtype);
+/* "NCHW" and so on; NULL for a number that is no layout. */
+FRIT_API const char *frit_layout_name(frit_layout layout);
 /* Bytes an element; 0 for a number that is no dtype. */
 FRIT_API size_t frit_dtype_size(frit_dtype dtype);
 

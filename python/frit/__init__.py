@@ -4,9 +4,13 @@ session = frit.InferenceSession("model.onnx")
 outputs = session.run(None, {"input_ids": ids})
 """
 
+from frit._graph import Graph, op
+from frit._jobs import Job
 from frit._loops import Loops
+from frit._model import Model, ModelMetadata, NodeArg
 from frit._native import Error
 from frit._native import version as __version__
+from frit._node import Node
 from frit._options import (
     ExecutionMode,
     ExecutionOrder,
@@ -18,22 +22,38 @@ from frit._options import (
     set_default_logger_severity,
     set_default_logger_verbosity,
 )
-from frit._session import InferenceSession, ModelMetadata, NodeArg
+from frit._packages import get_include, get_library, load_package, registry
+from frit._passes import Pattern
+from frit._session import InferenceSession, Session, Variables
+from frit._value import Value
 
 __all__ = [
     "Error",
     "ExecutionMode",
     "ExecutionOrder",
+    "Graph",
     "GraphOptimizationLevel",
     "InferenceSession",
+    "Job",
     "Loops",
+    "Model",
     "ModelMetadata",
+    "Node",
     "NodeArg",
+    "Pattern",
     "RunOptions",
+    "Session",
     "SessionOptions",
+    "Value",
+    "Variables",
     "__version__",
     "get_available_providers",
     "get_device",
+    "get_include",
+    "get_library",
+    "load_package",
+    "op",
+    "registry",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
 ]

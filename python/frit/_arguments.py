@@ -1,8 +1,13 @@
 """Checks that turn an argument of the wrong kind into a frit.Error."""
 
+import importlib
 import operator
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
 
 from frit._native import Error
 
@@ -32,3 +37,21 @@ def named(what: str, value: object) -> list[tuple[str, object]]:
     if not isinstance(value, Mapping):
         raise Error(f"{what} must be a dict by name, not {value!r}")
     return [(text(f"a key of {what}", key), item) for key, item in value.items()]
+
+
+def dtype_of(owner: str, value: DTypeLike | None) -> np.dtype[Any] | None:
+    if isinstance(value, str) and value == "bfloat16":
+        importlib.import_module("ml_dtypes")  # teaches NumPy the name
+    try:
+        return None if value is None else np.dtype(value)
+    except (TypeError, ValueError, SyntaxError) as cause:
+        raise Error(f"{owner}: {value!r} is not a dtype") from cause
+
+
+def path_of(value: object) -> bytes:
+    if not isinstance(value, str | os.PathLike):
+        raise Error(f"expected a path, not {value!r}")
+    path = os.fsencode(value)
+    if b"\0" in path:
+        raise Error(f"the path {value!r} contains a null character")
+    return path

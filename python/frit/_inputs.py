@@ -10,7 +10,7 @@ from frit import _native
 
 def to_array(value: Any, expected: np.dtype[Any] | None) -> NDArray[Any]:
     """Only Python's own numbers, which have no dtype, take the expected one."""
-    if expected is not None and _is_plain(value):
+    if expected is not None and is_plain(value):
         return _from_numbers(value, expected)
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
         value = _native.from_dlpack(_export(value))
@@ -19,7 +19,7 @@ def to_array(value: Any, expected: np.dtype[Any] | None) -> NDArray[Any]:
     return np.require(array, native, ["ALIGNED"])
 
 
-def _is_plain(value: object) -> bool:
+def is_plain(value: object) -> bool:
     return isinstance(value, list | tuple | int | float) and not isinstance(value, np.generic)
 
 

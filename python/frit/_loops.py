@@ -1,15 +1,15 @@
 """The loop builder. It records declarations, which the C library checks when a session is made."""
 
-import importlib
+import contextlib
 import numbers
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from frit import _native
-from frit._arguments import text
+from frit._arguments import dtype_of, text
+from frit._library import c
 from frit._native import Error
 
 Formula: TypeAlias = str | int
@@ -63,7 +63,7 @@ class Loops:
                 text(f"the op of {label}", op),
                 (*names, *[None] * (MAX_INPUTS - len(names))),
                 _formulas(label, loops),
-                _dtype(label, dtype),
+                dtype_of(label, dtype),
                 _formulas(label, axes),
                 _formulas(label, extents),
                 _formulas(label, strides),
@@ -74,10 +74,15 @@ class Loops:
         return name
 
 
-def build(loops: Loops) -> object:
-    """The declarations so far, as the extension takes them."""
+@contextlib.contextmanager
+def built(loops: Loops) -> Iterator[int]:
+    """The address of the declarations so far, in C."""
     name = text("the name of a loop graph", loops.name)
-    return _native.build_loops(name, loops._sizes, loops._axes, loops._nodes)
+    address = _native.build_loops(name, loops._sizes, loops._axes, loops._nodes)
+    try:
+        yield address
+    finally:
+        c.loops_free(address)
 
 
 def _formula(owner: str, value: object) -> str:
@@ -90,15 +95,6 @@ def _formulas(owner: str, value: object) -> str | None:
     if isinstance(value, Sequence) and not isinstance(value, str):
         return ",".join(_formula(owner, item) for item in value)
     return None if value is None else _formula(owner, value)
-
-
-def _dtype(owner: str, value: DTypeLike | None) -> np.dtype[Any] | None:
-    if isinstance(value, str) and value == "bfloat16":
-        importlib.import_module("ml_dtypes")  # teaches NumPy the name
-    try:
-        return None if value is None else np.dtype(value)
-    except (TypeError, ValueError, SyntaxError) as cause:
-        raise Error(f"{owner}: {value!r} is not a dtype") from cause
 
 
 def _number(owner: str, value: float) -> float:

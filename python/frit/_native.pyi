@@ -1,37 +1,32 @@
 """Types of the extension module, which is written in python/native/."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-_Port: TypeAlias = tuple[str, list[int | str | None], str, np.dtype[Any] | None]
+# Its number or name, and its least and greatest value.
+_Size: TypeAlias = tuple[int | str | None, int, int | None]
+# Name, dtype, ONNX's name for that, sizes and layout.
+_Port: TypeAlias = tuple[str, np.dtype[Any] | None, str, list[_Size] | None, str]
 
 version: str
+options_size: int
 
 class Error(Exception): ...
 
 def from_dlpack(capsule: object, /) -> NDArray[Any]: ...
 def build_loops(
     name: str, sizes: list[str], axes: list[tuple[str, str]], nodes: list[tuple[object, ...]], /
-) -> object: ...
+) -> int: ...
+def dtype_code(dtype: object, /) -> int: ...
+def tensor_over(array: NDArray[Any] | None, /) -> bytearray | None: ...
+def array_at(address: int, owner: object, /) -> NDArray[Any]: ...
+def port_at(address: int, /) -> _Port: ...
 
 class Model:
-    def __init__(
-        self,
-        source: object,
-        is_path: bool,
-        operators: list[tuple[str, str, object]],
-        device: str | None,
-        target: str | None,
-        threads: int,
-        memory_limit: int,
-        interpret: bool,
-        states: list[tuple[str, str]],
-        precision: str | None,
-        exact_nodes: list[str],
-    ) -> None: ...
+    def __init__(self, address: int, /) -> None: ...
     def run(
         self,
         output_names: Sequence[str] | None,
@@ -39,10 +34,9 @@ class Model:
         run_options: object = None,
         *,
         sizes: Mapping[str, SupportsIndex] | None = None,
+        out: Mapping[str, NDArray[Any]] | None = None,
     ) -> list[NDArray[Any]]: ...
-    def reset_state(self) -> None: ...
-    def _inputs(self) -> list[_Port]: ...
-    def _outputs(self) -> list[_Port]: ...
-    def _states(self) -> list[_Port]: ...
-    def _description(self) -> str | None: ...
-    def _plan(self, loops: bool, /) -> str: ...
+    def _submit(
+        self, names: object, feed: object, out: object, finish: Callable[[Any], None], /
+    ) -> int: ...
+    def _address(self) -> int: ...

@@ -1,167 +1,160 @@
-"""InferenceSession, all but `run`, which is in C."""
+"""Sessions: several models by id, and the variables that they share."""
 
-import json
+import concurrent.futures
+import ctypes
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Unpack
 
 from numpy.typing import NDArray
 
 from frit import _inputs, _loops, _native
-from frit._arguments import count, named, names, text
+from frit._arguments import named, path_of, text
+from frit._library import c, decode, encode, listed, tensor_of
 from frit._loops import Loops
+from frit._model import Model, Source
 from frit._native import Error
 from frit._options import Provider, SessionOptions, check_providers, get_available_providers
+from frit._resources import Allocator, Resources
+from frit._settings import Options
 
 
-@dataclass(frozen=True)
-class NodeArg:
-    """An input or output. A size is a number, a symbol's name, or None if it has neither."""
+class Variables(Mapping[str, NDArray[Any]]):
+    """A session's variables by name. Reading one gives a copy, and setting one copies."""
 
-    name: str
-    shape: list[int | str | None]
-    type: str
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+
+    def __iter__(self) -> Iterator[str]:
+        return map(decode, list(listed(c.session_variable, self._resources.address)))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __contains__(self, name: object) -> bool:
+        return any(own == name for own in self)
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        tensor = tensor_of("a variable", None)
+        try:
+            c.session_read(self._resources.address, encode("a name", name), tensor)
+        except Error as cause:
+            raise cause if name in self else _Missing(*cause.args) from None
+        return _native.array_at(ctypes.addressof(tensor), None)
+
+    def __setitem__(self, name: str, value: object) -> None:
+        if _inputs.is_plain(value):
+            try:
+                value = _inputs.to_array(value, self[name].dtype)
+            except (ValueError, OverflowError) as cause:
+                raise Error(f'the new value of variable "{name}" does not fit: {cause}') from cause
+        tensor = tensor_of(f'the new value of variable "{name}"', value)
+        c.session_write(self._resources.address, encode("a name", name), tensor)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes them all to an ONNX file, whole or not at all."""
+        c.session_save(self._resources.address, path_of(path))
+
+    def restore(self, path: str | os.PathLike[str]) -> None:
+        """Sets those that the file has, and makes any that the session lacks."""
+        c.session_restore(self._resources.address, path_of(path))
 
 
-@dataclass(frozen=True)
-class ModelMetadata:
-    graph_name: str
-    producer_name: str
-    domain: str
-    description: str
-    version: int
-    custom_metadata_map: dict[str, str]
+class _Missing(Error, KeyError):
+    """So that `get` works on the mappings here."""
+
+    __str__ = Error.__str__
 
 
-class InferenceSession(_native.Model):
-    """An ONNX model (a path or bytes) or a loop graph, compiled once for all its symbolic sizes."""
+def _register(resources: Resources, operators: object) -> None:
+    for key, loops in named("operators", {} if operators is None else operators):
+        if not isinstance(loops, Loops):
+            raise Error(f'the operator "{key}" must be a frit.Loops, not {type(loops).__name__}')
+        domain, _, name = key.rpartition(".")
+        with _loops.built(loops) as address:
+            c.session_register_loops(resources.address, domain.encode(), name.encode(), address)
+
+
+class Session(Mapping[str, Model]):
+    """Models by id, which share variables.
+
+    `allocator` is given a size and returns a writable buffer, for all the session's tensors. The
+    threads of `thread_pool` help with its runs, in place of Frit's.
+    """
 
     def __init__(
         self,
-        path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview | Loops,
+        *,
+        allocator: Allocator | None = None,
+        thread_pool: concurrent.futures.Executor | None = None,
+        operators: Mapping[str, Loops] | None = None,
+    ) -> None:
+        self._resources = Resources(allocator, thread_pool)
+        self._models: dict[str, Model] = {}
+        self.variables = Variables(self._resources)
+        _register(self._resources, operators)
+
+    def add(self, model_id: str, source: Source, /, **options: Unpack[Options]) -> Model:
+        """Compiles an ONNX model (a path or bytes), a graph or a loop graph."""
+        model = Model(self._resources, text("an id", model_id), source, **options)
+        self._models[model_id] = model
+        return model
+
+    def compile(self, model_id: str) -> None:
+        self[model_id].compile()
+
+    def run(
+        self,
+        model_id: str,
+        input_feed: Mapping[str, object],
+        output_names: Sequence[str] | None = None,
+    ) -> list[NDArray[Any]]:
+        return self[model_id].run(output_names, input_feed)
+
+    def remove(self, model_id: str) -> None:
+        """The model is freed once nothing else holds it. Variables stay."""
+        c.session_remove(self._resources.address, encode("an id", model_id))
+        self._models.pop(model_id, None)
+
+    def __getitem__(self, model_id: str) -> Model:
+        model = self._models.get(model_id)
+        if model is None:
+            raise _Missing(f'the session has no model with id "{model_id}"')
+        return model
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(self._models))
+
+    def __len__(self) -> int:
+        return len(self._models)
+
+
+class InferenceSession(Model):
+    """One model in a session of its own, with ONNX Runtime's interface."""
+
+    def __init__(
+        self,
+        path_or_bytes: Source,
         sess_options: SessionOptions | None = None,
         providers: Sequence[Provider] | None = None,
         provider_options: Sequence[Mapping[str, object]] | None = None,
         *,
-        threads: int | None = None,
-        device: str = "cpu",
-        target: str | None = None,
-        memory_limit: int | None = None,
-        interpret: bool = False,
         operators: Mapping[str, Loops] | None = None,
-        precision: str | None = None,
-        exact_nodes: Iterable[str] = (),
-        gears: Mapping[str, Sequence[int]] | None = None,
-        state: Mapping[str, str] | None = None,
-        **unknown: object,
+        **options: Unpack[Options],
     ) -> None:
-        if unknown:
-            raise Error(f"InferenceSession has no option {', '.join(unknown)}")
-        if gears:
-            raise Error(f"gears={gears!r} is not supported by this version of Frit")
         check_providers(providers)
         self._options = SessionOptions() if sess_options is None else sess_options
         if not hasattr(self._options, "intra_op_num_threads"):
             raise Error(f"sess_options must be a SessionOptions, not {sess_options!r}")
-        if threads is None:
-            threads = self._options.intra_op_num_threads
-        source, is_path = _source(path_or_bytes)
-        super().__init__(
-            source,
-            is_path,
-            operators=[] if operators is None else _operators(operators),
-            device=None if device is None else text("device", device),
-            target=None if target is None else text("target", target),
-            threads=count("threads", threads, bits=31),
-            memory_limit=count("memory_limit", memory_limit or 0, bits=63),
-            interpret=interpret,
-            states=[] if state is None else _states(state),
-            precision=None if precision is None else text("precision", precision),
-            exact_nodes=names("exact_nodes", exact_nodes),
-        )
-        self._loops_name = path_or_bytes.name if isinstance(path_or_bytes, Loops) else ""
-        self._input_dtypes = {name: dtype for name, _, _, dtype in self._inputs() + self._states()}
-
-    def get_inputs(self) -> list[NodeArg]:
-        return [NodeArg(name, shape, f"tensor({kind})") for name, shape, kind, _ in self._inputs()]
-
-    def get_outputs(self) -> list[NodeArg]:
-        return [NodeArg(name, shape, f"tensor({kind})") for name, shape, kind, _ in self._outputs()]
-
-    def get_states(self) -> list[NodeArg]:
-        """The inputs that the option `state` has the session keep."""
-        return [NodeArg(name, shape, f"tensor({kind})") for name, shape, kind, _ in self._states()]
-
-    def get_modelmeta(self) -> ModelMetadata:
-        description = self._description()
-        if description is None:
-            return ModelMetadata(self._loops_name, "", "", "", 0, {})
-        facts = json.loads(description)
-        keys = ("name", "producer", "domain", "description", "version", "metadata")
-        return ModelMetadata(*(facts[key] for key in keys))
+        if options.get("threads") is None:
+            options["threads"] = self._options.intra_op_num_threads
+        resources = Resources()
+        _register(resources, operators)
+        super().__init__(resources, None, path_or_bytes, **options)
+        self.variables = Variables(resources)
 
     def get_providers(self) -> list[str]:
         return get_available_providers()
 
     def get_session_options(self) -> SessionOptions:
         return self._options
-
-    def plan(self, loops: bool = False) -> dict[str, Any]:
-        """The tasks and memory of the latest run, or of the compiled program before any.
-
-        With `loops`, each task also has its loops as text.
-        """
-        plan: dict[str, Any] = json.loads(self._plan(bool(loops)))
-        return plan
-
-    def _size_pairs(self, sizes: object) -> list[tuple[str, int]]:
-        """`run` calls this if it is given sizes."""
-        return [(name, count(f'size "{name}"', size, 63)) for name, size in named("sizes", sizes)]
-
-    # `run` calls the next two for an input that it cannot read as it is.
-
-    def _to_array(self, name: str, value: object) -> NDArray[Any]:
-        try:
-            return _inputs.to_array(value, self._input_dtypes.get(name))
-        except Exception as cause:  # array-like objects may raise anything
-            raise self._input_error(name, f"cannot be read as a tensor: {cause}") from cause
-
-    def _refuse_array(self, name: str, array: NDArray[Any]) -> NoReturn:
-        raise self._input_error(name, f"is {array.dtype} of rank {array.ndim}, which Frit lacks")
-
-    def _input_error(self, name: str, fault: str) -> Error:
-        inputs = self.get_inputs()
-        ports = [port for port in inputs + self.get_states() if port.name == name] or inputs
-        expected = ", ".join(f'"{port.name}" {port.type} {port.shape}' for port in ports)
-        return Error(f'input "{name}" {fault}; the model expects {expected or "no inputs"}')
-
-
-def _source(model: object) -> tuple[object, bool]:
-    """The model's path or content, and whether it is the path."""
-    if isinstance(model, Loops):
-        return _loops.build(model), False
-    if isinstance(model, bytes | bytearray):
-        return model, False
-    if isinstance(model, memoryview):
-        return model.tobytes(), False
-    if not isinstance(model, str | os.PathLike):
-        raise Error(f"a model is a path or bytes, or a frit.Loops, not {type(model).__name__}")
-    path = os.fsencode(model)
-    if b"\0" in path:
-        raise Error(f"the path {model!r} contains a null character")
-    return path, True
-
-
-def _states(state: object) -> list[tuple[str, str]]:
-    return [(name, text(f'state["{name}"]', output)) for name, output in named("state", state)]
-
-
-def _operators(operators: object) -> list[tuple[str, str, object]]:
-    built = []
-    for key, loops in named("operators", operators):
-        if not isinstance(loops, Loops):
-            raise Error(f'the operator "{key}" must be a frit.Loops, not {type(loops).__name__}')
-        domain, _, name = key.rpartition(".")
-        built.append((domain, name, _loops.build(loops)))
-    return built

@@ -38,7 +38,11 @@ PyObject *array_over(const frit_tensor *tensor, PyObject *owner) {
 }
 
 static void free_data(PyObject *capsule) {
+    PyObject *kind, *value, *traceback;
+    /* The user's allocator may be called. */
+    PyErr_Fetch(&kind, &value, &traceback);
     frit_tensor_free(&(frit_tensor){.data = PyCapsule_GetPointer(capsule, NULL), .owned = true});
+    PyErr_Restore(kind, value, traceback);
 }
 
 PyObject *array_adopt(frit_tensor *tensor) {

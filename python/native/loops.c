@@ -1,8 +1,6 @@
 /* Hands the declarations of a frit.Loops to the C builder. */
 #include "native.h"
 
-static const char capsule_name[] = "frit.Loops";
-
 static bool add_size(frit_loops *loops, PyObject *fields) {
     const char *name;
     if (!PyArg_Parse(fields, "s", &name)) return false;
@@ -40,15 +38,6 @@ static bool add_each(frit_loops *loops, PyObject *list, bool (*add)(frit_loops *
     return true;
 }
 
-const frit_loops *loops_in(PyObject *capsule) {
-    return PyCapsule_IsValid(capsule, capsule_name) ? PyCapsule_GetPointer(capsule, capsule_name)
-                                                    : NULL;
-}
-
-static void free_loops(PyObject *capsule) {
-    frit_loops_free(PyCapsule_GetPointer(capsule, capsule_name));
-}
-
 PyObject *build_loops(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *name;
     PyObject *sizes, *axes, *nodes;
@@ -59,7 +48,7 @@ PyObject *build_loops(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!loops) return PyErr_NoMemory();
     bool built = add_each(loops, sizes, add_size) && add_each(loops, axes, add_axis) &&
                  add_each(loops, nodes, add_node);
-    PyObject *capsule = built ? PyCapsule_New(loops, capsule_name, free_loops) : NULL;
-    if (!capsule) frit_loops_free(loops);
-    return capsule;
+    PyObject *address = built ? PyLong_FromVoidPtr(loops) : NULL;
+    if (!address) frit_loops_free(loops);
+    return address;
 }

@@ -18,7 +18,12 @@ PyObject *raise_error(frit_error *error) {
 
 static PyMethodDef functions[] = {
     {"from_dlpack", array_from_dlpack, METH_O, "An array over a DLPack capsule's memory."},
-    {"build_loops", build_loops, METH_VARARGS, "A capsule with a loop graph."},
+    {"build_loops", build_loops, METH_VARARGS, "The address of a new loop graph."},
+    {"dtype_code", code_of_dtype, METH_O, "Frit's number for a dtype, or 0."},
+    {"tensor_over", tensor_over_array, METH_O,
+     "The bytes of a frit_tensor over an array, or None."},
+    {"array_at", array_at, METH_VARARGS, "The frit_tensor at an address: taken over, or viewed."},
+    {"port_at", port_at, METH_O, "The fields of the frit_port at an address."},
     {0},
 };
 
@@ -33,6 +38,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = model_class ? PyModule_Create(&definition) : NULL;
     if (module && (PyModule_AddObjectRef(module, "Error", error_class) < 0 ||
                    PyModule_AddObjectRef(module, "Model", model_class) < 0 ||
+                   PyModule_AddIntConstant(module, "options_size", sizeof(frit_options)) < 0 ||
                    PyModule_AddStringConstant(module, "version", frit_version()) < 0))
         Py_CLEAR(module);
     Py_XDECREF(model_class);

@@ -42,24 +42,52 @@ PyObject *array_over(const frit_tensor *tensor, PyObject *owner);
 /* dlpack.c */
 PyObject *array_from_dlpack(PyObject *module, PyObject *capsule);
 
+/* values.c: C's values for the parts of the binding that are written in Python, which know them by
+ * address. */
+PyObject *code_of_dtype(PyObject *module, PyObject *descriptor);
+PyObject *tensor_over_array(PyObject *module, PyObject *array);
+PyObject *array_at(PyObject *module, PyObject *arguments);
+PyObject *port_at(PyObject *module, PyObject *address);
+
 /* loops.c */
-/* A capsule that nothing changes afterwards, so it can be read without the GIL. */
+/* The address of a loop graph, which the caller frees. */
 PyObject *build_loops(PyObject *module, PyObject *arguments);
-/* NULL, with no exception, for any other object. */
-const frit_loops *loops_in(PyObject *capsule);
 
 /* model.c */
 typedef struct model_object {
     PyObject ob_base;
-    frit_session *session;
     frit_model *model;
-    char *description;
 } model_object;
 
 extern PyType_Spec model_spec;
 /* NULL, with an exception, if __init__ did not finish. */
 frit_model *loaded_model(PyObject *self);
 
+/* call.c */
+/* What a tensor points into. Other threads may empty the caller's dict during the run. */
+typedef struct keepalive {
+    PyObject *name, *array;
+} keepalive;
+
+enum { SLOTS_AT_HAND = 16 };
+
+/* The tensors of a run: the inputs, then the outputs. */
+typedef struct call {
+    frit_tensor *tensors;
+    keepalive *kept;
+    int input_count, output_count;
+    frit_tensor few_tensors[SLOTS_AT_HAND];
+    keepalive few_kept[SLOTS_AT_HAND];
+} call;
+
+/* Takes the arguments of `run`; `buffers` may be NULL. End the call even if this fails. */
+bool call_begin(call *run, PyObject *self, PyObject *output_names, PyObject *input_feed,
+                PyObject *buffers);
+/* The list of outputs, after a run that succeeded. */
+PyObject *call_results(call *run);
+void call_end(call *run);
+
 /* run.c */
 PyObject *model_run(PyObject *self, PyObject *const *arguments, Py_ssize_t positional_count,
                     PyObject *keywords);
+PyObject *model_submit(PyObject *self, PyObject *arguments);

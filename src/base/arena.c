@@ -88,6 +88,18 @@ void fail(arena *memory, frit_status status, const char *format, ...) {
     leave(memory, error);
 }
 
+static void release_error(void *error) { frit_error_free(error); }
+
+const frit_error *arena_adopt_error(arena *memory, frit_error *error) {
+    if (error) arena_defer(memory, release_error, error);
+    return error;
+}
+
+void fail_with(arena *memory, frit_error *error) {
+    if (arena_adopt_error(memory, error))
+        fail(memory, frit_error_status(error), "%s", frit_error_message(error));
+}
+
 const char *arena_set_context(arena *memory, const char *context) {
     const char *old = memory->context;
     memory->context = context;

@@ -22,6 +22,10 @@ frit_error *arena_try(arena *memory, void (*work)(void *context), void *context)
 _Noreturn void fail(arena *memory, frit_status status, const char *format, ...) PRINTF_LIKE(3);
 /* Leaves with an error made elsewhere, as it is. Returns if it is NULL. */
 void fail_on(arena *memory, frit_error *error);
+/* The same for an error that is then freed, with the context before it. */
+void fail_with(arena *memory, frit_error *error);
+/* Frees the error with the arena, and gives it. NULL stays NULL. */
+const frit_error *arena_adopt_error(arena *memory, frit_error *error);
 /* Sets the words that stand before each failure, such as the node at work; returns the old ones. */
 const char *arena_set_context(arena *memory, const char *context);
 const char *arena_context(const arena *memory);

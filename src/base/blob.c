@@ -15,15 +15,18 @@ static void release(void *resource) {
 }
 
 blob *blob_borrow(arena *owner, const void *data, size_t bytes, blob_lender lender) {
+    static _Atomic uint64_t latest_serial;
     blob *fresh = malloc(sizeof *fresh);
     if (!fresh) fail(owner, FRIT_NO_MEMORY, "out of memory");
-    *fresh = (blob){(void *)data, bytes, .lender = lender};
+    *fresh = (blob){(void *)data, bytes, .lender = lender, ++latest_serial};
     return blob_share(owner, fresh);
 }
 
-blob *blob_new(arena *owner, size_t bytes) {
+blob *blob_new(arena *owner, size_t bytes) { return blob_new_from(owner, NULL, bytes); }
+
+blob *blob_new_from(arena *owner, const frit_allocator *allocator, size_t bytes) {
     blob *fresh = blob_borrow(owner, NULL, bytes, LENDER_NONE);
-    fresh->data = slab_new(bytes);
+    fresh->data = slab_new(allocator, bytes);
     if (!fresh->data) fail(owner, FRIT_NO_MEMORY, "cannot allocate %zu bytes", bytes);
     return fresh;
 }
@@ -34,9 +37,19 @@ blob *blob_share(arena *owner, blob *shared) {
     return shared;
 }
 
+static blob *standing_for(blob *copy, const blob *source) {
+    copy->serial = source->serial;
+    for (int i = 0; i < COUNT_OF(copy->equals); i++) copy->equals[i] = source->equals[i];
+    return copy;
+}
+
+blob *blob_hollow(arena *owner, const blob *source) {
+    return standing_for(blob_borrow(owner, NULL, source->bytes, LENDER_NONE), source);
+}
+
 blob *blob_keep(arena *owner, blob *source) {
-    if (!source->lender) return blob_share(owner, source);
-    blob *copy = blob_new(owner, source->bytes);
+    if (!blob_is_brief(source)) return blob_share(owner, source);
+    blob *copy = standing_for(blob_new(owner, source->bytes), source);
     memcpy(copy->data, source->data, source->bytes);
     blob_done_with(source, 0, source->bytes);
     return copy;

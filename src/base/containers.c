@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define XXH_INLINE_ALL
@@ -16,6 +17,11 @@ void *list_grow(arena *memory, const void *items, int *capacity, size_t item_siz
     if (items) memcpy(result, items, (size_t)*capacity * item_size);
     *capacity = grown;
     return result;
+}
+
+void list_remove(void *item, const void *end, size_t item_size) {
+    const char *next = (const char *)item + item_size;
+    memmove(item, next, (size_t)((const char *)end - next));
 }
 
 static struct map_entry *find(const map *table, const void *key, bool named) {
@@ -87,3 +93,19 @@ void text_add(text *out, const char *format, ...) {
         out->capacity = capacity;
     }
 }
+
+const char *joined_names(arena *memory, string_list names) {
+    text out = {memory};
+    EACH (name, names) text_add(&out, "%s%s", name == names.at ? "" : ", ", *name);
+    return names.count ? text_chars(&out) : "none";
+}
+
+static int by_bytes(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void sort_names(string_list names) {
+    if (names.count) qsort((void *)names.at, (size_t)names.count, sizeof *names.at, by_bytes);
+}
+
+bool same_string(const char *a, const char *b) { return a && b ? !strcmp(a, b) : a == b; }

@@ -4,6 +4,7 @@
 #include "base/arena.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #define LIST(type)                                                                                 \
     struct {                                                                                       \
@@ -34,6 +35,11 @@
 
 #define LAST(list) ((list).at[(list).count - 1])
 
+/* Takes out the item that `item` points at, and keeps the order of the rest. */
+#define REMOVE(list, item)                                                                         \
+    list_remove((void *)(item), (const void *)((list).at + (list).count--), sizeof *(list).at)
+
+void list_remove(void *item, const void *end, size_t item_size);
 void *list_grow(arena *memory, const void *items, int *capacity, size_t item_size);
 
 typedef LIST(int) int_list;
@@ -53,6 +59,11 @@ struct map_entry {
 /* An empty map that ends with the enclosing block, and takes nothing from an arena while small. */
 #define BRIEF_MAP ((map){.entries = (struct map_entry[128]){{0}}, .capacity = 128})
 
+/* A hash in the place of a pointer. */
+static inline const void *hash_as_key(uint64_t hash) {
+    return (const void *)(uintptr_t)(hash | 1); // NOLINT(performance-no-int-to-ptr): never followed
+}
+
 void *map_get(const map *table, const void *key);
 void map_put(arena *memory, map *table, const void *key, const void *value);
 void *map_get_name(const map *table, const char *key);
@@ -67,6 +78,12 @@ typedef struct text {
 } text;
 
 void text_add(text *out, const char *format, ...) PRINTF_LIKE(2);
+/* "a, b, c", or "none". */
+const char *joined_names(arena *memory, string_list names);
+/* By their bytes, whatever the locale. */
+void sort_names(string_list names);
+/* Either may be NULL. */
+bool same_string(const char *a, const char *b);
 static inline const char *text_chars(const text *source) {
     return source->chars ? source->chars : "";
 }

@@ -39,6 +39,10 @@ frit_error *error_new(frit_status status, const char *format, ...) {
     return error;
 }
 
+frit_error *frit_error_new(frit_status status, const char *message) {
+    return error_new(status ? status : FRIT_BAD_MODEL, "%s", message ? message : "");
+}
+
 frit_error *error_copy(const frit_error *error) {
     return error ? error_new(error->status, "%s", error->message) : NULL;
 }

@@ -17,7 +17,10 @@ enum {
 typedef struct header {
     void *start;
     size_t capacity;
+    frit_allocator origin; /* zero for the system */
 } header;
+
+enum { OVERHEAD_BYTES = sizeof(header) + SLAB_ALIGNMENT - 1 };
 
 /* Slots are claimed by exchange, so there is no lock for a fork to inherit. */
 static _Atomic(void *) shelf[SHELF_SLOTS];
@@ -46,23 +49,26 @@ static void *take_shelved(size_t bytes) {
     return NULL;
 }
 
-void *slab_new(size_t bytes) {
+void *slab_new(const frit_allocator *allocator, size_t bytes) {
     if (bytes > SIZE_MAX / 4) return NULL;
-    void *shelved = bytes >= SHELVED_FROM_BYTES ? take_shelved(bytes) : NULL;
+    void *shelved = bytes >= SHELVED_FROM_BYTES && !allocator ? take_shelved(bytes) : NULL;
     if (shelved) return shelved;
-    char *start = bytes >= MAPPED_FROM_BYTES ? platform_map(bytes + SLAB_ALIGNMENT)
-                                             : malloc(bytes + sizeof(header) + SLAB_ALIGNMENT - 1);
+    char *start = allocator ? allocator->allocate(bytes + OVERHEAD_BYTES, allocator->context)
+                  : bytes >= MAPPED_FROM_BYTES ? platform_map(bytes + SLAB_ALIGNMENT)
+                                               : malloc(bytes + OVERHEAD_BYTES);
     if (!start) return NULL;
     char *slab = start + sizeof(header);
     slab += -(uintptr_t)slab % SLAB_ALIGNMENT;
-    *header_of(slab) = (header){start, bytes};
+    *header_of(slab) = (header){start, bytes, allocator ? *allocator : (frit_allocator){0}};
     return slab;
 }
 
 void slab_free(void *slab) {
     if (!slab) return;
     header own = *header_of(slab);
-    if (own.capacity >= MAPPED_FROM_BYTES)
+    if (own.origin.release)
+        own.origin.release(own.start, own.capacity + OVERHEAD_BYTES, own.origin.context);
+    else if (own.capacity >= MAPPED_FROM_BYTES)
         platform_unmap(own.start, own.capacity + SLAB_ALIGNMENT);
     else
         free(own.start);
@@ -70,7 +76,8 @@ void slab_free(void *slab) {
 
 void slab_recycle(void *slab) {
     size_t capacity = slab ? header_of(slab)->capacity : 0;
-    if (capacity < SHELVED_FROM_BYTES || capacity > SHELF_BYTES) {
+    if (capacity < SHELVED_FROM_BYTES || capacity > SHELF_BYTES ||
+        header_of(slab)->origin.release) {
         slab_free(slab);
         return;
     }

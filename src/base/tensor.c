@@ -8,6 +8,11 @@
 #include <stdio.h>
 #include <string.h>
 
+const char *frit_layout_name(frit_layout layout) {
+    static const char *const names[] = {"ND", "NCHW", "NHWC", "NCDHW", "NDHWC"};
+    return (unsigned)layout < COUNT_OF(names) ? names[layout] : NULL;
+}
+
 int64_t frit_tensor_count(const frit_tensor *tensor) {
     uint64_t count = 1;
     for (int axis = 0; axis < tensor->rank; axis++) count *= (uint64_t)tensor->shape[axis];
@@ -127,7 +132,7 @@ frit_error *frit_tensor_allocate(frit_tensor *tensor) {
     const char *fault = tensor_shape_fault(tensor);
     if (fault) return error_new(FRIT_BAD_INPUT, "the tensor %s", fault);
     size_t bytes = tensor_dense_bytes(tensor);
-    void *data = slab_new(bytes);
+    void *data = slab_new(NULL, bytes);
     if (!data) return error_new(FRIT_NO_MEMORY, "cannot allocate %zu bytes", bytes);
     tensor->data = data;
     tensor->bytes = bytes;

@@ -23,6 +23,12 @@ bool tensor_equals(const frit_tensor *a, const frit_tensor *b);
 void tensor_copy_dense(const frit_tensor *tensor, void *destination);
 blob *tensor_to_blob(arena *owner, const frit_tensor *tensor);
 
+static inline bool bytes_overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {
+    uintptr_t first = (uintptr_t)a, second = (uintptr_t)b;
+    return a_bytes && b_bytes &&
+           (first < second ? second - first < a_bytes : first - second < b_bytes);
+}
+
 typedef struct tensor_text {
     char chars[16 + 21 * FRIT_MAX_RANK];
 } tensor_text;

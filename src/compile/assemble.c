@@ -2,6 +2,8 @@
 #include "compile/assembly.h"
 #include "loop/build.h"
 
+enum { HARMLESS_BYTES = 64 << 10 };
+
 static void make_room_for(program *made, const tape *steps, int outputs) {
     if (tape_registers(steps) > made->most_registers) made->most_registers = tape_registers(steps);
     if (outputs > made->most_formulas) made->most_formulas = outputs;
@@ -25,33 +27,26 @@ bool has_varying_size(const buffer *tensor) {
     return false;
 }
 
-static int port_of(const port ports[], const buffer *tensor) {
-    int index = 0;
-    while (ports[index].tensor != tensor) index++;
-    return index;
-}
-
 static storage place_buffer(assembly *a, const buffer *tensor) {
-    routine *r = a->source;
-    int index = 0;
+    int index = tensor->position;
     switch (tensor->role) {
-    case BUFFER_INPUT: return (storage){PLACE_INPUT, port_of(r->inputs.at, tensor)};
+    case BUFFER_INPUT: return (storage){PLACE_INPUT, index};
     case BUFFER_OUTPUT:
-        index = port_of(r->outputs.at, tensor);
         EACH (state, a->made->states)
             if (state->output == index && state->update == STATE_EXTENDED)
                 return (storage){PLACE_INPUT, state->input};
         return (storage){PLACE_OUTPUT, index};
     case BUFFER_CARRIED: return (storage){PLACE_DYNAMIC};
-    case BUFFER_VARIABLE:
-        while (r->variables.at[index].current != tensor) index++;
-        return (storage){PLACE_VARIABLE, index};
+    case BUFFER_VARIABLE: return (storage){PLACE_VARIABLE, index};
     case BUFFER_CONSTANT:
         return (storage){PLACE_CONSTANT,
                          .data =
                              tensor->data ? blob_share(a->made->init_memory, tensor->data) : NULL,
                          .bytes = buffer_bytes(tensor)->value.u};
-    default: return (storage){has_varying_size(tensor) ? PLACE_DYNAMIC : PLACE_ARENA};
+    default:
+        if (has_varying_size(tensor)) return (storage){PLACE_DYNAMIC};
+        return (storage){PLACE_ARENA,
+                         .conditional = a->depth && buffer_bytes(tensor)->high > HARMLESS_BYTES};
     }
 }
 
@@ -61,6 +56,7 @@ static int storage_of(assembly *a, buffer *tensor) {
     if (index == a->made->storages.count) {
         storage made = place_buffer(a, tensor);
         made.dtype = tensor->dtype;
+        made.type = arena_string(a->owner, buffer_text(tensor));
         PUSH(a->owner, a->made->storages, made);
         PUSH(a->source->memory, a->usages, (usage){tensor, -1});
     }
@@ -82,18 +78,34 @@ typedef struct segment_work {
     map by_formulas; /* tasks */
 } segment_work;
 
+/* Of a tensor whose rank the run decides: each size at whichever rank it has. */
+static dims chosen_shape(const rank_choices *ranks) {
+    dims any = {0};
+    EACH (shape, ranks->shapes)
+        for (int d = 0; d < shape->rank; d++)
+            any.at[d] = d == any.rank
+                            ? (any.rank++, shape->at[d])
+                            : choose(equal(ranks->rank, integer(ranks->rank, shape->rank)),
+                                     shape->at[d], any.at[d]);
+    return any;
+}
+
 static void allocate_if_needed(assembly *a, segment_work *work, int index) {
-    storage_place where = a->made->storages.at[index].where;
+    const storage *held = &a->made->storages.at[index];
     const usage *use = &a->usages.at[index];
-    if (use->last_writer >= 0 || (where != PLACE_OUTPUT && where != PLACE_DYNAMIC)) return;
+    bool is_output = held->where == PLACE_OUTPUT;
+    if (use->last_writer >= 0 || !(is_output || held->where == PLACE_DYNAMIC || held->conditional))
+        return;
     const buffer *tensor = use->tensor;
     arena *memory = a->source->memory;
-    allocation wanted = {index, where == PLACE_OUTPUT ? tensor->shape.rank : 0,
-                         where == PLACE_OUTPUT && tensor->strides};
+    dims shape = tensor->ranks ? chosen_shape(tensor->ranks) : tensor->shape;
+    allocation wanted = {index, shape.rank, tensor->strides};
     PUSH(a->owner, work->made->allocations, wanted);
     PUSH(memory, work->sizes, buffer_bytes(tensor));
-    for (int d = 0; d < wanted.rank; d++) PUSH(memory, work->sizes, tensor->shape.at[d]);
-    for (int d = 0; wanted.strided && d < wanted.rank; d++)
+    if (!is_output) return;
+    PUSH(memory, work->sizes, tensor->ranks ? tensor->ranks->rank : size_of(a->source, shape.rank));
+    for (int d = 0; d < shape.rank; d++) PUSH(memory, work->sizes, shape.at[d]);
+    for (int d = 0; wanted.strided && d < shape.rank; d++)
         PUSH(memory, work->sizes, tensor->strides[d]);
 }
 
@@ -131,15 +143,30 @@ static void describe_task(assembly *a, task *made, const group *kernel) {
             PUSH(a->owner, made->nodes, arena_string(a->owner, *name));
         }
     }
-    made->engine = a->runs_on.name;
+    const kernel_call *call = kernel->stages.at[0]->call;
+    made->engine = call ? call->engine : a->runs_on.name;
+    made->package = call ? call->package : NULL;
     made->border = arena_string(a->owner, kernel->border);
+}
+
+static recipe_list recipes_for(assembly *a, group *kernel, const char **out_loops) {
+    const stage *first = kernel->stages.at[0];
+    if (!first->call) return a->runs_on.prepare(a->runs_on.context, kernel, out_loops);
+    if (first->call->has_effects) {
+        order_after(a, a->tasks.count - 1, a->latest_effect - 1);
+        a->latest_effect = a->tasks.count;
+    }
+    *out_loops = group_text(kernel, a->owner);
+    recipe_list one = {0};
+    PUSH(a->source->memory, one, call_recipe(first, a->owner));
+    return one;
 }
 
 static void add_variants(assembly *a, segment_work *work, task *made, group *kernel) {
     if (kernel->special) add_variants(a, work, made, kernel->special);
     record_accesses(a, work, kernel);
     const char *loops;
-    recipe_list recipes = a->runs_on.prepare(a->runs_on.context, kernel, &loops);
+    recipe_list recipes = recipes_for(a, kernel, &loops);
     made->loops = made->loops ? arena_format(a->owner, "%selse:\n%s", made->loops, loops) : loops;
     EACH (way, recipes) {
         variant code = way->code;
@@ -171,12 +198,19 @@ static void add_task(assembly *a, segment_work *work, task *made, group *kernel)
 
 static program_block assemble_block(assembly *a, const block *source);
 
+static void hold_if_older(assembly *a, int index, int first_task) {
+    usage *use = &a->usages.at[index];
+    if (use->users.count && use->users.at[0] < first_task) use->held_until = a->tasks.count;
+}
+
 /* What a loop reads or measures from before it must last through every turn. */
-static void hold_through_loop(assembly *a, int first_task) {
-    EACH (use, a->usages)
-        if (use->users.count && use->users.at[0] < first_task &&
-            (LAST(use->users) >= first_task || use->held_until >= first_task))
-            use->held_until = a->tasks.count;
+static void hold_through_loop(assembly *a, const program_block *body, int first_task) {
+    EACH (part, *body) {
+        EACH (job, part->tasks)
+            EACH (index, job->reads) hold_if_older(a, *index, first_task);
+        if (part->step == STEP_MEASURE) hold_if_older(a, part->measured, first_task);
+        hold_through_loop(a, &part->body, first_task);
+    }
 }
 
 static void add_step(assembly *a, const action *then, program_segment *made) {
@@ -202,9 +236,26 @@ static void add_step(assembly *a, const action *then, program_segment *made) {
         a->usages.at[made->measured].held_until = a->tasks.count;
     }
     int first_task = a->tasks.count;
+    a->depth++;
     if (then->body) made->body = assemble_block(a, then->body);
-    if (then->otherwise) made->otherwise = assemble_block(a, then->otherwise);
-    if (then->kind == ACTION_REPEAT) hold_through_loop(a, first_task);
+    a->depth--;
+    if (then->kind == ACTION_REPEAT) hold_through_loop(a, &made->body, first_task);
+}
+
+/* Has a step that sets a symbol make this segment work out its sizes again. */
+static void watch_symbols(assembly *a, const program_segment *part) {
+    arena *memory = a->source->memory;
+    int_list slots = {0};
+    tape_symbols(part->sizes, memory, &slots);
+    EACH (job, part->tasks)
+        EACH (way, job->variants)
+            if (job->alike == job - part->tasks.at) tape_symbols(way->formulas, memory, &slots);
+    EACH (slot, slots) {
+        int_list *segments = &a->made->symbols[*slot].segments;
+        if (a->source->symbols.at[*slot].varies &&
+            (!segments->count || LAST(*segments) != part->id))
+            PUSH(a->owner, *segments, part->id);
+    }
 }
 
 static program_segment assemble_segment(assembly *a, const segment *source) {
@@ -221,6 +272,7 @@ static program_segment assemble_segment(assembly *a, const segment *source) {
     made.first_size = outputs.count;
     EACH (size, work.sizes) PUSH(a->source->memory, outputs, *size);
     made.sizes = formulas_new(a, outputs.count, outputs.at);
+    watch_symbols(a, &made);
     add_step(a, &source->then, &made);
     return made;
 }
@@ -228,10 +280,17 @@ static program_segment assemble_segment(assembly *a, const segment *source) {
 static program_block assemble_block(assembly *a, const block *source) {
     program_block made = {0};
     EACH (part, source->segments) {
-        const segment *next = *part;
-        if (next->stages.count || next->requirements.count || next->then.kind ||
+        segment rest = **part;
+        for (; rest.groups.count > MOST_SEGMENT_TASKS; rest.requirements = (expr_list){0}) {
+            PUSH(a->owner, made,
+                 assemble_segment(a, &(segment){.requirements = rest.requirements,
+                                                .groups = {rest.groups.at, MOST_SEGMENT_TASKS}}));
+            rest.groups.at += MOST_SEGMENT_TASKS;
+            rest.groups.count -= MOST_SEGMENT_TASKS;
+        }
+        if (rest.stages.count || rest.requirements.count || rest.then.kind ||
             source == a->source->root)
-            PUSH(a->owner, made, assemble_segment(a, next));
+            PUSH(a->owner, made, assemble_segment(a, &rest));
     }
     return made;
 }
@@ -250,7 +309,9 @@ static void bind_inputs(assembly *a) {
         if (a->made->storages.at[i].where == PLACE_INPUT)
             PUSH(a->owner, a->made->input_storages, i);
     EACH (size, r->symbols) {
-        bool named = map_get_name(&r->named_symbols, size->leaf->ref) == size->leaf;
+        bool named = size_has_name(r, size->leaf);
+        a->made->symbols[size->leaf->value.i].nearest_to_one =
+            size->leaf->low > 1 ? size->leaf->low : 1;
         PUSH(a->owner, a->made->symbol_names,
              named ? arena_string(a->owner, size->leaf->ref) : NULL);
     }
@@ -261,8 +322,7 @@ static void list_variables(assembly *a) {
     EACH (held, a->source->variables) {
         const buffer *tensor = held->current;
         program_variable made = {arena_string(a->owner, held->name),
-                                 {tensor->dtype, tensor->shape.rank},
-                                 blob_share(a->owner, tensor->data)};
+                                 {tensor->dtype, tensor->shape.rank}};
         for (int d = 0; d < tensor->shape.rank; d++)
             made.form.shape[d] = tensor->shape.at[d]->value.i;
         PUSH(a->owner, a->made->variables, made);
@@ -283,6 +343,9 @@ signature routine_signature(const routine *r, arena *owner) {
 void assemble(assembly *a) {
     program *p = a->made;
     p->ports = routine_signature(a->source, a->owner);
+    p->symbols = NEW_ARRAY(a->owner, symbol_facts, a->source->symbols.count);
+    EACH (item, a->source->engines)
+        PUSH(a->owner, p->nodes, (program_node){arena_string(a->owner, item->node), item->engine});
     p->init = assemble_segment(a, a->source->init);
     p->root = assemble_block(a, a->source->root);
     plan_memory(a);

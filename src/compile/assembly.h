@@ -19,9 +19,12 @@ typedef struct engine {
     void *context;
 } engine;
 
-/* Compiles the routine's groups on up to `threads` threads. */
-engine generate_kernels(routine *r, const cpu_target *target, int threads, program *made,
-                        arena *owner);
+/* Compiles the routine's groups on the threads that the options allow. */
+engine generate_kernels(routine *r, const cpu_target *target, const compile_options *options,
+                        program *made, arena *owner);
+recipe call_recipe(const stage *s, arena *owner);
+/* The formulas of a variant in C that always applies. */
+const tape *host_formulas(arena *owner, expr tiles, size_t scratch_bytes, expr cycles);
 /* Its stages, for a plan. */
 const char *group_text(const group *kernel, arena *owner);
 
@@ -43,6 +46,8 @@ typedef struct assembly {
     LIST(usage) usages;   /* by storage */
     LIST(task *) tasks;   /* by id */
     int_list first_tasks; /* by task: the id of the first in its segment */
+    int latest_effect;    /* one more than the id of the latest task with effects */
+    int depth;            /* of the block at hand */
 } assembly;
 
 void assemble(assembly *a);
@@ -58,5 +63,5 @@ bool has_varying_size(const buffer *tensor);
 void order_access(assembly *a, int index, bool writes);
 /* Makes task `id` wait for task `earlier`, if they are in one segment. */
 void order_after(assembly *a, int id, int earlier);
-/* Gives each storage of the arena its slot. */
+/* Gives each storage of the arena its place among the others. */
 void plan_memory(assembly *a);

@@ -14,12 +14,8 @@ static recipe_list prepare_interpreted(void *owner, group *alone, const char **o
     routine *r = s->owner;
     recipe way = {.code.host = interpreter_run};
     way.code.context = interpreter_prepare(s, owner, &way.buffers);
-    expr formulas[] = {[VARIANT_APPLIES] = bool_constant(r->pool, true),
-                       [VARIANT_TILES] = size_of(r, 1),
-                       [VARIANT_SCRATCH_BYTES] =
-                           size_of(r, (int64_t)interpreter_scratch_bytes(way.code.context)),
-                       [VARIANT_CYCLES] = size_of(r, 0)};
-    way.code.formulas = tape_new(owner, (tape_source){VARIANT_FORMULAS, formulas});
+    way.code.formulas = host_formulas(owner, size_of(r, 1),
+                                      interpreter_scratch_bytes(way.code.context), size_of(r, 0));
     *out_loops = group_text(alone, owner);
     recipe_list one = {0};
     PUSH(r->memory, one, way);
@@ -88,7 +84,7 @@ program *compile_routine(routine *r, compile_options options, arena *owner) {
     update_variables(r);
     routine_verify(r);
     engine runs_on = options.interpret ? (engine){"interpreter", prepare_interpreted, owner}
-                                       : generate_kernels(r, &target, options.threads, made, owner);
+                                       : generate_kernels(r, &target, &options, made, owner);
     assemble(&(assembly){r, made, owner, runs_on});
     if (has_large_constants(made)) cpu_compiler_rest();
     return made;

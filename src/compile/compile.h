@@ -7,10 +7,11 @@
 typedef struct compile_options {
     const char *target; /* NULL: this processor's best */
     bool interpret;
-    int threads;       /* that compilation may use */
-    state_list states; /* only their ports are given */
-    bool bf16;         /* products may round their factors to it */
-    map exact_nodes;   /* by name: those whose products may not */
+    int threads;                  /* that compilation may use */
+    const frit_thread_pool *pool; /* that has those threads, or NULL */
+    state_list states;            /* only their ports are given */
+    bool bf16;                    /* products may round their factors to it */
+    map exact_nodes;              /* by name: those whose products may not */
 } compile_options;
 
 /* The program lives in `owner` and does not refer to the routine, which is changed. */

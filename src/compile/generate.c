@@ -1,5 +1,6 @@
 /* The engine of generated code. Each distinct group is scheduled, lowered and compiled once, on
  * one of several threads, in an arena that is freed as soon as it has its object code. */
+#include "base/threads.h"
 #include "compile/assembly.h"
 #include "loop/build.h"
 #include "loop/isolate.h"
@@ -96,7 +97,8 @@ static void do_job(void *context) {
     }
 }
 
-static void *do_jobs(void *context) {
+static void do_jobs(void *context, int thread) {
+    (void)thread;
     generator *all = context;
     worker self = {all, {all->target}};
     for (int i; (i = all->next++) < all->jobs.count;) {
@@ -107,7 +109,6 @@ static void *do_jobs(void *context) {
         arena_free(self.scratch);
     }
     cpu_compiler_free(&self.compiler);
-    return NULL;
 }
 
 static void free_jobs(void *resource) {
@@ -132,7 +133,9 @@ static void list_jobs(generator *self, routine *r, expr threads) {
     map by_key = {0};
     for (int slow = 1; slow >= 0; slow--)
         EACH (source, groups) {
-            if (!(*source)->stages.count || reduces(*source) != slow) continue;
+            if (!(*source)->stages.count || (*source)->stages.at[0]->call ||
+                reduces(*source) != slow)
+                continue;
             instance *one = NEW(r->memory, instance);
             one->traced = outline_group(*source, threads);
             one->work = map_get_name(&by_key, one->traced.key);
@@ -183,19 +186,15 @@ static recipe_list prepare_generated(void *context, group *source, const char **
     return recipes;
 }
 
-engine generate_kernels(routine *r, const cpu_target *target, int threads, program *made,
-                        arena *owner) {
+engine generate_kernels(routine *r, const cpu_target *target, const compile_options *options,
+                        program *made, arena *owner) {
     generator *self = NEW(r->memory, generator);
     *self = (generator){target, made, r->memory, owner, .lock = PTHREAD_MUTEX_INITIALIZER};
     arena_defer(r->memory, free_jobs, self);
     list_jobs(self, r, r->symbols.at[made->threads_slot].leaf);
-    pthread_t *helpers = NEW_ARRAY(r->memory, pthread_t, threads);
-    int started = 0;
-    while (started + 1 < threads && started + 1 < self->jobs.count &&
-           !pthread_create(&helpers[started], NULL, do_jobs, self))
-        started++;
-    do_jobs(self);
-    while (started--) pthread_join(helpers[started], NULL);
+    threads_run_briefly(options->pool,
+                        options->threads < self->jobs.count ? options->threads : self->jobs.count,
+                        do_jobs, self);
     EACH (work, self->jobs) fail_on(r->memory, error_copy((*work)->error));
     return (engine){"generated", prepare_generated, self};
 }

@@ -168,8 +168,8 @@ static void stop_writing(buffer *output) {
 static void choose_update(routine *r, program_state *state) {
     buffer *before = r->inputs.at[state->input].tensor,
            *after = r->outputs.at[state->output].tensor;
-    if (before->role != BUFFER_INPUT || before->dtype != after->dtype ||
-        before->shape.rank != after->shape.rank || after->strides)
+    if (before->role != BUFFER_INPUT || before->kept || after->ranks ||
+        before->dtype != after->dtype || before->shape.rank != after->shape.rank || after->strides)
         return;
     growth grows = {before, after, changing_axis(before, after)};
     if (grows.axis == -1 && is_unchanged(before, after)) {

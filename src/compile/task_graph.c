@@ -22,6 +22,7 @@ void order_access(assembly *a, int index, bool writes) {
     int id = a->tasks.count - 1;
     order_after(a, id, use->last_writer);
     insert_sorted(a->source->memory, &use->users, id);
+    insert_sorted(a->owner, writes ? &a->tasks.at[id]->writes : &a->tasks.at[id]->reads, index);
     if (!writes) {
         insert_sorted(a->source->memory, &use->readers, id);
         return;

@@ -71,6 +71,11 @@ const tape *tape_with_slots(arena *owner, const tape *source, const int slots[],
     return copy;
 }
 
+void tape_symbols(const tape *steps, arena *memory, int_list *out) {
+    for (int i = 0; i < steps->step_count; i++)
+        if (steps->steps[i].op == OP_SYMBOL) PUSH(memory, *out, (int)steps->steps[i].value.i);
+}
+
 int tape_registers(const tape *steps) { return steps->step_count; }
 
 const char *tape_run(const tape *steps, tape_frame *frame, scalar outputs[]) {

@@ -42,6 +42,8 @@ tape *tape_new(arena *owner, tape_source source);
  * NULL, would be the same, it gives that. */
 const tape *tape_with_slots(arena *owner, const tape *source, const int slots[],
                             const tape *earlier);
+/* Adds the slot of each symbol that it reads. */
+void tape_symbols(const tape *steps, arena *memory, int_list *out);
 int tape_registers(const tape *steps);
 /* Returns NULL, or the message of a check that failed, with its details in the frame. */
 const char *tape_run(const tape *steps, tape_frame *frame, scalar outputs[]);

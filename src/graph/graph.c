@@ -1,19 +1,16 @@
 /* Making the parts of a graph, and simple questions about them. */
 #include "graph/graph.h"
 
-#include "base/dtype.h"
-#include "base/tensor.h"
-
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-frit_graph *graph_new(arena *memory, frit_graph *outer, const char *name) {
+frit_graph *graph_new(arena *memory, frit_node *holder, const char *name) {
     frit_graph *graph = NEW(memory, frit_graph);
-    *graph = (frit_graph){.memory = memory, .root = graph, .outer = outer, .name = name};
-    if (!outer) return graph;
-    graph->root = outer->root;
-    graph->depth = outer->depth + 1;
+    *graph = (frit_graph){.memory = memory, .root = graph, .holder = holder, .name = name};
+    if (!holder) return graph;
+    graph->outer = holder->owner;
+    graph->root = graph->outer->root;
+    graph->depth = graph->outer->depth + 1;
     if (graph->depth > MAX_NESTING)
         fail(memory, FRIT_UNSUPPORTED, "subgraphs are nested deeper than the limit of %d",
              MAX_NESTING);
@@ -29,41 +26,79 @@ frit_value value_new(frit_graph *owner, value_kind kind, const char *name) {
 frit_value constant_new(frit_graph *owner, const char *name, const weight *tensor) {
     frit_value value = value_new(owner, VALUE_CONSTANT, name);
     value->tensor = tensor;
+    PUSH(owner->memory, owner->constants, value);
     return value;
+}
+
+frit_value variable_value_new(frit_graph *root, const char *name, const weight *initial) {
+    if (map_get_name(&root->variables_by_name, name))
+        fail(root->memory, FRIT_BAD_MODEL, "the graph has a variable of this name already");
+    frit_value value = value_new(root, VALUE_VARIABLE, name);
+    value->tensor = initial;
+    PUSH(root->memory, root->variables, value);
+    map_put_name(root->memory, &root->variables_by_name, name, value);
+    return value;
+}
+
+frit_value graph_add_input(frit_graph *graph, graph_port input, const weight *initial) {
+    frit_value value = value_new(graph, VALUE_INPUT, input.declared.name);
+    value->tensor = initial;
+    graph->root->declares_layouts |= input.declared.layout != FRIT_ND;
+    input.link = NEW(graph->memory, connection);
+    *input.link = (connection){value, graph};
+    graph_port_list *list = initial ? &graph->initialized : &graph->inputs;
+    PUSH(graph->memory, *list, input);
+    graph_touch(graph);
+    return value;
+}
+
+void graph_add_output(frit_graph *graph, graph_port output, frit_value value) {
+    graph_check_scope(graph, value);
+    graph->root->declares_layouts |= output.declared.layout != FRIT_ND;
+    output.link = NEW(graph->memory, connection);
+    output.link->graph = graph;
+    PUSH(graph->memory, graph->outputs, output);
+    connection_set(output.link, value, false);
+}
+
+void value_set_hint(frit_value value, const frit_port *described) {
+    frit_port copy = port_copy(described, value->owner->memory);
+    value->hint = arena_copy(value->owner->memory, &copy, 1, sizeof copy);
+    value->owner->root->declares_layouts |= copy.layout != FRIT_ND;
 }
 
 frit_node *node_new(frit_graph *owner, const char *domain, const char *type, const char *name) {
-    if (owner->root->node_count == MAX_NODES)
+    frit_graph *root = owner->root;
+    if (root->node_count == MAX_NODES)
         fail(owner->memory, FRIT_UNSUPPORTED, "the graph has more nodes than the limit of %d",
              MAX_NODES);
     frit_node *node = NEW(owner->memory, frit_node);
-    *node = (frit_node){owner, owner->root->node_count++, type, domain, name};
-    PUSH(owner->memory, owner->nodes, node);
+    *node = (frit_node){owner, root->node_count++, type, domain, name};
+    for (int number = node->id; !node->name || !*node->name; number++) {
+        const char *made_up = arena_format(owner->memory, "%s_%d", type, number);
+        if (!map_get_name(&root->nodes_by_name, made_up)) node->name = made_up;
+    }
+    node->namesake = map_get_name(&root->nodes_by_name, node->name);
+    map_put_name(owner->memory, &root->nodes_by_name, node->name, node);
+    node_move_before(node, NULL);
+    node_mark(node);
     return node;
 }
 
-void graph_check_scope(const frit_graph *graph, frit_value value) {
-    const frit_graph *scope = graph;
-    while (scope->depth > value->owner->depth) scope = scope->outer;
-    if (scope == value->owner) return;
-    fail(graph->memory, FRIT_BAD_MODEL,
-         "the value belongs to another graph: a graph sees its own values and those of the graphs "
-         "around it");
+frit_node *node_helping(frit_node *served, const char *type, frit_value a, frit_value b) {
+    frit_node *made = node_new(served->owner, "", type, served->name);
+    made->added = true;
+    made->opset = served->opset;
+    node_move_before(made, served);
+    node_set_input(made, 0, a);
+    if (b) node_set_input(made, 1, b);
+    return made;
 }
 
-void node_connect(frit_node *node, const char *port, frit_value value) {
-    if (value) graph_check_scope(node->owner, value);
-    PUSH(node->owner->memory, node->inputs, (connection){port, value});
-}
-
-frit_value node_add_output(frit_node *node, const char *port, int position) {
-    frit_value value = value_new(node->owner, VALUE_RESULT, NULL);
-    value->producer = node;
-    value->port = port;
-    value->position = position;
-    if (position >= node->output_count) node->output_count = position + 1;
-    PUSH(node->owner->memory, node->outputs, value);
-    return value;
+frit_node *node_successor(const frit_node *node) {
+    frit_node *next = node->next;
+    while (next && next->removed) next = next->next;
+    return next;
 }
 
 attribute *node_attribute(const frit_node *node, const char *name) {
@@ -72,76 +107,61 @@ attribute *node_attribute(const frit_node *node, const char *name) {
     return NULL;
 }
 
-void node_set_attribute(frit_node *node, attribute value) {
-    attribute *old = node_attribute(node, value.name);
-    if (old)
-        *old = value;
-    else
-        PUSH(node->owner->memory, node->attributes, value);
+const weight *value_constant(frit_value value) {
+    return value->kind == VALUE_CONSTANT && !value->tensor->unsupported ? value->tensor : NULL;
 }
 
-const char *node_name(arena *memory, const frit_node *node) {
-    if (node->name && *node->name) return arena_string(memory, node->name);
-    return arena_format(memory, "%s_%d", node->type, node->id);
+const char *find_property(property_list properties, const char *key) {
+    EACH (entry, properties)
+        if (!strcmp(entry->key, key)) return entry->value;
+    return NULL;
+}
+
+bool node_is_used(const frit_node *node) {
+    EACH (output, node->outputs)
+        if (*output && (*output)->uses) return true;
+    return false;
+}
+
+bool node_has_subgraphs(const frit_node *node) {
+    EACH (item, node->attributes)
+        if (item->subgraph) return true;
+    return false;
+}
+
+frit_node *user_in(const frit_graph *graph, const connection *use) {
+    frit_node *user = use->node;
+    for (const frit_graph *inner = use->graph; inner != graph; inner = inner->outer)
+        user = inner->holder;
+    return user;
 }
 
 const char *node_label(arena *memory, const frit_node *node) {
-    return arena_format(memory, "node \"%s\" (%s)", node_name(memory, node), node->type);
+    return arena_format(memory, "node \"%s\" (%s)", node->name, node->type);
 }
 
-void graph_all_nodes(arena *memory, const frit_graph *graph, node_list *out) {
-    EACH (node, graph->nodes) {
-        PUSH(memory, *out, *node);
-        EACH (item, (*node)->attributes)
-            if (item->subgraph) graph_all_nodes(memory, item->subgraph, out);
-    }
+graph_list graph_family(arena *memory, const frit_graph *graph) {
+    graph_list family = {0};
+    PUSH(memory, family, (frit_graph *)graph);
+    for (int i = 0; i < family.count; i++)
+        EACH_NODE (node, family.at[i])
+            EACH (item, node->attributes)
+                if (item->subgraph) PUSH(memory, family, item->subgraph);
+    return family;
+}
+
+node_list graph_all_nodes(arena *memory, const frit_graph *graph) {
+    node_list nodes = {0};
+    graph_list family = graph_family(memory, graph);
+    EACH (member, family)
+        EACH_NODE (node, *member) PUSH(memory, nodes, node);
+    return nodes;
 }
 
 void graph_check_built(arena *memory, const frit_graph *graph) {
     if (!graph) fail(memory, FRIT_NO_MEMORY, "the graph is NULL, as it is when memory was short");
     fail_on(memory, error_copy(graph->root->error));
     if (graph->outer) fail(memory, FRIT_BAD_MODEL, "a subgraph cannot be used without its root");
-}
-
-weight *weight_over(arena *memory, const frit_tensor *form, blob *data) {
-    weight *tensor = NEW(memory, weight);
-    tensor->form = (frit_tensor){.dtype = form->dtype, .rank = form->rank};
-    memcpy(tensor->form.shape, form->shape, (size_t)form->rank * sizeof *form->shape);
-    tensor->data = data;
-    return tensor;
-}
-
-weight *weight_new(arena *memory, const frit_tensor *form) {
-    return weight_over(memory, form, blob_new(memory, tensor_dense_bytes(form)));
-}
-
-weight *weight_of(arena *memory, frit_dtype dtype, int count, const void *values) {
-    weight *tensor = weight_new(memory, &(frit_tensor){dtype, count >= 0, {count}});
-    if (count) memcpy(tensor->data->data, values, tensor->data->bytes);
-    return tensor;
-}
-
-frit_dtype dtype_from_code(int64_t code) {
-    bool known = code > 0 && code < DTYPE_INDEX && frit_dtype_size((frit_dtype)code);
-    return known ? (frit_dtype)code : FRIT_NO_DTYPE;
-}
-
-const char *foreign_dtype_name(arena *memory, int64_t code) {
-    static const char *const names[] = {[8] = "string",
-                                        [14] = "complex64",
-                                        [15] = "complex128",
-                                        [17] = "float8e4m3fn",
-                                        [18] = "float8e4m3fnuz",
-                                        [19] = "float8e5m2",
-                                        [20] = "float8e5m2fnuz",
-                                        [21] = "uint4",
-                                        [22] = "int4",
-                                        [23] = "float4e2m1",
-                                        [24] = "float8e8m0",
-                                        [25] = "uint2",
-                                        [26] = "int2"};
-    if (code >= 0 && code < COUNT_OF(names) && names[code]) return names[code];
-    return arena_format(memory, "number %" PRId64, code);
 }
 
 static int by_type(const void *a, const void *b) {

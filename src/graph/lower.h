@@ -1,14 +1,18 @@
-/* What sessions need from graphs. */
+/* From a graph to the loop form. */
 #pragma once
 
+#include "graph/registry.h"
 #include "loop/form.h"
 
-#include <frit/graph.h>
-
-typedef struct op_registry op_registry;
+/* The routine's inputs are in the order of all_inputs. */
+typedef struct lowering_choices {
+    const op_registry *operators;
+    /* Names of sizes that are only hints say nothing after their first use, but in `kept` inputs.
+     */
+    bool loose;
+    const bool *kept; /* by input; may be NULL */
+    const bool *fed;  /* by input: an initialised one is not its constant; may be NULL */
+} lowering_choices;
 
 /* Fails with the builder's first error, if it had one, or with all unsupported operators. */
-void graph_lower(const frit_graph *graph, const op_registry *operators, routine *r);
-
-/* A deep copy that shares only weights; it is freed with `owner`. */
-const frit_graph *graph_copy(const frit_graph *graph, arena *owner);
+void graph_lower(const frit_graph *graph, lowering_choices choices, routine *r);

@@ -19,17 +19,18 @@ static void add_source(arena *memory, visit *user, frit_value value) {
 
 /* `reader` is the visited node itself, or a node in one of its subgraphs. */
 static void add_sources(arena *memory, visit *user, const frit_node *reader) {
-    EACH (input, reader->inputs) add_source(memory, user, input->value);
+    EACH (input, reader->inputs) add_source(memory, user, (*input)->value);
     EACH (item, reader->attributes) {
         if (!item->subgraph) continue;
-        EACH (inner, item->subgraph->nodes) add_sources(memory, user, *inner);
-        EACH (output, item->subgraph->outputs) add_source(memory, user, output->value);
+        EACH_NODE (inner, item->subgraph) add_sources(memory, user, inner);
+        EACH (output, item->subgraph->outputs) add_source(memory, user, output->link->value);
     }
 }
 
 static visit *visit_new(arena *memory, map *visits, frit_node *node) {
     visit *fresh = NEW(memory, visit);
     fresh->node = node;
+    EACH (earlier, node->waits_for) PUSH(memory, fresh->sources, *earlier);
     add_sources(memory, fresh, node);
     map_put(memory, visits, node, fresh);
     return fresh;
@@ -40,18 +41,17 @@ static _Noreturn void fail_cycle(arena *memory, visit_list stack, const visit *f
     text names = {memory};
     int length = 1;
     for (int i = stack.count - 1; stack.at[i] != first; i--)
-        if (length++ < MAX_NAMED_IN_CYCLE)
-            text_add(&names, "\"%s\" -> ", node_name(memory, stack.at[i]->node));
+        if (length++ < MAX_NAMED_IN_CYCLE) text_add(&names, "\"%s\" -> ", stack.at[i]->node->name);
     if (length > MAX_NAMED_IN_CYCLE) text_add(&names, "%d more -> ", length - MAX_NAMED_IN_CYCLE);
-    const char *start = node_name(memory, first->node);
+    const char *start = first->node->name;
     fail(memory, FRIT_BAD_MODEL, "the graph has a cycle: \"%s\" -> %s\"%s\"", start,
          text_chars(&names), start);
 }
 
 static visit_list sort(arena *memory, const frit_graph *graph, map *visits) {
     visit_list sorted = {0}, stack = {0};
-    EACH (node, graph->nodes) {
-        if (!map_get(visits, *node)) PUSH(memory, stack, visit_new(memory, visits, *node));
+    EACH_NODE (node, graph) {
+        if (!map_get(visits, node)) PUSH(memory, stack, visit_new(memory, visits, node));
         while (stack.count) {
             visit *top = LAST(stack);
             if (top->next_source == top->sources.count) {
@@ -78,11 +78,27 @@ static void need(const map *visits, const frit_node *node) {
 }
 
 node_list graph_order(arena *memory, const frit_graph *graph) {
+    visit_list sorted = sort(memory, graph, &(map){0});
+    node_list order = {0};
+    EACH (item, sorted) PUSH(memory, order, (*item)->node);
+    return order;
+}
+
+void graph_sort(frit_graph *graph) {
+    arena *memory = graph->memory;
+    graph_list family = graph_family(memory, graph);
+    node_list *orders = NEW_ARRAY(memory, node_list, family.count);
+    for (int i = 0; i < family.count; i++) orders[i] = graph_order(memory, family.at[i]);
+    for (int i = 0; i < family.count; i++)
+        EACH (node, orders[i]) node_move_before(*node, NULL);
+}
+
+node_list graph_needed_order(arena *memory, const frit_graph *graph, const op_registry *operators) {
     map visits = {0};
     visit_list sorted = sort(memory, graph, &visits);
-    EACH (output, graph->outputs) need(&visits, output->value->producer);
-    EACH (item, graph->assignments) need(&visits, item->value->producer);
+    EACH (output, graph->outputs) need(&visits, output->link->value->producer);
     for (int i = sorted.count - 1; i >= 0; i--) {
+        sorted.at[i]->needed |= node_has_effects(sorted.at[i]->node, operators);
         if (!sorted.at[i]->needed) continue;
         EACH (source, sorted.at[i]->sources) need(&visits, *source);
     }

@@ -3,11 +3,17 @@
 #include "graph/operator.h"
 
 /* Floats take the operator's type where that is a float. */
-static expr attribute_constant(const op_call *call, const attribute_def *def) {
-    if (def->kind != ATTRIBUTE_FLOAT) return size_of(call->r, attribute_int(call, def->name));
-    frit_dtype type = dtype_is_float(call->dtype) ? dtype_computed(call->dtype) : FRIT_F64;
-    scalar value = {.f = attribute_float(call, def->name)};
-    return constant(call->r->pool, type, scalar_convert(value, FRIT_F64, type));
+expr attribute_operand(routine *r, const frit_attribute_def *def, frit_dtype dtype, scalar value) {
+    if (def->kind != FRIT_ATTR_FLOAT) return size_of(r, value.i);
+    frit_dtype type = dtype_is_float(dtype) ? dtype_computed(dtype) : FRIT_F64;
+    return constant(r->pool, type, scalar_convert(value, FRIT_F64, type));
+}
+
+static expr attribute_constant(const op_call *call, const frit_attribute_def *def) {
+    return attribute_operand(call->r, def, call->dtype,
+                             def->kind == FRIT_ATTR_FLOAT
+                                 ? (scalar){.f = attribute_float(call, def->name)}
+                                 : (scalar){.i = attribute_int(call, def->name)});
 }
 
 /* A stage for each input, so that any number of them makes no deep expression. */
@@ -23,16 +29,16 @@ buffer *fold_inputs(const op_call *call, expr (*combine)(const expr in[]), frit_
 
 static expr apply_to_ports(const op_call *call, const stage *s) {
     const op_def *def = call->def;
-    expr in[MAX_PORTS + MAX_ATTRIBUTES] = {0};
+    expr in[FRIT_MAX_PORTS + FRIT_MAX_ATTRIBUTES] = {0};
     for (int i = 0; i < call->input_count; i++)
         if (call->in[i]) in[i] = load_at(s, call->in[i]);
-    for (int i = 0; i < MAX_ATTRIBUTES && def->attributes[i].name; i++)
+    for (int i = 0; i < FRIT_MAX_ATTRIBUTES && def->attributes[i].name; i++)
         in[call->input_count + i] = attribute_constant(call, &def->attributes[i]);
     return def->pointwise(in);
 }
 
 void lower_pointwise(op_call *call) {
-    if (call->def->inputs[0].use == PORT_VARIADIC) {
+    if (call->def->inputs[0].use == FRIT_VARIADIC) {
         give(call, fold_inputs(call, call->def->pointwise, call->dtype));
         return;
     }

@@ -77,12 +77,15 @@ static bool holds_same(const buffer *table, const buffer *source, bool transpose
     if (table->dtype != source->dtype || shape->at[0] != source->shape.at[transposed] ||
         shape->at[1] != source->shape.at[!transposed])
         return false;
-    const blob *a = table->data, *b = source->data;
+    blob *a = table->data, *b = source->data;
+    if (a->equals[transposed] == b->serial) return true;
+    if (!a->data || !b->data) return false;
     int64_t rows = shape->at[0]->value.i, columns = shape->at[1]->value.i;
     int size = dtype_size(table->dtype);
     bool same = !transposed ? a == b || !memcmp(a->data, b->data, a->bytes)
                 : size == 4 ? is_transposed(a->data, b->data, rows, columns, 4)
                             : size == 2 && is_transposed(a->data, b->data, rows, columns, 2);
+    if (same) a->equals[transposed] = b->serial;
     blob_done_with(a, 0, a->bytes);
     blob_done_with(b, 0, b->bytes);
     return same;

@@ -29,8 +29,8 @@ dims unflatten_index(const routine *r, dims shape, expr position) {
 
 const char *buffer_text(const buffer *tensor) {
     text out = {tensor->owner->memory};
-    text_add(&out, "%s[", dtype_name(tensor->dtype));
-    for (int d = 0; d < tensor->shape.rank; d++)
+    text_add(&out, "%s[%s", dtype_name(tensor->dtype), tensor->ranks ? "..." : "");
+    for (int d = 0; !tensor->ranks && d < tensor->shape.rank; d++)
         text_add(&out, "%s%s", d ? "," : "", expr_text(tensor->shape.at[d]));
     text_add(&out, "]");
     return text_chars(&out);

@@ -14,8 +14,12 @@ routine *routine_new(arena *memory);
 
 /* ---- Ports. Declare all inputs and outputs first, then call routine_ports_done. ---- */
 
+/* Gives a name, before any input has it, a range; a single value makes it a constant. */
+void routine_limit_size(routine *r, const char *name, int64_t low, int64_t high);
 /* Sizes of the same name are one symbol. */
 void routine_add_input(routine *r, const frit_port *declared);
+/* An input that no run feeds, since it is this constant. */
+void routine_add_fixed_input(routine *r, const frit_port *declared, buffer *value);
 /* An input of any shape, seen as one row; its length is `tensor->shape.at[0]`. */
 void routine_add_flat_input(routine *r, const char *name, frit_dtype dtype);
 /* The dtype and shape are what users are told until the routine says better; they may be unknown.
@@ -27,6 +31,9 @@ void routine_ports_done(routine *r);
 void routine_set_output(routine *r, int index, buffer *value, const expr *strides);
 
 buffer *routine_variable(routine *r, const char *name, const frit_tensor *form, blob *initial);
+/* `next`, in the shape of the variable, which it is required to have. */
+buffer *routine_fit_variable(routine *r, const char *name, const buffer *current, buffer *next);
+/* `next` has that shape. */
 void routine_assign(routine *r, buffer *current, buffer *next);
 
 /* ---- Sizes ---- */
@@ -38,6 +45,9 @@ static inline expr size_of(const routine *r, int64_t value) {
 expr routine_symbol(routine *r, const char *name, int64_t low, int64_t high, bool varies);
 /* The size of this name, which the inputs or the caller give at the start of a run. */
 expr named_size(routine *r, const char *name);
+bool size_has_name(const routine *r, expr size);
+/* What a port declares, with the sizes of its names and a new symbol for each of the others. */
+dims declared_shape(routine *r, const frit_port *declared);
 /* Fails now if `ok` is known to be false, and otherwise the run fails if it is. */
 void require(routine *r, expr ok, const char *message, details found);
 
@@ -113,6 +123,8 @@ void stage_insert(stage *s, const stage *user, stage_list *stages);
 /* `parts` is a clone of `s` with `over` among its axes. It comes to store its totals, and `s` to
  * merge those. */
 void stage_merge_parts(stage *s, stage *parts, loop over);
+/* A stage that makes the call, whose outputs are new buffers. It sets the call's reads. */
+void stage_call(routine *r, kernel_call call);
 /* stage_result, then stage_close. */
 buffer *stage_end(stage *s, frit_dtype dtype, expr value);
 buffer *buffer_copy(buffer *source);

@@ -36,22 +36,46 @@ buffer *carried_buffer(routine *r, frit_dtype dtype, dims shape) {
     return tensor;
 }
 
+static void update_size(arena *memory, action *then, expr size, expr value) {
+    if (size != value) PUSH(memory, then->updates, (size_update){size, value});
+}
+
+static void update_choice(arena *memory, action *then, const rank_choices *ranks, dims given) {
+    EACH (shape, ranks->shapes)
+        for (int d = 0; shape->rank == given.rank && d < given.rank; d++)
+            update_size(memory, then, shape->at[d], given.at[d]);
+}
+
+static void update_sizes(routine *r, action *then, transfer move) {
+    const buffer *from = move.from, *to = move.to;
+    if (!to->ranks) {
+        for (int d = 0; d < to->shape.rank; d++)
+            update_size(r->memory, then, to->shape.at[d],
+                        d < move.append ? plus(to->shape.at[d], 1)
+                                        : from->shape.at[d - move.append]);
+        return;
+    }
+    update_size(r->memory, then, to->shape.at[0], element_count(r, from->shape));
+    update_size(r->memory, then, to->ranks->rank,
+                from->ranks ? from->ranks->rank : size_of(r, from->shape.rank));
+    if (!from->ranks)
+        update_choice(r->memory, then, to->ranks, from->shape);
+    else
+        EACH (shape, from->ranks->shapes) update_choice(r->memory, then, to->ranks, *shape);
+}
+
 void hand_over(routine *r, int transfer_count, const transfer transfers[], int update_count,
                const size_update updates[]) {
     action then = {ACTION_HAND_OVER};
     for (int i = 0; i < transfer_count; i++) {
-        /* The action takes the memory itself, so it needs a buffer that nothing else reads. */
         transfer move = transfers[i];
+        if (move.from == move.to) continue;
+        update_sizes(r, &then, move);
+        /* The action takes the memory itself, so it needs a buffer that nothing else reads. */
         move.from = buffer_copy(move.from);
         move.from->role = BUFFER_CARRIED;
         move.from->kept = true;
         PUSH(r->memory, then.transfers, move);
-        for (int d = 0; d < move.to->shape.rank; d++) {
-            expr size = move.to->shape.at[d];
-            size_update update = {size, d < move.append ? plus(size, 1)
-                                                        : move.from->shape.at[d - move.append]};
-            if (update.symbol != update.value) PUSH(r->memory, then.updates, update);
-        }
     }
     for (int i = 0; i < update_count; i++) PUSH(r->memory, then.updates, updates[i]);
     EACH (update, then.updates)
@@ -61,9 +85,8 @@ void hand_over(routine *r, int transfer_count, const transfer transfers[], int u
     end_segment(r, then);
 }
 
-void branch(routine *r, expr condition, block *then, block *otherwise) {
-    end_segment(
-        r, (action){ACTION_BRANCH, .condition = condition, .body = then, .otherwise = otherwise});
+void branch(routine *r, expr condition, block *then) {
+    end_segment(r, (action){ACTION_BRANCH, .condition = condition, .body = then});
 }
 
 void repeat(routine *r, expr condition, block *body) {

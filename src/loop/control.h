@@ -22,5 +22,5 @@ buffer *carried_buffer(routine *r, frit_dtype dtype, dims shape);
 void hand_over(routine *r, int transfer_count, const transfer transfers[], int update_count,
                const size_update updates[]);
 
-void branch(routine *r, expr condition, block *then, block *otherwise);
+void branch(routine *r, expr condition, block *then);
 void repeat(routine *r, expr condition, block *body);

@@ -6,7 +6,6 @@ void block_segments(const block *outer, arena *memory, segment_list *out) {
     EACH (part, outer->segments) {
         PUSH(memory, *out, *part);
         if ((*part)->then.body) block_segments((*part)->then.body, memory, out);
-        if ((*part)->then.otherwise) block_segments((*part)->then.otherwise, memory, out);
     }
 }
 
@@ -78,6 +77,8 @@ expr_list stage_nodes(stage *s, uint64_t ops) {
     expr_walk walk = {ops, .seen = BRIEF_MAP};
     expr_slots slots = slots_after(s, BRIEF_SLOTS);
     EACH (slot, slots) walk_add(&walk, **slot);
+    if (s->call)
+        EACH (read, s->call->reads) walk_add(&walk, *read);
     return walk.nodes;
 }
 

@@ -6,9 +6,11 @@
 #pragma once
 
 #include "base/blob.h"
+#include "base/port.h"
 #include "expr/print.h"
 #include "expr/rewrite.h"
 
+#include <frit/kernel.h>
 #include <frit/session.h>
 
 typedef struct routine routine;
@@ -21,6 +23,14 @@ typedef struct dims {
     int rank;
     expr at[FRIT_MAX_RANK];
 } dims;
+
+typedef LIST(dims) dims_list;
+
+/* The shapes of a tensor whose rank the run decides. Its buffer is one row of all its elements. */
+typedef struct rank_choices {
+    expr rank;
+    dims_list shapes; /* one for each rank that it may have; none if nothing is known */
+} rank_choices;
 
 typedef enum buffer_role {
     BUFFER_TEMPORARY,
@@ -40,12 +50,14 @@ typedef struct buffer {
     expr *strides; /* in elements; NULL: dense, last axis fastest */
     expr start;    /* with `strides`: where it begins in the buffer that it shares; NULL: at 0 */
     stage *writer;
-    segment *pieced_in;    /* instead of a writer: where buffers that share it are written */
-    blob *data;            /* of a constant, or a variable's initial value */
-    expr *elements;        /* of a small buffer that is known now, in terms of sizes; else NULL */
-    struct buffer *shares; /* the buffer whose memory this one lies in, or NULL */
-    bool kept;             /* it has to be in memory, dense, for something other than a load */
-    bool local;            /* only its own kernel reads it, so it lives in that kernel's scratch */
+    segment *pieced_in; /* instead of a writer: where buffers that share it are written */
+    blob *data;         /* of a constant, or a variable's initial value */
+    expr *elements;     /* of a small buffer that is known now, in terms of sizes; else NULL */
+    const rank_choices *ranks; /* NULL if `shape` is its shape */
+    struct buffer *shares;     /* the buffer whose memory this one lies in, or NULL */
+    int position;              /* among the inputs, outputs or variables, if it is one */
+    bool kept;                 /* it has to be in memory, dense, for something other than a load */
+    bool local; /* only its own kernel reads it, so it lives in that kernel's scratch */
 } buffer;
 
 typedef LIST(buffer *) buffer_list;
@@ -72,6 +84,19 @@ typedef struct result {
     bool each_step; /* stored at each step of the reduction, from the values before the step */
 } result;
 
+/* What a stage does in place of loops: it calls a kernel in C on whole tensors. */
+typedef struct kernel_call {
+    frit_kernel *kernel;
+    const char *engine, *package, *label;
+    buffer_list inputs; /* NULL where a port is open */
+    buffer_list outputs;
+    expr_list reads; /* a load of each, so that passes see what it depends on */
+    const void *parameters;
+    size_t parameter_bytes;
+    expr parts; /* that threads may share */
+    bool has_effects;
+} kernel_call;
+
 /* Whether a stage shares the kernel of one that it reads. */
 typedef enum kernel_choice { JOINS_IF_IT_PAYS, JOINS_ALWAYS, JOINS_NEVER } kernel_choice;
 
@@ -85,11 +110,12 @@ struct stage {
     loop_list axes, reduce;
     LIST(accumulator) accumulators;
     LIST(result) results;
-    string_list nodes;      /* the source nodes that it computes */
-    frit_dtype factor_type; /* its factors may be parts of words of this type (dot_words); or 0 */
-    bool may_quantize;      /* its left operand, to 8 bits in short runs */
-    bool decodes;           /* its step makes the right operand of a product from several loads */
-    kernel_choice joins;    /* set by a pass that has planned its own kernels */
+    string_list nodes;       /* the source nodes that it computes */
+    const kernel_call *call; /* or NULL; to passes such a stage is a scatter */
+    frit_dtype factor_type;  /* its factors may be parts of words of this type (dot_words); or 0 */
+    bool may_quantize;       /* its left operand, to 8 bits in short runs */
+    bool decodes;            /* its step makes the right operand of a product from several loads */
+    kernel_choice joins;     /* set by a pass that has planned its own kernels */
     int band; /* the most rows that a tile of this contraction may have; 0: any number */
     bool scatters;
     bool partial; /* it reduces parts, which another stage then merges */
@@ -122,7 +148,7 @@ typedef struct transfer {
 typedef enum action_kind {
     ACTION_NONE,
     ACTION_MEASURE,   /* reads the integers in `measured` into `symbols` */
-    ACTION_BRANCH,    /* runs `body` if `condition` holds, else `otherwise` */
+    ACTION_BRANCH,    /* runs `body` if `condition` holds */
     ACTION_REPEAT,    /* runs `body` while `condition` holds */
     ACTION_HAND_OVER, /* does all `transfers` and `updates` at once */
 } action_kind;
@@ -132,7 +158,7 @@ typedef struct action {
     buffer *measured;
     expr_list symbols;
     expr condition;
-    block *body, *otherwise;
+    block *body;
     LIST(transfer) transfers;
     LIST(size_update) updates;
 } action;
@@ -161,8 +187,6 @@ typedef struct port {
     bool flat; /* an input of any shape, seen as one row of elements */
 } port;
 
-frit_port port_copy(const frit_port *declared, arena *owner);
-
 typedef struct variable {
     const char *name;
     buffer *current, *next; /* `next` is NULL if the routine only reads it */
@@ -173,11 +197,16 @@ typedef struct symbol {
     bool varies; /* an action sets it; the others are fixed when a run starts */
 } symbol;
 
+typedef struct node_engine {
+    const char *node, *engine;
+} node_engine;
+
 struct routine {
     arena *memory;
     expr_pool *pool;
     LIST(port) inputs, outputs;
     LIST(variable) variables;
+    LIST(node_engine) engines;
     LIST(symbol) symbols; /* by slot */
     buffer_list buffers;  /* by id */
     block *root;
@@ -187,7 +216,9 @@ struct routine {
     block *current;
     const char *node;
     map named_symbols, required;
-    const pin *pins;             /* by input, or NULL */
+    bool lacks_value; /* building left because a value that decides structure is not known */
+    bool undecided;   /* it left for a reason that no branch may keep for a run */
+    const pin *pins;  /* by input, or NULL */
     const frit_tensor *examples; /* by input: the values that `pins` speak of */
 };
 

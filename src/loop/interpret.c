@@ -150,15 +150,15 @@ static void run_loops(machine *m, int depth) {
     if (depth == s->axis_count) run_phase(m, &s->finish);
 }
 
-const char *interpreter_run(const void *prepared, void *const buffers[], const int64_t symbols[],
-                            void *scratch, int64_t found[MAX_DETAILS]) {
-    const interpreted_stage *s = prepared;
-    tape_buffer *typed = scratch;
-    for (int i = 0; i < s->buffer_count; i++) typed[i] = (tape_buffer){s->dtypes[i], buffers[i]};
+const char *interpreter_run(const host_run *run) {
+    const interpreted_stage *s = run->context;
+    tape_buffer *typed = run->scratch;
+    for (int i = 0; i < s->buffer_count; i++)
+        typed[i] = (tape_buffer){s->dtypes[i], run->buffers[i]};
     scalar *registers = (scalar *)(typed + s->buffer_count);
     scalar *outputs = registers + s->registers, *leaves = outputs + s->outputs;
-    machine m = {s, {symbols, leaves, typed, registers}, leaves, outputs};
+    machine m = {s, {run->symbols, leaves, typed, registers}, leaves, outputs};
     run_loops(&m, 0);
-    memcpy(found, m.frame.found, sizeof m.frame.found);
+    memcpy(run->found, m.frame.found, sizeof m.frame.found);
     return m.failure;
 }

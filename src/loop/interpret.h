@@ -1,6 +1,7 @@
 /* The reference interpreter: it runs a stage one point at a time, in float64. */
 #pragma once
 
+#include "base/host_run.h"
 #include "loop/form.h"
 
 typedef struct interpreted_stage interpreted_stage;
@@ -11,6 +12,5 @@ void routine_widen(routine *r);
 /* `out_buffers` gets those that a run must pass, in order. The result refers only to `owner`. */
 const interpreted_stage *interpreter_prepare(stage *s, arena *owner, buffer_list *out_buffers);
 size_t interpreter_scratch_bytes(const interpreted_stage *prepared);
-/* Returns NULL, or the message of the check that failed, with its details in `found`. */
-const char *interpreter_run(const void *prepared, void *const buffers[], const int64_t symbols[],
-                            void *scratch, int64_t found[MAX_DETAILS]);
+/* Its context is an interpreted_stage, which is one tile. */
+const char *interpreter_run(const host_run *run);

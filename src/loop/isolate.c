@@ -214,7 +214,7 @@ group *isolate_group(const outline *traced, routine *into) {
         *to = (buffer){into,
                        i,
                        from->role == BUFFER_CONSTANT ? BUFFER_CONSTANT : BUFFER_TEMPORARY,
-                       from->dtype,
+                       .dtype = from->dtype,
                        from->shape,
                        .start = from->start,
                        .shares = twin_buffer(&self, from->shares),

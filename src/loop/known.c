@@ -73,6 +73,7 @@ static bool can_pin(frit_dtype dtype) { return dtype_is_signed(dtype) || dtype =
 /* Leaves so that the session can compile again with what `source` depends on. */
 static _Noreturn void ask_for_inputs(buffer *source, bool values) {
     routine *r = source->owner;
+    r->lacks_value = true;
     buffer_list pending = {0};
     map reached = {0};
     expr_walk sizes = {OP_BIT(OP_SYMBOL)};
@@ -90,8 +91,9 @@ static _Noreturn void ask_for_inputs(buffer *source, bool values) {
         bool needed = map_get(&reached, tensor);
         for (int d = 0; d < tensor->shape.rank; d++)
             needed |= map_get(&sizes.seen, tensor->shape.at[d]) != NULL;
-        if (needed && tensor->role == BUFFER_INPUT && can_pin(tensor->dtype))
-            input->wanted = PIN_VALUE;
+        if (!needed || tensor->role != BUFFER_INPUT || !can_pin(tensor->dtype)) continue;
+        input->wanted = PIN_VALUE;
+        r->undecided = true;
     }
     fail(r->memory, FRIT_UNSUPPORTED,
          "the %s of an input (%s) must be known when compiling, but it is computed in the run",

@@ -55,6 +55,10 @@ static void print_results(expr_printer *printer, const stage *s, bool each_step)
 }
 
 void stage_print(stage *s, expr_printer *printer) {
+    if (s->call) {
+        text_add(printer->out, "call the kernel of %s\n", s->call->label);
+        return;
+    }
     print_loops(printer, "for", s->axes);
     EACH (total, s->accumulators) print_assignment(printer, total->value, total->init);
     if (s->reduce.count) {

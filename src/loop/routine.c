@@ -3,8 +3,6 @@
 #include "loop/build.h"
 #include "loop/control.h"
 
-#include <string.h>
-
 routine *routine_new(arena *memory) {
     routine *r = NEW(memory, routine);
     *r = (routine){memory, expr_pool_new(memory), .init = NEW(memory, segment)};
@@ -19,13 +17,19 @@ expr routine_symbol(routine *r, const char *name, int64_t low, int64_t high, boo
     return leaf;
 }
 
+void routine_limit_size(routine *r, const char *name, int64_t low, int64_t high) {
+    name = arena_string(r->memory, name);
+    map_put_name(r->memory, &r->named_symbols, name,
+                 low == high ? size_of(r, low) : routine_symbol(r, name, low, high, false));
+}
+
 expr named_size(routine *r, const char *name) {
-    expr leaf = map_get_name(&r->named_symbols, name);
-    if (!leaf) {
-        leaf = routine_symbol(r, arena_string(r->memory, name), 0, MAX_EXTENT, false);
-        map_put_name(r->memory, &r->named_symbols, leaf->ref, leaf);
-    }
-    return leaf;
+    if (!map_get_name(&r->named_symbols, name)) routine_limit_size(r, name, 0, MAX_EXTENT);
+    return map_get_name(&r->named_symbols, name);
+}
+
+bool size_has_name(const routine *r, expr size) {
+    return size->op == OP_SYMBOL && map_get_name(&r->named_symbols, size->ref) == size;
 }
 
 void require(routine *r, expr ok, const char *message, details found) {
@@ -46,35 +50,35 @@ void require(routine *r, expr ok, const char *message, details found) {
     PUSH(r->memory, here->requirements, check);
 }
 
-frit_port port_copy(const frit_port *declared, arena *owner) {
-    frit_port copy = *declared;
-    copy.name = arena_string(owner, declared->name);
-    for (int d = 0; d < declared->rank; d++)
-        copy.symbols[d] = arena_string(owner, declared->symbols[d]);
-    return copy;
-}
-
 static port port_new(routine *r, const frit_port *declared) {
     return (port){port_copy(declared, r->memory)};
 }
 
-static expr unnamed_size(routine *r, const char *input, int axis) {
-    return routine_symbol(r, arena_format(r->memory, "%s.%d", input, axis), 0, MAX_EXTENT, false);
-}
-
-static buffer *input_buffer(routine *r, const frit_port *declared, int rank) {
-    dims shape = {rank};
-    for (int d = 0; d < rank; d++) {
-        if (declared->rank >= 0 && declared->shape[d] >= 0)
+dims declared_shape(routine *r, const frit_port *declared) {
+    dims shape = {declared->rank};
+    for (int d = 0; d < shape.rank; d++) {
+        if (declared->shape[d] >= 0)
             shape.at[d] = size_of(r, declared->shape[d]);
-        else if (declared->rank >= 0 && declared->symbols[d])
+        else if (declared->symbols[d])
             shape.at[d] = named_size(r, declared->symbols[d]);
         else
-            shape.at[d] = unnamed_size(r, declared->name, d);
+            shape.at[d] = routine_symbol(r, arena_format(r->memory, "%s.%d", declared->name, d),
+                                         declared->least[d], port_most(declared, d), false);
     }
-    buffer *tensor = buffer_new(r, declared->dtype, shape);
+    return shape;
+}
+
+/* `rank` counts only if none is declared. */
+static buffer *input_buffer(routine *r, frit_port declared, int rank) {
+    if (declared.rank < 0) port_give_rank(&declared, rank);
+    buffer *tensor = buffer_new(r, declared.dtype, declared_shape(r, &declared));
     tensor->role = BUFFER_INPUT;
+    tensor->position = r->inputs.count;
     return tensor;
+}
+
+void routine_add_fixed_input(routine *r, const frit_port *declared, buffer *value) {
+    PUSH(r->memory, r->inputs, (port){port_copy(declared, r->memory), value});
 }
 
 void routine_add_input(routine *r, const frit_port *declared) {
@@ -84,15 +88,22 @@ void routine_add_input(routine *r, const frit_port *declared) {
     if (pinned == PIN_VALUE)
         input.tensor = constant_buffer(r, example, tensor_to_blob(r->memory, example));
     else if (pinned == PIN_RANK || declared->rank >= 0)
-        input.tensor = input_buffer(r, declared, pinned ? example->rank : declared->rank);
+        input.tensor = input_buffer(r, *declared, pinned ? example->rank : 0);
     else
         input.wanted = PIN_RANK;
+    /* Other inputs may have narrowed the range of a name. */
+    for (int d = 0; !pinned && d < declared->rank; d++) {
+        expr size = input.tensor->shape.at[d];
+        if (declared->shape[d] >= 0) continue;
+        input.declared.least[d] = size->low;
+        input.declared.most[d] = size->high < MAX_EXTENT ? size->high : 0;
+    }
     PUSH(r->memory, r->inputs, input);
 }
 
 void routine_add_flat_input(routine *r, const char *name, frit_dtype dtype) {
     port input = port_new(r, &(frit_port){name, dtype, .rank = -1});
-    input.tensor = input_buffer(r, &input.declared, 1);
+    input.tensor = input_buffer(r, input.declared, 1);
     input.flat = true;
     PUSH(r->memory, r->inputs, input);
 }
@@ -111,11 +122,11 @@ void routine_ports_done(routine *r) {
 static void describe_output(frit_port *told, const buffer *value, const routine *r) {
     bool keeps_names = told->rank == value->shape.rank;
     told->dtype = value->dtype;
-    told->rank = value->shape.rank;
+    told->rank = value->ranks ? -1 : value->shape.rank;
     for (int d = 0; d < told->rank; d++) {
         expr size = value->shape.at[d];
         told->shape[d] = is_constant(size) ? size->value.i : -1;
-        if (size->op == OP_SYMBOL && map_get_name(&r->named_symbols, size->ref) == size)
+        if (size_has_name(r, size))
             told->symbols[d] = size->ref;
         else if (!keeps_names || is_constant(size))
             told->symbols[d] = NULL;
@@ -128,6 +139,8 @@ void routine_set_output(routine *r, int index, buffer *value, const expr *stride
     r->node = NULL;
     output->tensor = buffer_copy(value);
     output->tensor->role = BUFFER_OUTPUT;
+    output->tensor->position = index;
+    output->tensor->ranks = value->ranks;
     output->tensor->kept = true;
     if (strides)
         output->tensor->strides = (expr *)arena_copy(r->memory, (const void *)strides,
@@ -135,38 +148,30 @@ void routine_set_output(routine *r, int index, buffer *value, const expr *stride
     if (!r->pins) describe_output(&output->declared, value, r);
 }
 
+buffer *routine_fit_variable(routine *r, const char *name, const buffer *current, buffer *next) {
+    if (next->dtype == current->dtype && same_dims(&next->shape, &current->shape)) return next;
+    const char *message = arena_format(r->memory, "variable \"%s\" is %s and cannot hold %s", name,
+                                       buffer_text(current), buffer_text(next));
+    if (next->dtype != current->dtype || next->shape.rank != current->shape.rank || next->ranks)
+        fail(r->memory, FRIT_BAD_MODEL, "%s", message);
+    for (int d = 0; d < next->shape.rank; d++)
+        require(r, equal(next->shape.at[d], current->shape.at[d]), message, (details){0});
+    stage *copy = stage_begin(r, current->shape);
+    return stage_end(copy, next->dtype, load(next, copy->index));
+}
+
 void routine_assign(routine *r, buffer *current, buffer *next) {
-    EACH (held, r->variables) {
-        if (held->current != current) continue;
-        const char *message = arena_format(r->memory, "variable \"%s\" is %s and cannot hold %s",
-                                           held->name, buffer_text(current), buffer_text(next));
-        if (next->dtype != current->dtype || next->shape.rank != current->shape.rank)
-            fail(r->memory, FRIT_BAD_MODEL, "%s", message);
-        if (held->next)
-            fail(r->memory, FRIT_BAD_MODEL, "variable \"%s\" is assigned twice", held->name);
-        for (int d = 0; d < next->shape.rank; d++)
-            require(r, equal(next->shape.at[d], current->shape.at[d]), message, (details){0});
-        r->node = NULL;
-        stage *copy = stage_begin(r, current->shape);
-        held->next = stage_end(copy, next->dtype, load(next, copy->index));
-        held->next->kept = true;
-        return;
-    }
-    fail(r->memory, FRIT_BAD_MODEL, "only a variable can be assigned");
+    variable *held = &r->variables.at[current->position];
+    r->node = NULL;
+    held->next = buffer_copy(next);
+    held->next->kept = true;
 }
 
 buffer *routine_variable(routine *r, const char *name, const frit_tensor *form, blob *initial) {
     buffer *current = constant_buffer(r, form, initial);
     current->role = BUFFER_VARIABLE;
+    current->position = r->variables.count;
     current->elements = NULL;
-    EACH (held, r->variables) {
-        if (strcmp(held->name, name) != 0) continue;
-        if (held->current->dtype != form->dtype ||
-            !same_dims(&held->current->shape, &current->shape))
-            fail(r->memory, FRIT_BAD_MODEL, "variable \"%s\" is both %s and %s", name,
-                 buffer_text(held->current), buffer_text(current));
-        return held->current;
-    }
     PUSH(r->memory, r->variables, (variable){arena_string(r->memory, name), current});
     return current;
 }

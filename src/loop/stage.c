@@ -157,3 +157,34 @@ buffer *buffer_copy(buffer *source) {
     stage *s = stage_begin(source->owner, source->shape);
     return stage_end(s, source->dtype, load(source, s->index));
 }
+
+static dims origin_of(const buffer *tensor) {
+    dims index = {tensor->shape.rank};
+    for (int d = 0; d < index.rank; d++) index.at[d] = size_of(tensor->owner, 0);
+    return index;
+}
+
+void stage_call(routine *r, kernel_call call) {
+    stage *s = stage_begin(r, (dims){0});
+    s->scatters = true;
+    EACH (input, call.inputs) {
+        if (!*input) continue;
+        (*input)->kept = true;
+        /* Or the load would fold to the element itself. */
+        expr *known = (*input)->elements;
+        (*input)->elements = NULL;
+        PUSH(r->memory, call.reads, load(*input, origin_of(*input)));
+        (*input)->elements = known;
+    }
+    /* A stage without results would be pruned. */
+    buffer_list results = call.outputs.count
+                              ? call.outputs
+                              : (buffer_list){(buffer *[]){buffer_new(r, FRIT_U8, (dims){0})}, 1};
+    EACH (output, results) {
+        (*output)->kept = true;
+        add_result(s, (result){*output, origin_of(*output),
+                               constant(r->pool, (*output)->dtype, (scalar){0}), true});
+    }
+    s->call = arena_copy(r->memory, &call, 1, sizeof call);
+    stage_close(s);
+}

@@ -11,8 +11,7 @@ typedef struct reading {
 static void read_and_copy(void *context) {
     reading *job = context;
     arena *memory = job->source.memory;
-    const char *name;
-    const weight *found = read_tensor(&job->source, job->source.model, &name);
+    const weight *found = read_tensor(&job->source, job->source.model).tensor;
     if (found->unsupported)
         fail(memory, FRIT_UNSUPPORTED, "the tensor's element type, %s, is not supported",
              found->unsupported);

@@ -1,7 +1,8 @@
 /* Turning ONNX's messages into a graph. */
 #include "onnx/reader.h"
 
-#include "base/tensor.h"
+#include "graph/registry.h"
+#include "onnx/extras.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -13,7 +14,7 @@ typedef struct scope {
     map values;
 } scope;
 
-static frit_graph *read_graph(reader *self, span source, const scope *outer);
+static frit_graph *read_graph(reader *self, span source, const scope *outer, frit_node *holder);
 
 static void define(scope *names, const char *name, frit_value value) {
     arena *memory = names->graph->memory;
@@ -34,63 +35,60 @@ static frit_value look_up(const scope *names, const char *role, const char *name
 }
 
 static const char *domain_string(arena *memory, span source) {
-    const char *domain = span_string(memory, source);
-    return strcmp(domain, "ai.onnx") ? domain : "";
+    return plain_domain(span_string(memory, source));
 }
 
-/* ---- Inputs and outputs ---- */
+/* ---- Inputs, outputs and initialisers ---- */
 
-static void read_sizes(arena *memory, span_list sizes, frit_port *port) {
-    if (sizes.count > FRIT_MAX_RANK)
-        fail(memory, FRIT_UNSUPPORTED, "\"%s\" has rank %d, above the limit of %d", port->name,
-             sizes.count, FRIT_MAX_RANK);
-    port->rank = sizes.count;
-    for (int axis = 0; axis < sizes.count; axis++) {
-        span name = {0};
-        onnx_Size message = {.name = into_span(&name)};
-        decode_message(memory, sizes.at[axis], onnx_Size_fields, &message);
-        if (message.value > MAX_EXTENT)
-            fail(memory, FRIT_BAD_MODEL, "\"%s\" has a size above 2^47", port->name);
-        bool fixed = message.has_value && message.value >= 0;
-        const char *symbol = span_string(memory, name);
-        port->shape[axis] = fixed ? message.value : -1;
-        if (!fixed && *symbol && strcmp(symbol, "?") != 0) port->symbols[axis] = symbol;
+static void read_inputs(reader *self, scope *names, span_list inputs, span_list initializers) {
+    arena *memory = self->memory;
+    frit_graph *graph = names->graph;
+    graph_port_list ports = {0};
+    map listed = {0};
+    EACH (item, inputs) PUSH(memory, ports, read_port(memory, *item));
+    EACH (input, ports) map_put_name(memory, &listed, input->declared.name, input);
+    EACH (item, initializers) {
+        named_tensor found = read_tensor(self, *item);
+        graph_port *input = graph->outer ? NULL : map_get_name(&listed, found.name);
+        if (input && !input->declared.dtype) input->declared.dtype = found.tensor->form.dtype;
+        define(names, found.name,
+               found.is_variable ? variable_value_new(graph->root, found.name, found.tensor)
+               : input           ? graph_add_input(graph, *input, found.tensor)
+                                 : constant_new(graph, found.name, found.tensor));
+    }
+    EACH (input, ports) {
+        const char *name = input->declared.name;
+        frit_value namesake = map_get_name(&names->values, name);
+        if (namesake && namesake->tensor) continue;
+        if (!input->declared.dtype && !input->unsupported && !input->checked && !graph->outer)
+            fail(memory, FRIT_BAD_MODEL, "input \"%s\" has no type", name);
+        input->index = graph->inputs.count;
+        define(names, name, graph_add_input(graph, *input, NULL));
     }
 }
 
-static const char *unsupported_type(arena *memory, const onnx_Type *type) {
-    if (type->has_sequence) return "sequence";
-    if (type->has_map) return "map";
-    if (type->has_sparse_tensor) return "sparse tensor";
-    if (type->has_maybe) return "optional";
-    int64_t code = type->tensor.dtype;
-    return code && !dtype_from_code(code) ? foreign_dtype_name(memory, code) : NULL;
+static void read_output(const scope *names, span source) {
+    graph_port output = read_port(names->graph->memory, source);
+    frit_value value = look_up(names, "output", output.declared.name);
+    frit_node *alias = value->producer;
+    if (alias && alias->owner == names->graph && !value->uses && node_input(alias, 0) &&
+        same_string(alias->type, "Identity") && find_property(alias->said.metadata, ALIAS_KEY)) {
+        value = node_input(alias, 0);
+        if (!alias->removed) node_remove(alias);
+    }
+    graph_add_output(names->graph, output, value);
 }
 
-static graph_port read_port(arena *memory, span source) {
-    span name = {0};
-    span_list sizes = {memory};
-    onnx_Port message = {.name = into_span(&name), .type.tensor.shape.sizes = into_spans(&sizes)};
-    decode_message(memory, source, onnx_Port_fields, &message);
-    graph_port port = {
-        {span_string(memory, name), dtype_from_code(message.type.tensor.dtype), .rank = -1},
-        .unsupported = unsupported_type(memory, &message.type)};
-    if (message.type.tensor.has_shape) read_sizes(memory, sizes, &port.declared);
-    return port;
-}
+typedef struct hint_reading {
+    const scope *names;
+    span source;
+} hint_reading;
 
-static void read_input(scope *names, span source) {
-    frit_graph *graph = names->graph;
-    graph_port input = read_port(graph->memory, source);
-    const char *name = input.declared.name;
-    frit_value namesake = map_get_name(&names->values, name);
-    if (namesake && namesake->kind == VALUE_CONSTANT) return;
-    if (!input.declared.dtype && !input.unsupported && !graph->outer)
-        fail(graph->memory, FRIT_BAD_MODEL, "input \"%s\" has no type", name);
-    input.value = value_new(graph, VALUE_INPUT, name);
-    input.index = graph->inputs.count;
-    define(names, name, input.value);
-    PUSH(graph->memory, graph->inputs, input);
+static void read_hint(void *context) {
+    const hint_reading *job = context;
+    graph_port hint = read_port(job->names->graph->memory, job->source);
+    frit_value value = map_get_name(&job->names->values, hint.declared.name);
+    if (value && value->producer && !hint.unsupported) value_set_hint(value, &hint.declared);
 }
 
 /* ---- Nodes ---- */
@@ -101,52 +99,65 @@ static const weight *float_list(arena *memory, number_list reals) {
     return list;
 }
 
-static attribute read_attribute(reader *self, span source, const scope *names) {
-    enum { FLOAT = 1, INT, STRING, TENSOR, GRAPH, FLOAT_LIST, INT_LIST };
+const int attribute_codes[] = {
+    [FRIT_ATTR_FLOAT] = 1, [FRIT_ATTR_INT] = 2,    [FRIT_ATTR_STRING] = 3, [FRIT_ATTR_TENSOR] = 4,
+    [FRIT_ATTR_GRAPH] = 5, [FRIT_ATTR_FLOATS] = 6, [FRIT_ATTR_INTS] = 7,   [FRIT_ATTR_STRINGS] = 8};
+
+static attribute read_attribute(reader *self, span source, const scope *names, frit_node *node) {
     arena *memory = self->memory;
     span name = {0}, string = {0}, tensor = {0}, graph = {0};
+    span_list strings = {memory};
     number_list wholes = {memory}, reals = {memory, sizeof(float)};
     onnx_Attribute message = {.name = into_span(&name),
                               .string = into_span(&string),
                               .tensor = into_span(&tensor),
                               .graph = into_span(&graph),
                               .reals = into_numbers(&reals),
-                              .wholes = into_numbers(&wholes)};
+                              .wholes = into_numbers(&wholes),
+                              .strings = into_spans(&strings)};
     decode_message(memory, source, onnx_Attribute_fields, &message);
-    const char *key = span_string(memory, name), *unused;
-    switch (message.kind) {
-    case FLOAT: return (attribute){key, ATTRIBUTE_FLOAT, .real = message.real};
-    case INT: return (attribute){key, ATTRIBUTE_INT, .whole = message.whole};
-    case STRING: return (attribute){key, ATTRIBUTE_STRING, .string = span_string(memory, string)};
-    case TENSOR:
-        return (attribute){key, ATTRIBUTE_TENSOR, .tensor = read_tensor(self, tensor, &unused)};
-    case GRAPH:
-        return (attribute){key, ATTRIBUTE_GRAPH, .subgraph = read_graph(self, graph, names)};
-    case FLOAT_LIST: return (attribute){key, ATTRIBUTE_FLOATS, .tensor = float_list(memory, reals)};
-    case INT_LIST:
-        return (attribute){key, ATTRIBUTE_INTS,
-                           .tensor = weight_of(memory, FRIT_I64, wholes.count, wholes.at)};
-    default: return (attribute){key, ATTRIBUTE_OTHER};
+    attribute made = {span_string(memory, name)};
+    while (made.kind < FRIT_ATTR_OTHER && attribute_codes[made.kind] != message.kind) made.kind++;
+    switch (made.kind) {
+    case FRIT_ATTR_FLOAT: made.real = message.real; break;
+    case FRIT_ATTR_INT: made.whole = message.whole; break;
+    case FRIT_ATTR_STRING: made.string = span_string(memory, string); break;
+    case FRIT_ATTR_STRINGS:
+        EACH (item, strings) PUSH(memory, made.strings, span_string(memory, *item));
+        break;
+    case FRIT_ATTR_TENSOR: made.tensor = read_tensor(self, tensor).tensor; break;
+    case FRIT_ATTR_GRAPH: made.subgraph = read_graph(self, graph, names, node); break;
+    case FRIT_ATTR_FLOATS: made.tensor = float_list(memory, reals); break;
+    case FRIT_ATTR_INTS: made.tensor = weight_of(memory, FRIT_I64, wholes.count, wholes.at); break;
+    default: made.other = keep_foreign(memory, source);
     }
+    return made;
 }
 
 /* Files need not be sorted, so all outputs are defined before any input is looked up. */
-static void declare_node(scope *names, span source) {
-    arena *memory = names->graph->memory;
-    span name = {0}, type = {0}, domain = {0};
-    span_list outputs = {memory};
+static frit_node *declare_node(const reader *self, scope *names, span source) {
+    arena *memory = self->memory;
+    span name = {0}, type = {0}, domain = {0}, description = {0};
+    span_list outputs = {memory}, metadata = {memory};
     onnx_Node message = {.outputs = into_spans(&outputs),
                          .name = into_span(&name),
                          .type = into_span(&type),
-                         .domain = into_span(&domain)};
+                         .description = into_span(&description),
+                         .domain = into_span(&domain),
+                         .metadata = into_spans(&metadata)};
     decode_message(memory, source, onnx_Node_fields, &message);
     frit_node *node = node_new(names->graph, domain_string(memory, domain),
                                span_string(memory, type), span_string(memory, name));
     if (!*node->type) fail(memory, FRIT_BAD_MODEL, "node %d has no operator type", node->id);
-    for (int i = 0; i < outputs.count; i++)
+    if (same_string(node->domain, ANY_DOMAIN)) node->domain = NULL;
+    node->opset = self->opset;
+    node->said = decode_notes(description, metadata);
+    for (int i = 0; i < outputs.count; i++) {
+        PUSH(memory, node->outputs, NULL);
         if (outputs.at[i].bytes)
-            define(names, span_string(memory, outputs.at[i]), node_add_output(node, NULL, i));
-    node->output_count = outputs.count;
+            define(names, span_string(memory, outputs.at[i]), node_output(node, i));
+    }
+    return node;
 }
 
 static void check_opset(const reader *self) {
@@ -161,62 +172,65 @@ static void check_opset(const reader *self) {
 
 static void complete_node(reader *self, const scope *names, frit_node *node, span source) {
     arena *memory = self->memory;
-    if (!*node->domain) check_opset(self);
+    bool is_onnx = same_string(node->domain, "");
+    if (is_onnx) check_opset(self);
     span_list inputs = {memory}, attributes = {memory};
     onnx_Node message = {.inputs = into_spans(&inputs), .attributes = into_spans(&attributes)};
     decode_message(memory, source, onnx_Node_fields, &message);
     const char *outer = arena_set_context(memory, node_label(memory, node));
     EACH (input, inputs) {
         const char *name = span_string(memory, *input);
-        node_connect(node, NULL, *name ? look_up(names, "its input", name) : NULL);
+        node_set_input(node, node->inputs.count, *name ? look_up(names, "its input", name) : NULL);
     }
     map seen = {0};
     EACH (item, attributes) {
-        attribute value = read_attribute(self, *item, names);
+        attribute value = read_attribute(self, *item, names, node);
         if (map_get_name(&seen, value.name))
             fail(memory, FRIT_BAD_MODEL, "attribute \"%s\" is set twice", value.name);
         map_put_name(memory, &seen, value.name, node);
         PUSH(memory, node->attributes, value);
     }
-    if (!*node->domain) upgrade_node(node, self->opset);
+    adopt_node_extras(node);
+    if (is_onnx) upgrade_node(node);
     arena_set_context(memory, outer);
 }
 
 /* ---- Graphs and the model ---- */
 
-static frit_graph *read_graph(reader *self, span source, const scope *outer) {
+static frit_graph *read_graph(reader *self, span source, const scope *outer, frit_node *holder) {
     arena *memory = self->memory;
-    span name = {0}, sparse = {0};
-    span_list nodes = {memory}, initializers = {memory}, inputs = {memory}, outputs = {memory};
+    span name = {0}, sparse = {0}, description = {0};
+    span_list nodes = {memory}, initializers = {memory}, inputs = {memory}, outputs = {memory},
+              hints = {memory}, metadata = {memory};
     onnx_Graph message = {.nodes = into_spans(&nodes),
                           .name = into_span(&name),
                           .initializers = into_spans(&initializers),
+                          .description = into_span(&description),
                           .inputs = into_spans(&inputs),
                           .outputs = into_spans(&outputs),
-                          .sparse_initializers = into_span(&sparse)};
+                          .hints = into_spans(&hints),
+                          .sparse_initializers = into_span(&sparse),
+                          .metadata = into_spans(&metadata)};
     decode_message(memory, source, onnx_Graph_fields, &message);
     if (sparse.start) fail(memory, FRIT_UNSUPPORTED, "sparse initializers are not supported");
-    frit_graph *graph = graph_new(memory, outer ? outer->graph : NULL, span_string(memory, name));
+    frit_graph *graph = graph_new(memory, holder, span_string(memory, name));
+    graph->said = decode_notes(description, metadata);
     scope names = {outer, graph};
 
-    EACH (item, initializers) {
-        const char *key;
-        const weight *tensor = read_tensor(self, *item, &key);
-        define(&names, key, constant_new(graph, key, tensor));
-    }
-    EACH (item, inputs) read_input(&names, *item);
-    EACH (item, nodes) declare_node(&names, *item);
-    for (int i = 0; i < nodes.count; i++)
-        complete_node(self, &names, graph->nodes.at[i], nodes.at[i]);
-    EACH (item, outputs) {
-        graph_port output = read_port(memory, *item);
-        output.value = look_up(&names, "output", output.declared.name);
-        PUSH(memory, graph->outputs, output);
-    }
+    read_inputs(self, &names, inputs, initializers);
+    node_list declared = {0};
+    EACH (item, nodes) PUSH(memory, declared, declare_node(self, &names, *item));
+    for (int i = 0; i < declared.count; i++)
+        complete_node(self, &names, declared.at[i], nodes.at[i]);
+    adopt_control_edges(graph);
+    EACH (item, outputs) read_output(&names, *item);
+    /* One that makes no sense is no hint. */
+    EACH (item, hints)
+        frit_error_free(arena_try(memory, read_hint, &(hint_reading){&names, *item}));
     return graph;
 }
 
-static void read_opset(reader *self, span source) {
+static opset_import read_opset(reader *self, span source) {
     span name = {0};
     onnx_Opset message = {.domain = into_span(&name)};
     decode_message(self->memory, source, onnx_Opset_fields, &message);
@@ -226,25 +240,30 @@ static void read_opset(reader *self, span source) {
         fail(self->memory, FRIT_UNSUPPORTED,
              "the model uses version %" PRId64 " of the domain frit, which has only version 1",
              message.version);
+    return (opset_import){domain, message.version};
 }
 
 frit_graph *read_model(reader *self) {
     arena *memory = self->memory;
-    span producer = {0}, domain = {0}, description = {0}, body = {0};
-    span_list opsets = {memory}, metadata = {memory};
+    span producer = {0}, producer_version = {0}, domain = {0}, description = {0}, body = {0};
+    span_list opsets = {memory}, metadata = {memory}, functions = {memory};
     onnx_Model message = {.producer = into_span(&producer),
+                          .producer_version = into_span(&producer_version),
                           .domain = into_span(&domain),
                           .description = into_span(&description),
                           .graph = into_span(&body),
                           .opsets = into_spans(&opsets),
-                          .metadata = into_spans(&metadata)};
+                          .metadata = into_spans(&metadata),
+                          .functions = into_spans(&functions)};
     decode_message(memory, self->model, onnx_Model_fields, &message);
     if (!body.start)
         fail(memory, FRIT_BAD_MODEL, "the data has no graph: it is truncated or not an ONNX model");
-    EACH (item, opsets) read_opset(self, *item);
-    frit_graph *graph = read_graph(self, body, NULL);
-    graph->facts = (model_facts){span_string(memory, producer), span_string(memory, domain),
-                                 span_string(memory, description), message.version};
-    EACH (item, metadata) PUSH(memory, graph->facts.metadata, decode_property(memory, *item));
+    model_facts facts = {span_string(memory, producer), span_string(memory, producer_version),
+                         span_string(memory, domain),   message.version,
+                         message.format_version,        decode_notes(description, metadata)};
+    EACH (item, opsets) PUSH(memory, facts.opsets, read_opset(self, *item));
+    EACH (item, functions) PUSH(memory, facts.functions, keep_foreign(memory, *item));
+    frit_graph *graph = read_graph(self, body, NULL, NULL);
+    graph->facts = facts;
     return graph;
 }

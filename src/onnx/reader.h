@@ -3,7 +3,10 @@
 
 #include "onnx/wire.h"
 
-enum { OLDEST_OPSET = 7, NEWEST_OPSET = 29 };
+enum { OLDEST_OPSET = 7, NEWEST_OPSET = 29, LOCATION_EXTERNAL = 1 };
+
+/* ONNX's number for each kind of attribute but the last. */
+extern const int attribute_codes[FRIT_ATTR_OTHER];
 
 typedef struct reader {
     arena *memory;    /* the graph's; failures leave through it */
@@ -16,7 +19,14 @@ typedef struct reader {
 } reader;
 
 frit_graph *read_model(reader *self);
-const weight *read_tensor(reader *self, span source, const char **out_name);
+typedef struct named_tensor {
+    const weight *tensor;
+    const char *name;
+    bool is_variable;
+} named_tensor;
+
+named_tensor read_tensor(reader *self, span source);
+graph_port read_port(arena *memory, span source);
 
 /* The bytes of a file. */
 span map_file(reader *self, const char *path);
@@ -24,4 +34,4 @@ span map_file(reader *self, const char *path);
 span map_external_file(reader *self, const char *location);
 
 /* Rewrites a node of an older opset, perhaps into several, to mean the same in the newest. */
-void upgrade_node(frit_node *node, int64_t opset);
+void upgrade_node(frit_node *node);

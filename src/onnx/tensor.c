@@ -4,12 +4,13 @@
 #include "base/dtype.h"
 #include "base/platform.h"
 #include "base/tensor.h"
+#include "onnx/extras.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { LOCATION_EXTERNAL = 1, BORROWED_FROM_BYTES = 64 << 10 };
+enum { BORROWED_FROM_BYTES = 64 << 10 };
 
 typedef struct element_sink {
     char *data; /* NULL only counts */
@@ -118,33 +119,36 @@ static void normalize_bools(const blob *data) {
     for (size_t i = 0; i < data->bytes; i++) bytes[i] = bytes[i] != 0;
 }
 
-const weight *read_tensor(reader *self, span source, const char **out_name) {
+named_tensor read_tensor(reader *self, span source) {
     arena *memory = self->memory;
     span name = {0}, raw = {0};
     number_list shape = {memory};
-    span_list external = {memory};
+    span_list external = {memory}, metadata = {memory};
     onnx_Tensor message = {.shape = into_numbers(&shape),
                            .name = into_span(&name),
                            .raw = into_span(&raw),
-                           .external = into_spans(&external)};
+                           .external = into_spans(&external),
+                           .metadata = into_spans(&metadata)};
     decode_message(memory, source, onnx_Tensor_fields, &message);
-    *out_name = span_string(memory, name);
+    named_tensor made = {NULL, span_string(memory, name),
+                         find_property(decode_notes((span){0}, metadata).metadata, VARIABLE_KEY)};
+    bool elsewhere = message.location == LOCATION_EXTERNAL;
     frit_dtype dtype = dtype_from_code(message.dtype);
     /* It fails only when it is used, so that unsupported operators are reported first. */
     if (!dtype) {
-        weight *foreign = NEW(memory, weight);
-        foreign->unsupported = foreign_dtype_name(memory, message.dtype);
-        return foreign;
+        weight *whole = weight_of(memory, FRIT_U8, elsewhere ? 0 : (int)(source.bytes & INT32_MAX),
+                                  source.start);
+        whole->unsupported = foreign_dtype_name(memory, message.dtype);
+        return (named_tensor){whole, made.name};
     }
 
     const char *outer = arena_context(memory);
-    if (**out_name) arena_set_context(memory, arena_format(memory, "tensor \"%s\"", *out_name));
+    if (*made.name) arena_set_context(memory, arena_format(memory, "tensor \"%s\"", made.name));
     frit_tensor form = form_of(memory, dtype, shape);
-    bool elsewhere = message.location == LOCATION_EXTERNAL;
     if (elsewhere) raw = external_bytes(self, external, tensor_dense_bytes(&form));
-    weight *tensor =
+    made.tensor =
         elsewhere || raw.bytes ? from_raw(self, &form, raw) : from_listed(memory, &form, source);
-    if (dtype == FRIT_BOOL) normalize_bools(tensor->data);
+    if (dtype == FRIT_BOOL) normalize_bools(made.tensor->data);
     arena_set_context(memory, outer);
-    return tensor;
+    return made;
 }

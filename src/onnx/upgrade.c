@@ -9,66 +9,47 @@
 
 /* Removes the attribute and gives it, if the node has it and it is of this kind. One of another
  * kind stays, and lowering refuses it. */
-static bool take(frit_node *node, const char *name, attribute_kind kind, attribute *out) {
+static bool take(frit_node *node, const char *name, frit_attribute_kind kind, attribute *out) {
     attribute *found = node_attribute(node, name);
     if (!found || found->kind != kind) return false;
     *out = *found;
-    *found = LAST(node->attributes);
-    node->attributes.count--;
+    node_unset_attribute(node, name);
     return true;
 }
 
 static void set_int(frit_node *node, const char *name, int64_t value) {
-    node_set_attribute(node, (attribute){name, ATTRIBUTE_INT, .whole = value});
+    node_set_attribute(node, (attribute){name, FRIT_ATTR_INT, .whole = value});
 }
 
-static frit_value first_input(const frit_node *node) {
-    return node->inputs.count ? node->inputs.at[0].value : NULL;
-}
-
-static void set_input(frit_node *node, int position, frit_value value) {
-    while (node->inputs.count <= position) node_connect(node, NULL, NULL);
-    node->inputs.at[position].value = value;
-}
-
-/* A new node that helps `node` and goes by its name. */
-static frit_node *helper(const frit_node *node, const char *type, frit_value a, frit_value b) {
-    frit_node *made = node_new(node->owner, "", type, node_name(node->owner->memory, node));
-    made->added = true;
-    node_connect(made, NULL, a);
-    if (b) node_connect(made, NULL, b);
-    return made;
-}
-
-static frit_value result_of(frit_node *node) { return node_add_output(node, NULL, 0); }
+static frit_value first_input(const frit_node *node) { return node_input(node, 0); }
+static frit_value result_of(frit_node *node) { return node_output(node, 0); }
 
 /* Passes one of the node's outputs through a helper, whose result its users then see. */
-static frit_node *follow(frit_node *node, frit_value *output, const char *type, frit_value second) {
-    frit_value seen = *output, inner = value_new(node->owner, VALUE_RESULT, NULL);
-    inner->producer = node;
-    inner->position = seen->position;
-    *output = inner;
-    frit_node *after = helper(node, type, inner, second);
+static frit_node *follow(frit_node *node, int position, const char *type, frit_value second) {
+    frit_value seen = node->outputs.at[position];
+    node->outputs.at[position] = NULL;
+    frit_node *after = node_helping(node, type, node_output(node, position), second);
+    node_move_before(after, node->next);
     seen->producer = after;
     seen->position = 0;
-    after->output_count = 1;
     PUSH(node->owner->memory, after->outputs, seen);
     return after;
 }
 
 static void ints_to_input(frit_node *node, const char *name, int position) {
     attribute list;
-    if (take(node, name, ATTRIBUTE_INTS, &list))
-        set_input(node, position, constant_new(node->owner, NULL, list.tensor));
+    if (take(node, name, FRIT_ATTR_INTS, &list))
+        node_set_input(node, position, constant_new(node->owner, NULL, list.tensor));
 }
 
 /* The input gets the type of the node's first. */
 static void float_to_input(frit_node *node, const char *name, double fallback, int position) {
     attribute given = {.real = fallback};
-    take(node, name, ATTRIBUTE_FLOAT, &given);
+    take(node, name, FRIT_ATTR_FLOAT, &given);
     const weight *tensor = weight_of(node->owner->memory, FRIT_F64, -1, &given.real);
     frit_value value = constant_new(node->owner, NULL, tensor);
-    set_input(node, position, result_of(helper(node, "CastLike", value, first_input(node))));
+    node_set_input(node, position,
+                   result_of(node_helping(node, "CastLike", value, first_input(node))));
 }
 
 /* ---- Operators ---- */
@@ -94,34 +75,39 @@ static void upgrade_pad(frit_node *node) {
 }
 
 static void set_string(frit_node *node, const char *name, const char *value) {
-    node_set_attribute(node, (attribute){name, ATTRIBUTE_STRING, .string = value});
+    node_set_attribute(node, (attribute){name, FRIT_ATTR_STRING, .string = value});
 }
 
 /* It had only scales, and one way to find a position. */
 static void upgrade_resize(frit_node *node) {
     attribute scales;
     node->type = "Resize";
-    if (take(node, "scales", ATTRIBUTE_FLOATS, &scales))
-        set_input(node, 1, constant_new(node->owner, NULL, scales.tensor));
+    if (take(node, "scales", FRIT_ATTR_FLOATS, &scales))
+        node_set_input(node, 1, constant_new(node->owner, NULL, scales.tensor));
     if (node->inputs.count != 2) return;
-    set_input(node, 2, node->inputs.at[1].value);
-    set_input(node, 1, NULL);
+    node_set_input(node, 2, node_input(node, 1));
+    node_set_input(node, 1, NULL);
     set_string(node, "coordinate_transformation_mode", "asymmetric");
     set_string(node, "nearest_mode", "floor");
 }
 
 static void upgrade_scatter(frit_node *node) { node->type = "ScatterElements"; }
 
-static void drop_ratio(frit_node *node) { take(node, "ratio", ATTRIBUTE_FLOAT, &(attribute){0}); }
+static void drop_ratio(frit_node *node) { take(node, "ratio", FRIT_ATTR_FLOAT, &(attribute){0}); }
 
 static void mask_in_data_type(frit_node *node) {
-    EACH (output, node->outputs)
-        if ((*output)->position == 1) follow(node, output, "CastLike", first_input(node));
+    if (node->outputs.count > 1 && node->outputs.at[1])
+        follow(node, 1, "CastLike", first_input(node));
+}
+
+static void refuse_batched_scan(frit_node *node) {
+    fail(node->owner->memory, FRIT_UNSUPPORTED,
+         "Scan as opset 8 had it, with a batch axis, is not supported");
 }
 
 static void drop_spatial(frit_node *node) {
     attribute spatial;
-    if (take(node, "spatial", ATTRIBUTE_INT, &spatial) && !spatial.whole)
+    if (take(node, "spatial", FRIT_ATTR_INT, &spatial) && !spatial.whole)
         fail(node->owner->memory, FRIT_UNSUPPORTED, "spatial=0 is not supported");
 }
 
@@ -129,23 +115,23 @@ static void drop_spatial(frit_node *node) {
  * kept apart where they can be counted: then, if `axis` is the last, both reshapes do nothing. */
 static void upgrade_softmax(frit_node *node) {
     attribute given = {.whole = 1};
-    if (!take(node, "axis", ATTRIBUTE_INT, &given) && node_attribute(node, "axis")) return;
+    if (!take(node, "axis", FRIT_ATTR_INT, &given) && node_attribute(node, "axis")) return;
     int64_t axis = given.whole;
-    if (axis == -1 || !node->outputs.count) return;
+    if (axis == -1 || !node->outputs.count || !node->outputs.at[0]) return;
     frit_value x = first_input(node);
     frit_node *merge;
     if (axis >= 0 && axis < FRIT_MAX_RANK) {
         int64_t sizes[FRIT_MAX_RANK] = {0};
         sizes[axis] = -1;
         const weight *shape = weight_of(node->owner->memory, FRIT_I64, (int)axis + 1, sizes);
-        merge = helper(node, "Reshape", x, constant_new(node->owner, NULL, shape));
+        merge = node_helping(node, "Reshape", x, constant_new(node->owner, NULL, shape));
     } else {
-        merge = helper(node, "Flatten", x, NULL);
+        merge = node_helping(node, "Flatten", x, NULL);
         set_int(merge, "axis", axis);
     }
-    set_input(node, 0, result_of(merge));
-    frit_value shape = result_of(helper(node, "Shape", x, NULL));
-    set_int(follow(node, node->outputs.at, "Reshape", shape), "allowzero", 1);
+    node_set_input(node, 0, result_of(merge));
+    frit_value shape = result_of(node_helping(node, "Shape", x, NULL));
+    set_int(follow(node, 0, "Reshape", shape), "allowzero", 1);
 }
 
 static const struct {
@@ -162,6 +148,7 @@ static const struct {
     {"Pad", 11, upgrade_pad},
     {"Reduce*", 18, axes_to_input},
     {"Resize", 11, upgrade_resize},
+    {"Scan", 9, refuse_batched_scan},
     {"Scatter", NEWEST_OPSET + 1, upgrade_scatter},
     {"Slice", 10, upgrade_slice},
     {"Softmax", 13, upgrade_softmax},
@@ -171,8 +158,8 @@ static const struct {
     {"Upsample", NEWEST_OPSET + 1, upgrade_resize},
 };
 
-void upgrade_node(frit_node *node, int64_t opset) {
+void upgrade_node(frit_node *node) {
     for (int i = 0; i < COUNT_OF(changes); i++)
-        if (opset < changes[i].changed_in && !fnmatch(changes[i].types, node->type, 0))
+        if (node->opset < changes[i].changed_in && !fnmatch(changes[i].types, node->type, 0))
             changes[i].upgrade(node);
 }

@@ -66,3 +66,10 @@ property decode_property(arena *memory, span source) {
     decode_message(memory, source, onnx_Property_fields, &message);
     return (property){span_string(memory, key), span_string(memory, value)};
 }
+
+notes decode_notes(span description, span_list metadata) {
+    arena *memory = metadata.memory;
+    notes said = {description.bytes ? span_string(memory, description) : NULL};
+    EACH (item, metadata) PUSH(memory, said.metadata, decode_property(memory, *item));
+    return said;
+}

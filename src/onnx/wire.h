@@ -1,15 +1,11 @@
 /* Decoding one message at a time: callbacks note where its strings and inner messages lie. */
 #pragma once
 
+#include "base/files.h"
 #include "graph/graph.h"
 
 #include <pb_decode.h>
 #include <schema.pb.h>
-
-typedef struct span {
-    const uint8_t *start; /* NULL if the field is absent */
-    size_t bytes;
-} span;
 
 typedef struct span_list {
     arena *memory;
@@ -35,4 +31,8 @@ bool read_number(pb_istream_t *stream, int wire_bytes, uint64_t *out);
 void decode_message(arena *memory, span source, const pb_msgdesc_t *fields, void *message);
 /* An absent string is "". */
 const char *span_string(arena *memory, span source);
+static inline foreign keep_foreign(arena *memory, span source) {
+    return (foreign){arena_copy(memory, source.start, source.bytes, 1), source.bytes};
+}
 property decode_property(arena *memory, span source);
+notes decode_notes(span description, span_list metadata);

@@ -52,6 +52,10 @@ static expr softplus(const expr in[]) {
 /* d/dx log(1 + e^x) is sigmoid(x). */
 static expr softplus_grad(const expr in[]) { return mul(in[0], sigmoid(in[1])); }
 
+static expr relu_grad(const expr in[]) {
+    return choose(less_equal(in[1], zero_like(in[1])), zero_like(in[0]), in[0]);
+}
+
 static expr mish(const expr in[]) { return mul(in[0], hyperbolic_tangent(softplus(in))); }
 
 static expr gelu(const expr in[]) {
@@ -73,7 +77,7 @@ static expr clip(const expr in[]) {
     return in[2] ? minimum(raised, in[2]) : raised;
 }
 
-#define ALPHA(fallback) {"alpha", ATTRIBUTE_FLOAT, fallback}
+#define ALPHA(fallback) {"alpha", FRIT_ATTR_FLOAT, fallback}
 
 const op_def activation_ops[] = {
     {"Relu", X_TO_Y, .types = FLOATS | SIGNED, .pointwise = relu},
@@ -84,28 +88,30 @@ const op_def activation_ops[] = {
      .pointwise = thresholded_relu},
     {"Elu", X_TO_Y, .types = FLOATS, .attributes = {ALPHA(1)}, .pointwise = elu},
     {"Selu", X_TO_Y, .types = FLOATS,
-     .attributes = {ALPHA(1.67326324F), {"gamma", ATTRIBUTE_FLOAT, 1.05070099F}},
+     .attributes = {ALPHA(1.67326324F), {"gamma", FRIT_ATTR_FLOAT, 1.05070099F}},
      .pointwise = selu},
     {"Celu", X_TO_Y, .types = FLOATS, .attributes = {ALPHA(1)}, .pointwise = celu},
     {"Sigmoid", X_TO_Y, .types = FLOATS, .pointwise = logistic},
     {"HardSigmoid", X_TO_Y, .types = FLOATS,
-     .attributes = {ALPHA(0.2F), {"beta", ATTRIBUTE_FLOAT, 0.5}}, .pointwise = hard_sigmoid},
+     .attributes = {ALPHA(0.2F), {"beta", FRIT_ATTR_FLOAT, 0.5}}, .pointwise = hard_sigmoid},
     {"Swish", X_TO_Y, .types = FLOATS, .attributes = {ALPHA(1)}, .pointwise = swish},
-    {"SwiGLU", .inputs = {{"A"}, {"B"}}, .outputs = {"Y"}, .types = FLOATS,
+    {"SwiGLU", .since = 28, .inputs = {{"A"}, {"B"}}, .outputs = {"Y"}, .types = FLOATS,
      .attributes = {ALPHA(1)}, .pointwise = swiglu},
     {"HardSwish", X_TO_Y, .types = FLOATS, .pointwise = hard_swish},
     {"Softsign", INPUT_TO_OUTPUT, .types = FLOATS, .pointwise = softsign},
     {"Softplus", X_TO_Y, .types = FLOATS, .pointwise = softplus},
     {"SoftplusGrad", .domain = "frit", .inputs = {{"gradients"}, {"features"}},
      .outputs = {"backprops"}, .types = FLOATS, .pointwise = softplus_grad},
+    {"ReluGrad", .domain = "frit", .inputs = {{"gradients"}, {"features"}},
+     .outputs = {"backprops"}, .types = FLOATS, .pointwise = relu_grad},
     {"Mish", X_TO_Y, .types = FLOATS, .pointwise = mish},
     {"Gelu", X_TO_Y, .types = FLOATS,
-     .attributes = {{"approximate", ATTRIBUTE_STRING, .choices = {"none", "tanh"}}},
+     .attributes = {{"approximate", FRIT_ATTR_STRING, .choices = {"none", "tanh"}}},
      .pointwise = gelu},
     {"Shrink", INPUT_TO_OUTPUT, .types = NUMBERS,
-     .attributes = {{"bias", ATTRIBUTE_FLOAT}, {"lambd", ATTRIBUTE_FLOAT, 0.5}},
+     .attributes = {{"bias", FRIT_ATTR_FLOAT}, {"lambd", FRIT_ATTR_FLOAT, 0.5}},
      .pointwise = shrink},
-    {"Clip", .inputs = {{"input"}, {"min", .use = PORT_OPTIONAL}, {"max", .use = PORT_OPTIONAL}},
+    {"Clip", .inputs = {{"input"}, {"min", .use = FRIT_OPTIONAL}, {"max", .use = FRIT_OPTIONAL}},
      .outputs = {"output"}, .types = NUMBERS, .pointwise = clip},
     {0},
 };

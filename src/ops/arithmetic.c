@@ -73,20 +73,20 @@ static void lower_mean(op_call *call) {
     give(call, stage_end(s, call->dtype, divide(total, integer(total, call->input_count))));
 }
 
-#define MANY_TO(output) .inputs = {{"data_0", .use = PORT_VARIADIC}}, .outputs = {output}
+#define MANY_TO(output) .inputs = {{"data_0", .use = FRIT_VARIADIC}}, .outputs = {output}
 
 const op_def arithmetic_ops[] = {
-    {"Add", A_B_TO_C, .types = NUMBERS, .pointwise = sum_of},
+    {"Add", .commutes = true, A_B_TO_C, .types = NUMBERS, .pointwise = sum_of},
     {"Sub", A_B_TO_C, .types = NUMBERS, .pointwise = difference_of},
-    {"Mul", A_B_TO_C, .types = NUMBERS, .pointwise = product_of},
+    {"Mul", .commutes = true, A_B_TO_C, .types = NUMBERS, .pointwise = product_of},
     {"Div", A_B_TO_C, .types = NUMBERS, .pointwise = quotient_of},
     {"Mod", A_B_TO_C, .types = NUMBERS, .attributes = {{"fmod"}}, .pointwise = remainder_of},
     {"Pow", .inputs = {{"X"}, {"Y", NUMBERS}}, .outputs = {"Z"}, .types = FLOATS | INDICES,
      .pointwise = power_of},
-    {"Max", MANY_TO("max"), .types = NUMBERS, .pointwise = larger_of},
-    {"Min", MANY_TO("min"), .types = NUMBERS, .pointwise = smaller_of},
-    {"Sum", MANY_TO("sum"), .types = FLOATS, .pointwise = sum_of},
-    {"Mean", MANY_TO("mean"), .types = FLOATS, .lower = lower_mean},
+    {"Max", .commutes = true, MANY_TO("max"), .types = NUMBERS, .pointwise = larger_of},
+    {"Min", .commutes = true, MANY_TO("min"), .types = NUMBERS, .pointwise = smaller_of},
+    {"Sum", .commutes = true, MANY_TO("sum"), .types = FLOATS, .pointwise = sum_of},
+    {"Mean", .axes = AXES_OF_ALL, MANY_TO("mean"), .types = FLOATS, .lower = lower_mean},
     {"Abs", X_TO_Y, .types = NUMBERS, .pointwise = abs_of},
     {"Neg", X_TO_Y, .types = FLOATS | SIGNED, .pointwise = negative_of},
     {"Sign", INPUT_TO_OUTPUT, .types = NUMBERS, .pointwise = sign_of},
@@ -96,9 +96,9 @@ const op_def arithmetic_ops[] = {
     {"Round", X_TO_Y, .types = FLOATS, .pointwise = round_of},
     {"Sqrt", X_TO_Y, .types = FLOATS, .pointwise = sqrt_of},
     {"Exp", INPUT_TO_OUTPUT, .types = FLOATS, .pointwise = exp_of},
-    {"Expm1", INPUT_TO_OUTPUT, .types = FLOATS, .pointwise = expm1_of},
+    {"Expm1", .since = 29, INPUT_TO_OUTPUT, .types = FLOATS, .pointwise = expm1_of},
     {"Log", INPUT_TO_OUTPUT, .types = FLOATS, .pointwise = log_of},
-    {"Log1p", INPUT_TO_OUTPUT, .types = FLOATS, .pointwise = log1p_of},
+    {"Log1p", .since = 29, INPUT_TO_OUTPUT, .types = FLOATS, .pointwise = log1p_of},
     {"Erf", INPUT_TO_OUTPUT, .types = FLOATS, .pointwise = erf_of},
     {"Sin", INPUT_TO_OUTPUT, .types = FLOATS, .pointwise = sin_of},
     {"Cos", INPUT_TO_OUTPUT, .types = FLOATS, .pointwise = cos_of},

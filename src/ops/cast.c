@@ -30,20 +30,22 @@ static void lower_dropout(op_call *call) {
 
 /* They only concern 8-bit floats. */
 #define NARROWING_ATTRIBUTES                                                                       \
-    {"saturate", ATTRIBUTE_INT, 1}, {                                                              \
-        "round_mode", ATTRIBUTE_STRING, .choices = {"up", "down", "nearest"}                       \
+    {"saturate", FRIT_ATTR_INT, 1}, {                                                              \
+        "round_mode", FRIT_ATTR_STRING, .choices = {"up", "down", "nearest"}                       \
     }
 
 const op_def cast_ops[] = {
-    {"Identity", INPUT_TO_OUTPUT, .types = ALL_DTYPES, .lower = lower_identity},
-    {"Cast", INPUT_TO_OUTPUT, .types = ALL_DTYPES,
+    {"Identity", .axes = AXES_OF_FIRST, INPUT_TO_OUTPUT, .types = ALL_DTYPES,
+     .lower = lower_identity},
+    {"Cast", .axes = AXES_OF_FIRST, INPUT_TO_OUTPUT, .types = ALL_DTYPES,
      .attributes = {{"to", .required = true}, NARROWING_ATTRIBUTES}, .lower = lower_cast},
-    {"CastLike", .inputs = {{"input"}, {"target_type", ALL_DTYPES}}, .outputs = {"output"},
-     .types = ALL_DTYPES, .attributes = {NARROWING_ATTRIBUTES}, .lower = lower_cast_like},
-    {"Dropout",
+    {"CastLike", .axes = AXES_OF_FIRST, .inputs = {{"input"}, {"target_type", ALL_DTYPES}},
+     .outputs = {"output"}, .types = ALL_DTYPES, .attributes = {NARROWING_ATTRIBUTES},
+     .lower = lower_cast_like},
+    {"Dropout", .axes = AXES_OF_FIRST,
      .inputs = {{"data"},
-                {"ratio", FLOATS, PORT_OPTIONAL},
-                {"training_mode", BOOLS, PORT_OPTIONAL}},
+                {"ratio", FLOATS, FRIT_OPTIONAL},
+                {"training_mode", BOOLS, FRIT_OPTIONAL}},
      .outputs = {"output", "mask"}, .types = FLOATS, .attributes = {{"seed"}},
      .lower = lower_dropout},
     {0},

@@ -213,6 +213,18 @@ buffer *filled(routine *r, frit_dtype dtype, dims shape, expr value) {
     return stage_end(stage_begin(r, shape), dtype, cast(value, dtype));
 }
 
+void call_kernel(op_call *call, kernel_call kernel) {
+    routine *r = call->r;
+    kernel.engine = engine_of(call->def);
+    kernel.package = call->def->package;
+    kernel.label = arena_context(r->memory);
+    kernel.has_effects = call->def->has_effects;
+    kernel.parameters = arena_copy(r->memory, kernel.parameters, kernel.parameter_bytes, 1);
+    kernel.outputs = call->out;
+    if (!kernel.parts) kernel.parts = size_of(r, 1);
+    stage_call(r, kernel);
+}
+
 reduction reduction_begin(routine *r, dims shape, axis_set axes) {
     stage *s = stage_begin(r, collapsed(r, shape, axes));
     reduction over = {s, shape, s->index, element_count(r, dims_without(shape, ~axes))};

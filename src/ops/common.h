@@ -70,6 +70,11 @@ buffer *as_scalar(buffer *source, const char *what);
 static inline expr load_scalar(const buffer *source) { return load(source, (dims){0}); }
 static inline expr scalar_size(buffer *source) { return buffer_sizes(source).at[0]; }
 
+static inline expr truth_of(buffer *source) {
+    expr value = scalar_size(source);
+    return not_equal(value, integer(value, 0));
+}
+
 /* ---- Steps that operators are composed of ---- */
 
 /* The same elements in another shape; the caller sees to it that they are as many. */
@@ -80,6 +85,9 @@ buffer *concatenated(buffer *const parts[], int part_count, int along);
 /* The same values in another dtype. */
 buffer *converted(buffer *source, frit_dtype dtype);
 buffer *filled(routine *r, frit_dtype dtype, dims shape, expr value);
+
+/* Has a kernel in C fill the outputs that the call has given, which are new buffers. */
+void call_kernel(op_call *call, kernel_call kernel);
 
 /* An open stage with a point for each result, whose loops go through the reduced axes. */
 typedef struct reduction {

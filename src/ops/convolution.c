@@ -91,6 +91,7 @@ static void lower_conv(op_call *call) {
 }
 
 const op_def convolution_ops[] = {
-    {"Conv", CONVOLVES, .attributes = {CONVOLUTION_ATTRIBUTES}, .lower = lower_conv},
+    {"Conv", .axes = AXES_CHANNELS_FIRST, CONVOLVES, .attributes = {CONVOLUTION_ATTRIBUTES},
+     .lower = lower_conv},
     {0},
 };

@@ -3,10 +3,10 @@
 
 #include "ops/window.h"
 
-#define CONVOLUTION_ATTRIBUTES WINDOW_ATTRIBUTES, {"group", ATTRIBUTE_INT, 1}
+#define CONVOLUTION_ATTRIBUTES WINDOW_ATTRIBUTES, {"group", FRIT_ATTR_INT, 1}
 
 #define CONVOLVES                                                                                  \
-    .inputs = {{"X"}, {"W"}, {"B", .use = PORT_OPTIONAL}}, .outputs = {"Y"}, .types = FLOATS
+    .inputs = {{"X"}, {"W"}, {"B", .use = FRIT_OPTIONAL}}, .outputs = {"Y"}, .types = FLOATS
 
 /* The sums [batch, filters, spatial...] of `x` [batch, channels, spatial...] with `weights`
  * [filters, channels / group, window...], as the node's CONVOLUTION_ATTRIBUTES say. Both are cast

@@ -170,8 +170,8 @@ static void lower_einsum(op_call *call) {
 }
 
 const op_def einsum_ops[] = {
-    {"Einsum", .inputs = {{"Inputs", .use = PORT_VARIADIC}}, .outputs = {"Output"},
-     .types = NUMBERS, .attributes = {{"equation", ATTRIBUTE_STRING, .required = true}},
+    {"Einsum", .inputs = {{"Inputs", .use = FRIT_VARIADIC}}, .outputs = {"Output"},
+     .types = NUMBERS, .attributes = {{"equation", FRIT_ATTR_STRING, .required = true}},
      .lower = lower_einsum},
     {0},
 };

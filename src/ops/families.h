@@ -7,8 +7,8 @@
 #define FAMILIES(X)                                                                                \
     X(arithmetic) X(logic) X(activation) X(cast) X(reduction) X(normalization)                     \
     X(matmul) X(creation) X(reshape) X(slice) X(gather) X(segment)                                 \
-    X(control) X(convolution) X(transposed_convolution) X(pooling) X(resize) X(attention) X(einsum) \
-    X(quantize) X(qlinear) X(matmul_bits)
+    X(convolution) X(transposed_convolution) X(pooling) X(resize) X(attention) X(einsum) \
+    X(quantize) X(qlinear) X(matmul_bits) X(branch) X(repeat) X(update) X(loss) X(selection)
 // clang-format on
 
 #define X(family) extern const op_def family##_ops[];

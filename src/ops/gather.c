@@ -150,14 +150,16 @@ static void lower_scatter_nd(op_call *call) {
     .inputs = {{"data"}, {"indices", INDICES}, {"updates"}}, .outputs = {"output"},                \
     .types = ALL_DTYPES
 #define REDUCTION_MODE                                                                             \
-    {"reduction", ATTRIBUTE_STRING, .choices = {"none", "add", "mul", "max", "min"}}
+    {"reduction", FRIT_ATTR_STRING, .choices = {"none", "add", "mul", "max", "min"}}
 
 const op_def gather_ops[] = {
     {"Gather", GATHERS, .attributes = {{"axis"}}, .lower = lower_gather},
-    {"GatherElements", GATHERS, .attributes = {{"axis"}}, .lower = lower_gather_elements},
+    {"GatherElements", .axes = AXES_OF_FIRST, GATHERS, .attributes = {{"axis"}},
+     .lower = lower_gather_elements},
     {"GatherND", GATHERS, .attributes = {{"batch_dims"}}, .lower = lower_gather_nd},
-    {"ScatterElements", SCATTERS, .attributes = {{"axis"}, REDUCTION_MODE},
+    {"ScatterElements", .axes = AXES_OF_FIRST, SCATTERS, .attributes = {{"axis"}, REDUCTION_MODE},
      .lower = lower_scatter_elements},
-    {"ScatterND", SCATTERS, .attributes = {REDUCTION_MODE}, .lower = lower_scatter_nd},
+    {"ScatterND", .axes = AXES_OF_FIRST, SCATTERS, .attributes = {REDUCTION_MODE},
+     .lower = lower_scatter_nd},
     {0},
 };

@@ -69,10 +69,10 @@ static void lower_gemm(op_call *call) {
 const op_def matmul_ops[] = {
     {"MatMul", .inputs = {{"A"}, {"B"}}, .outputs = {"Y"}, .types = WIDE_NUMBERS,
      .lower = lower_matmul},
-    {"Gemm", .inputs = {{"A"}, {"B"}, {"C", .use = PORT_OPTIONAL}}, .outputs = {"Y"},
+    {"Gemm", .inputs = {{"A"}, {"B"}, {"C", .use = FRIT_OPTIONAL}}, .outputs = {"Y"},
      .types = WIDE_NUMBERS,
      .attributes =
-         {{"alpha", ATTRIBUTE_FLOAT, 1}, {"beta", ATTRIBUTE_FLOAT, 1}, {"transA"}, {"transB"}},
+         {{"alpha", FRIT_ATTR_FLOAT, 1}, {"beta", FRIT_ATTR_FLOAT, 1}, {"transA"}, {"transB"}},
      .lower = lower_gemm},
     {0},
 };

@@ -202,40 +202,43 @@ static void lower_batch_norm(op_call *call) {
     give(call, stage_end(s, call->dtype, value));
 }
 
-#define LAST_AXIS {"axis", ATTRIBUTE_INT, -1}
-#define EPSILON {"epsilon", ATTRIBUTE_FLOAT, 1e-5F}
-#define STASH_TYPE {"stash_type", ATTRIBUTE_INT, FRIT_F32}
+#define LAST_AXIS {"axis", FRIT_ATTR_INT, -1}
+#define EPSILON {"epsilon", FRIT_ATTR_FLOAT, 1e-5F}
+#define STASH_TYPE {"stash_type", FRIT_ATTR_INT, FRIT_F32}
 
 const op_def normalization_ops[] = {
-    {"Softmax", INPUT_TO_OUTPUT, .types = FLOATS, .attributes = {LAST_AXIS},
+    {"Softmax", .axes = AXES_OF_FIRST, INPUT_TO_OUTPUT, .types = FLOATS, .attributes = {LAST_AXIS},
      .lower = lower_softmax},
-    {"LogSoftmax", INPUT_TO_OUTPUT, .types = FLOATS, .attributes = {LAST_AXIS},
-     .lower = lower_log_softmax},
-    {"Hardmax", INPUT_TO_OUTPUT, .types = FLOATS, .attributes = {LAST_AXIS},
+    {"LogSoftmax", .axes = AXES_OF_FIRST, INPUT_TO_OUTPUT, .types = FLOATS,
+     .attributes = {LAST_AXIS}, .lower = lower_log_softmax},
+    {"Hardmax", .axes = AXES_OF_FIRST, INPUT_TO_OUTPUT, .types = FLOATS, .attributes = {LAST_AXIS},
      .lower = lower_hardmax},
-    {"LayerNormalization", .inputs = {{"X"}, {"Scale"}, {"B", .use = PORT_OPTIONAL}},
+    {"LayerNormalization", .axes = AXES_OF_FIRST,
+     .inputs = {{"X"}, {"Scale"}, {"B", .use = FRIT_OPTIONAL}},
      .outputs = {"Y", "Mean", "InvStdDev"}, .types = FLOATS,
      .attributes = {LAST_AXIS, EPSILON, STASH_TYPE}, .lower = lower_layer_norm},
-    {"RMSNormalization", .inputs = {{"X"}, {"scale", FLOATS}}, .outputs = {"Y"}, .types = FLOATS,
-     .attributes = {LAST_AXIS, EPSILON, STASH_TYPE}, .lower = lower_rms_norm},
-    {"GroupNormalization", .inputs = {{"X"}, {"scale"}, {"bias"}}, .outputs = {"Y"},
-     .types = FLOATS, .attributes = {EPSILON, STASH_TYPE, {"num_groups", .required = true}},
+    {"RMSNormalization", .axes = AXES_OF_FIRST, .inputs = {{"X"}, {"scale", FLOATS}},
+     .outputs = {"Y"}, .types = FLOATS, .attributes = {LAST_AXIS, EPSILON, STASH_TYPE},
+     .lower = lower_rms_norm},
+    {"GroupNormalization", .axes = AXES_CHANNELS_FIRST, .inputs = {{"X"}, {"scale"}, {"bias"}},
+     .outputs = {"Y"}, .types = FLOATS,
+     .attributes = {EPSILON, STASH_TYPE, {"num_groups", .required = true}},
      .lower = lower_group_norm},
-    {"InstanceNormalization", .inputs = {{"input"}, {"scale"}, {"B"}}, .outputs = {"output"},
-     .types = FLOATS, .attributes = {EPSILON}, .lower = lower_instance_norm},
-    {"LpNormalization", INPUT_TO_OUTPUT, .types = FLOATS, .attributes = {LAST_AXIS, NORM_ORDER},
-     .lower = lower_lp_norm},
-    {"LRN", X_TO_Y, .types = FLOATS,
-     .attributes = {{"alpha", ATTRIBUTE_FLOAT, 1e-4F},
-                    {"beta", ATTRIBUTE_FLOAT, 0.75},
-                    {"bias", ATTRIBUTE_FLOAT, 1},
+    {"InstanceNormalization", .axes = AXES_CHANNELS_FIRST, .inputs = {{"input"}, {"scale"}, {"B"}},
+     .outputs = {"output"}, .types = FLOATS, .attributes = {EPSILON}, .lower = lower_instance_norm},
+    {"LpNormalization", .axes = AXES_OF_FIRST, INPUT_TO_OUTPUT, .types = FLOATS,
+     .attributes = {LAST_AXIS, NORM_ORDER}, .lower = lower_lp_norm},
+    {"LRN", .axes = AXES_CHANNELS_FIRST, X_TO_Y, .types = FLOATS,
+     .attributes = {{"alpha", FRIT_ATTR_FLOAT, 1e-4F},
+                    {"beta", FRIT_ATTR_FLOAT, 0.75},
+                    {"bias", FRIT_ATTR_FLOAT, 1},
                     {"size", .required = true}},
      .lower = lower_local_response_norm},
-    {"BatchNormalization",
+    {"BatchNormalization", .axes = AXES_CHANNELS_FIRST,
      .inputs =
          {{"X"}, {"scale", FLOATS}, {"B", FLOATS}, {"input_mean", FLOATS}, {"input_var", FLOATS}},
      .outputs = {"Y"}, .types = FLOATS,
-     .attributes = {EPSILON, {"momentum", ATTRIBUTE_FLOAT, 0.9F}, {"training_mode"}},
+     .attributes = {EPSILON, {"momentum", FRIT_ATTR_FLOAT, 0.9F}, {"training_mode"}},
      .lower = lower_batch_norm},
     {0},
 };

@@ -124,16 +124,18 @@ GLOBAL_POOL(norm, stage_norm(call, over->s, x))
 #define POOL_ATTRIBUTES WINDOW_ATTRIBUTES, {"ceil_mode"}
 
 const op_def pooling_ops[] = {
-    {"MaxPool", .inputs = {{"X"}}, .outputs = {"Y", "Indices"},
+    {"MaxPool", .axes = AXES_CHANNELS_FIRST, .inputs = {{"X"}}, .outputs = {"Y", "Indices"},
      .types = FLOATS | DTYPE_BIT(FRIT_I8) | DTYPE_BIT(FRIT_U8),
      .attributes = {POOL_ATTRIBUTES, {"storage_order"}}, .lower = lower_max_pool},
-    {"AveragePool", X_TO_Y, .types = FLOATS, .attributes = {POOL_ATTRIBUTES, {"count_include_pad"}},
-     .lower = lower_average_pool},
-    {"LpPool", X_TO_Y, .types = FLOATS, .attributes = {POOL_ATTRIBUTES, NORM_ORDER},
-     .lower = lower_lp_pool},
-    {"GlobalAveragePool", X_TO_Y, .types = FLOATS, .lower = lower_global_mean},
-    {"GlobalMaxPool", X_TO_Y, .types = FLOATS, .lower = lower_global_max},
-    {"GlobalLpPool", X_TO_Y, .types = FLOATS, .attributes = {NORM_ORDER},
-     .lower = lower_global_norm},
+    {"AveragePool", .axes = AXES_CHANNELS_FIRST, X_TO_Y, .types = FLOATS,
+     .attributes = {POOL_ATTRIBUTES, {"count_include_pad"}}, .lower = lower_average_pool},
+    {"LpPool", .axes = AXES_CHANNELS_FIRST, X_TO_Y, .types = FLOATS,
+     .attributes = {POOL_ATTRIBUTES, NORM_ORDER}, .lower = lower_lp_pool},
+    {"GlobalAveragePool", .axes = AXES_CHANNELS_FIRST, X_TO_Y, .types = FLOATS,
+     .lower = lower_global_mean},
+    {"GlobalMaxPool", .axes = AXES_CHANNELS_FIRST, X_TO_Y, .types = FLOATS,
+     .lower = lower_global_max},
+    {"GlobalLpPool", .axes = AXES_CHANNELS_FIRST, X_TO_Y, .types = FLOATS,
+     .attributes = {NORM_ORDER}, .lower = lower_global_norm},
     {0},
 };

@@ -1,6 +1,6 @@
 /* Operators on quantised tensors. Each is a plain operator between dequantising and quantising;
  * factor_quantized_products then finds the integer products in their loops. */
-#include "ops/builtin.h"
+
 #include "ops/convolution.h"
 #include "ops/quantize.h"
 
@@ -9,11 +9,15 @@
 /* What ONNX's operator `type` gives for these inputs, with the node's attributes. */
 static buffer *plain_result(const op_call *call, const char *type, int count,
                             buffer *const inputs[]) {
-    op_call plain = {call->r,    registry_find(builtin_operators(), "", type),
-                     call->node, NEW_ARRAY(call->r->memory, buffer *, MAX_PORTS + count),
-                     count,      inputs[0]->dtype};
+    op_call plain = {call->r,
+                     call->node,
+                     call->scope,
+                     .def = registry_builtin(call->scope->operators, type),
+                     NEW_ARRAY(call->r->memory, buffer *, FRIT_MAX_PORTS + count),
+                     count,
+                     inputs[0]->dtype};
     for (int i = 0; i < count; i++) plain.in[i] = inputs[i];
-    (plain.def->pointwise ? lower_pointwise : plain.def->lower)(&plain);
+    call_build(&plain);
     return plain.out.at[0];
 }
 
@@ -157,10 +161,10 @@ static void lower_concat(op_call *call) {
 
 // clang-format off
 #define SCALE(name) {name "_scale", SCALE_TYPES}
-#define ZERO(name) {name "_zero_point", BYTE_TYPES, PORT_OPTIONAL}
+#define ZERO(name) {name "_zero_point", BYTE_TYPES, FRIT_OPTIONAL}
 #define QUANTIZED(name) {name}, SCALE(name), ZERO(name)
 #define WEIGHTS(name) {name, BYTE_TYPES}, SCALE(name), ZERO(name)
-#define SUMMED_BIAS(name) {name, DTYPE_BIT(FRIT_I32), PORT_OPTIONAL}
+#define SUMMED_BIAS(name) {name, DTYPE_BIT(FRIT_I32), FRIT_OPTIONAL}
 #define UNARY MICROSOFT, .inputs = {QUANTIZED("X"), SCALE("Y"), ZERO("Y")}, .outputs = {"Y"}, \
               .types = BYTE_TYPES
 #define BINARY MICROSOFT, .inputs = {QUANTIZED("A"), QUANTIZED("B"), SCALE("C"), ZERO("C")}, \
@@ -170,11 +174,12 @@ static void lower_concat(op_call *call) {
 const op_def qlinear_ops[] = {
     {"MatMulInteger", .inputs = {{"A"}, {"B", BYTE_TYPES}, ZERO("a"), ZERO("b")}, .outputs = {"Y"},
      .types = BYTE_TYPES, .lower = lower_matmul_integer},
-    {"ConvInteger", .inputs = {{"x"}, {"w", BYTE_TYPES}, ZERO("x"), ZERO("w")}, .outputs = {"y"},
+    {"ConvInteger", .axes = AXES_CHANNELS_FIRST,
+     .inputs = {{"x"}, {"w", BYTE_TYPES}, ZERO("x"), ZERO("w")}, .outputs = {"y"},
      .types = BYTE_TYPES, .attributes = {CONVOLUTION_ATTRIBUTES}, .lower = lower_conv_integer},
     {"QLinearMatMul", .inputs = {QUANTIZED("a"), WEIGHTS("b"), SCALE("y"), ZERO("y")},
      .outputs = {"y"}, .types = BYTE_TYPES, .lower = lower_qlinear_matmul},
-    {"QLinearConv",
+    {"QLinearConv", .axes = AXES_CHANNELS_FIRST,
      .inputs = {QUANTIZED("x"), WEIGHTS("w"), SCALE("y"), ZERO("y"), SUMMED_BIAS("B")},
      .outputs = {"y"}, .types = BYTE_TYPES, .attributes = {CONVOLUTION_ATTRIBUTES},
      .lower = lower_qlinear_conv},
@@ -182,12 +187,12 @@ const op_def qlinear_ops[] = {
      .inputs = {QUANTIZED("A"),
                 WEIGHTS("B"),
                 SUMMED_BIAS("C"),
-                {"y_scale", SCALE_TYPES, PORT_OPTIONAL},
+                {"y_scale", SCALE_TYPES, FRIT_OPTIONAL},
                 ZERO("y")},
      .outputs = {"Y"}, .types = BYTE_TYPES,
-     .attributes = {{"alpha", ATTRIBUTE_FLOAT, 1}, {"transA"}, {"transB"}}, .lower = lower_qgemm},
+     .attributes = {{"alpha", FRIT_ATTR_FLOAT, 1}, {"transA"}, {"transB"}}, .lower = lower_qgemm},
     {"DynamicQuantizeMatMul", MICROSOFT,
-     .inputs = {{"A"}, WEIGHTS("B"), {"bias", .use = PORT_OPTIONAL}}, .outputs = {"Y"},
+     .inputs = {{"A"}, WEIGHTS("B"), {"bias", .use = FRIT_OPTIONAL}}, .outputs = {"Y"},
      .types = DTYPE_BIT(FRIT_F32), .lower = lower_dynamic_matmul},
     {"MatMulIntegerToFloat", MICROSOFT,
      .inputs = {{"A", BYTE_TYPES},
@@ -196,21 +201,23 @@ const op_def qlinear_ops[] = {
                 {"b_scale"},
                 ZERO("a"),
                 ZERO("b"),
-                {"bias", .use = PORT_OPTIONAL}},
+                {"bias", .use = FRIT_OPTIONAL}},
      .outputs = {"Y"}, .types = SCALE_TYPES, .lower = lower_matmul_to_float},
-    {"QLinearAdd", BINARY},
-    {"QLinearMul", BINARY},
-    {"QLinearSigmoid", UNARY, .lower = lower_unary},
-    {"QLinearLeakyRelu", UNARY, .attributes = {{"alpha", ATTRIBUTE_FLOAT}}, .lower = lower_unary},
-    {"QLinearGlobalAveragePool", UNARY, .attributes = {{"channels_last"}}, .lower = lower_unary},
-    {"QLinearAveragePool", UNARY,
+    {"QLinearAdd", .axes = AXES_OF_ALL, BINARY},
+    {"QLinearMul", .axes = AXES_OF_ALL, BINARY},
+    {"QLinearSigmoid", .axes = AXES_OF_FIRST, UNARY, .lower = lower_unary},
+    {"QLinearLeakyRelu", .axes = AXES_OF_FIRST, UNARY, .attributes = {{"alpha", FRIT_ATTR_FLOAT}},
+     .lower = lower_unary},
+    {"QLinearGlobalAveragePool", .axes = AXES_CHANNELS_FIRST, UNARY,
+     .attributes = {{"channels_last"}}, .lower = lower_unary},
+    {"QLinearAveragePool", .axes = AXES_CHANNELS_FIRST, UNARY,
      .attributes = {WINDOW_ATTRIBUTES, {"ceil_mode"}, {"count_include_pad"}, {"channels_last"}},
      .lower = lower_unary},
-    {"QLinearSoftmax", UNARY,
-     .attributes = {{"axis", ATTRIBUTE_INT, -1}, {"opset", .required = true}},
+    {"QLinearSoftmax", .axes = AXES_OF_FIRST, UNARY,
+     .attributes = {{"axis", FRIT_ATTR_INT, -1}, {"opset", .required = true}},
      .lower = lower_softmax},
-    {"QLinearConcat", MICROSOFT,
-     .inputs = {SCALE("Y"), {"Y_zero_point"}, {"inputs", BYTE_TYPES | SCALE_TYPES, PORT_VARIADIC}},
+    {"QLinearConcat", .axes = AXES_OF_ALL, MICROSOFT,
+     .inputs = {SCALE("Y"), {"Y_zero_point"}, {"inputs", BYTE_TYPES | SCALE_TYPES, FRIT_VARIADIC}},
      .outputs = {"Y"}, .types = BYTE_TYPES, .attributes = {{"axis", .required = true}},
      .lower = lower_concat},
     {0},

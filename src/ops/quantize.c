@@ -27,7 +27,7 @@ static const buffer *uniform_constant(const buffer *tensor) {
     if (source->role != BUFFER_CONSTANT || source->dtype != tensor->dtype) return NULL;
     size_t size = (size_t)dtype_size(source->dtype), bytes = buffer_bytes(source)->value.u;
     const char *data = source->data->data;
-    return bytes && !memcmp(data, data + size, bytes - size) ? source : NULL;
+    return bytes && data && !memcmp(data, data + size, bytes - size) ? source : NULL;
 }
 
 /* Layers that differ only in their scales and zero points share a kernel if it loads those. */
@@ -188,25 +188,26 @@ static void lower_dynamic_quantize(op_call *call) {
     give(call, q.zero);
 }
 
-#define LAYOUT_ATTRIBUTES {"axis", ATTRIBUTE_INT, 1}, {"block_size"}, {"output_dtype"}
+#define LAYOUT_ATTRIBUTES {"axis", FRIT_ATTR_INT, 1}, {"block_size"}, {"output_dtype"}
 /* The division is in f32 whatever "precision" says, and "saturate" only concerns 8-bit floats. */
 #define QUANTIZES                                                                                  \
     .inputs = {{"x"},                                                                              \
                {"y_scale", SCALE_TYPES | DTYPE_BIT(FRIT_I32)},                                     \
-               {"y_zero_point", QUANTIZED_TYPES, PORT_OPTIONAL}},                                  \
+               {"y_zero_point", QUANTIZED_TYPES, FRIT_OPTIONAL}},                                  \
     .outputs = {"y"}, .types = SCALE_TYPES | DTYPE_BIT(FRIT_I32),                                  \
     .attributes = {LAYOUT_ATTRIBUTES, {"precision"}, {"saturate"}}, .lower = lower_quantize
 #define DEQUANTIZES                                                                                \
-    .inputs = {{"x"}, {"x_scale", SCALE_TYPES}, {"x_zero_point", .use = PORT_OPTIONAL}},           \
+    .inputs = {{"x"}, {"x_scale", SCALE_TYPES}, {"x_zero_point", .use = FRIT_OPTIONAL}},           \
     .outputs = {"y"}, .types = QUANTIZED_TYPES | DTYPE_BIT(FRIT_I32),                              \
     .attributes = {LAYOUT_ATTRIBUTES}, .lower = lower_dequantize
 
 const op_def quantize_ops[] = {
-    {"QuantizeLinear", QUANTIZES},
-    {"DequantizeLinear", DEQUANTIZES},
-    {"DynamicQuantizeLinear", .inputs = {{"x"}}, .outputs = {"y", "y_scale", "y_zero_point"},
-     .types = DTYPE_BIT(FRIT_F32), .lower = lower_dynamic_quantize},
-    {"QuantizeLinear", MICROSOFT, QUANTIZES},
-    {"DequantizeLinear", MICROSOFT, DEQUANTIZES},
+    {"QuantizeLinear", .axes = AXES_OF_FIRST, QUANTIZES},
+    {"DequantizeLinear", .axes = AXES_OF_FIRST, DEQUANTIZES},
+    {"DynamicQuantizeLinear", .axes = AXES_OF_FIRST, .inputs = {{"x"}},
+     .outputs = {"y", "y_scale", "y_zero_point"}, .types = DTYPE_BIT(FRIT_F32),
+     .lower = lower_dynamic_quantize},
+    {"QuantizeLinear", .axes = AXES_OF_FIRST, MICROSOFT, QUANTIZES},
+    {"DequantizeLinear", .axes = AXES_OF_FIRST, MICROSOFT, DEQUANTIZES},
     {0},
 };

@@ -128,14 +128,15 @@ static void lower_cumulative_sum(op_call *call) { scan(call, OP_ADD, 0); }
 static void lower_cumulative_product(op_call *call) { scan(call, OP_MUL, 1); }
 
 #define REDUCES(allowed)                                                                           \
-    .inputs = {{"data"}, {"axes", I64_ONLY, PORT_OPTIONAL}}, .outputs = {"reduced"},               \
-    .types = (allowed), .attributes = {{"keepdims", ATTRIBUTE_INT, 1}, {"noop_with_empty_axes"}}
+    .axes = AXES_OF_FIRST, .inputs = {{"data"}, {"axes", I64_ONLY, FRIT_OPTIONAL}},                \
+    .outputs = {"reduced"}, .types = (allowed),                                                    \
+    .attributes = {{"keepdims", FRIT_ATTR_INT, 1}, {"noop_with_empty_axes"}}
 #define SEARCHES                                                                                   \
-    .inputs = {{"data"}}, .outputs = {"reduced"}, .types = NUMBERS,                                \
-    .attributes = {{"axis"}, {"keepdims", ATTRIBUTE_INT, 1}, {"select_last_index"}}
+    .axes = AXES_OF_FIRST, .inputs = {{"data"}}, .outputs = {"reduced"}, .types = NUMBERS,         \
+    .attributes = {{"axis"}, {"keepdims", FRIT_ATTR_INT, 1}, {"select_last_index"}}
 #define SCANS                                                                                      \
-    .inputs = {{"x"}, {"axis", INDICES}}, .outputs = {"y"}, .types = NUMBERS,                      \
-    .attributes = {{"exclusive"}, {"reverse"}}
+    .axes = AXES_OF_FIRST, .inputs = {{"x"}, {"axis", INDICES}}, .outputs = {"y"},                 \
+    .types = NUMBERS, .attributes = {{"exclusive"}, {"reverse"}}
 
 const op_def reduction_ops[] = {
     {"ReduceSum", REDUCES(WIDE_NUMBERS), .lower = lower_sum},
@@ -151,6 +152,6 @@ const op_def reduction_ops[] = {
     {"ArgMax", SEARCHES, .lower = lower_arg_max},
     {"ArgMin", SEARCHES, .lower = lower_arg_min},
     {"CumSum", SCANS, .lower = lower_cumulative_sum},
-    {"CumProd", SCANS, .lower = lower_cumulative_product},
+    {"CumProd", .since = 26, SCANS, .lower = lower_cumulative_product},
     {0},
 };

@@ -9,7 +9,7 @@ typedef enum extreme { SMALLEST, LARGEST } extreme;
  * the first of equal values wins unless `last`. */
 buffer *extreme_position(buffer *source, int axis, extreme wanted, bool last);
 
-#define NORM_ORDER {"p", ATTRIBUTE_INT, 2}
+#define NORM_ORDER {"p", FRIT_ATTR_INT, 2}
 
 /* The norm of the floats that `x` goes through, of the order that the node's NORM_ORDER gives. */
 expr stage_norm(const op_call *call, stage *s, expr x);

@@ -3,14 +3,11 @@
 
 #include "graph/operator.h"
 #include "loop/written.h"
-#include "ops/builtin.h"
 
 #include <string.h>
 
 typedef struct registration {
-    op_def family[2]; /* first, so that a call's `def` leads back here */
-    const op_def *families[2];
-    op_registry operators;
+    op_def def; /* first, so that a call's `def` leads back here */
     const loop_operator *body;
 } registration;
 
@@ -18,7 +15,7 @@ typedef struct registration {
 static void lower_registered(op_call *call) {
     LIST(frit_size) given = {0};
     EACH (item, call->node->attributes) {
-        if (item->kind != ATTRIBUTE_INT)
+        if (item->kind != FRIT_ATTR_INT)
             REJECT(call, "attribute \"%s\" must be an int that gives a size", item->name);
         PUSH(call->r->memory, given, (frit_size){item->name, item->whole});
     }
@@ -29,10 +26,10 @@ static void lower_registered(op_call *call) {
 static void describe_ports(op_def *def, const loop_operator *body, arena *owner) {
     loop_ports inputs = loop_operator_inputs(body, owner);
     loop_ports outputs = loop_operator_outputs(body, owner);
-    if (inputs.count > MAX_PORTS || outputs.count > MAX_PORTS)
+    if (inputs.count > FRIT_MAX_PORTS || outputs.count > FRIT_MAX_PORTS)
         fail(owner, FRIT_UNSUPPORTED,
              "the operator \"%s\" has %d inputs and %d outputs; the limit is %d of each", def->name,
-             inputs.count, outputs.count, MAX_PORTS);
+             inputs.count, outputs.count, FRIT_MAX_PORTS);
     for (int i = 0; i < inputs.count; i++)
         def->inputs[i] = (input_def){inputs.at[i].name, DTYPE_BIT(inputs.at[i].dtype)};
     for (int i = 0; i < outputs.count; i++) def->outputs[i] = outputs.at[i].name;
@@ -43,24 +40,22 @@ static void check_name(const op_registry *operators, const char *domain, const c
     if (!name || !*name || strchr(name, '.'))
         fail(memory, FRIT_BAD_INPUT, "\"%s\" cannot name an operator: expected a name with no dot",
              name ? name : "");
-    if (!registry_find(operators, domain, name)) return;
+    const op_def *namesake = registry_find(operators, domain, name);
+    if (!namesake) return;
     fail(memory, FRIT_BAD_INPUT, "the operator \"%s%s%s\" is %s; choose another domain or name",
          domain, *domain ? "." : "", name,
-         registry_find(builtin_operators(), domain, name) ? "built in" : "already registered");
+         namesake->package || namesake->lower == lower_registered ? "already registered"
+                                                                  : "built in");
 }
 
-const op_registry *registry_with_loops(const op_registry *operators, const char *domain,
-                                       const char *name, const frit_loops *loops, arena *owner) {
-    if (!domain || !strcmp(domain, "ai.onnx")) domain = "";
+const op_def *loop_operator_def(const op_registry *operators, const char *domain, const char *name,
+                                const frit_loops *loops, arena *owner) {
+    domain = plain_domain(domain);
     check_name(operators, domain, name, owner);
     registration *self = NEW(owner, registration);
-    *self = (registration){
-        {{arena_string(owner, name), arena_string(owner, domain), .checks_own_attributes = true,
-          .lower = lower_registered}},
-        {self->family},
-        {self->families, operators},
-        loop_operator_new(loops, owner),
-    };
-    describe_ports(self->family, self->body, owner);
-    return &self->operators;
+    *self = (registration){{arena_string(owner, name), arena_string(owner, domain),
+                            .checks_own_attributes = true, .lower = lower_registered},
+                           loop_operator_new(loops, owner)};
+    describe_ports(&self->def, self->body, owner);
+    return &self->def;
 }

@@ -1,11 +1,10 @@
 /* Operators that users define by loop graphs. */
 #pragma once
 
-#include "graph/lower.h"
+#include "graph/registry.h"
 
 #include <frit/loops.h>
 
-/* A registry in `owner` that has one more operator. `operators` stays as it is, so those who hold
- * it need no lock. */
-const op_registry *registry_with_loops(const op_registry *operators, const char *domain,
-                                       const char *name, const frit_loops *loops, arena *owner);
+/* A definition in `owner`. It fails if `operators` has one of that name and domain. */
+const op_def *loop_operator_def(const op_registry *operators, const char *domain, const char *name,
+                                const frit_loops *loops, arena *owner);

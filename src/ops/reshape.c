@@ -190,24 +190,24 @@ static void lower_tile(op_call *call) {
 #define MOVES_BLOCKS                                                                               \
     INPUT_TO_OUTPUT, .types = ALL_DTYPES,                                                          \
         .attributes = {{"blocksize", .required = true},                                            \
-                       {"mode", ATTRIBUTE_STRING, .choices = {"DCR", "CRD"}}}
+                       {"mode", FRIT_ATTR_STRING, .choices = {"DCR", "CRD"}}}
 
 const op_def reshape_ops[] = {
     {"Reshape", .inputs = {{"data"}, {"shape", I64_ONLY}}, .outputs = {"reshaped"},
      .types = ALL_DTYPES, .attributes = {{"allowzero"}}, .lower = lower_reshape},
-    {"Flatten", INPUT_TO_OUTPUT, .types = ALL_DTYPES, .attributes = {{"axis", ATTRIBUTE_INT, 1}},
+    {"Flatten", INPUT_TO_OUTPUT, .types = ALL_DTYPES, .attributes = {{"axis", FRIT_ATTR_INT, 1}},
      .lower = lower_flatten},
-    {"Squeeze", .inputs = {{"data"}, {"axes", I64_ONLY, PORT_OPTIONAL}}, .outputs = {"squeezed"},
+    {"Squeeze", .inputs = {{"data"}, {"axes", I64_ONLY, FRIT_OPTIONAL}}, .outputs = {"squeezed"},
      .types = ALL_DTYPES, .lower = lower_squeeze},
     {"Unsqueeze", .inputs = {{"data"}, {"axes", I64_ONLY}}, .outputs = {"expanded"},
      .types = ALL_DTYPES, .lower = lower_unsqueeze},
     {"Transpose", .inputs = {{"data"}}, .outputs = {"transposed"}, .types = ALL_DTYPES,
-     .attributes = {{"perm", ATTRIBUTE_INTS}}, .lower = lower_transpose},
-    {"DepthToSpace", MOVES_BLOCKS, .lower = lower_depth_to_space},
-    {"SpaceToDepth", MOVES_BLOCKS, .lower = lower_space_to_depth},
-    {"Expand", .inputs = {{"input"}, {"shape", I64_ONLY}}, .outputs = {"output"},
-     .types = ALL_DTYPES, .lower = lower_expand},
-    {"Tile", .inputs = {{"input"}, {"repeats", I64_ONLY}}, .outputs = {"output"},
-     .types = ALL_DTYPES, .lower = lower_tile},
+     .attributes = {{"perm", FRIT_ATTR_INTS}}, .lower = lower_transpose},
+    {"DepthToSpace", .axes = AXES_CHANNELS_FIRST, MOVES_BLOCKS, .lower = lower_depth_to_space},
+    {"SpaceToDepth", .axes = AXES_CHANNELS_FIRST, MOVES_BLOCKS, .lower = lower_space_to_depth},
+    {"Expand", .axes = AXES_OF_FIRST, .inputs = {{"input"}, {"shape", I64_ONLY}},
+     .outputs = {"output"}, .types = ALL_DTYPES, .lower = lower_expand},
+    {"Tile", .axes = AXES_OF_FIRST, .inputs = {{"input"}, {"repeats", I64_ONLY}},
+     .outputs = {"output"}, .types = ALL_DTYPES, .lower = lower_tile},
     {0},
 };

@@ -94,14 +94,14 @@ static expr_list listed_parts(const op_call *call, expr size) {
 static expr_list even_parts(const op_call *call, expr size) {
     routine *r = call->r;
     bool counted = node_attribute(call->node, "num_outputs");
-    int64_t count = counted ? attribute_int(call, "num_outputs") : call->node->output_count;
+    int64_t count = counted ? attribute_int(call, "num_outputs") : call->node->outputs.count;
     if (count < 1 || count > MAX_NODES) REJECT(call, "it cannot make %" PRId64 " parts", count);
     expr part = ceil_div(size, size_of(r, count)), last = sub(size, times(part, count - 1));
     require(r, counted ? invert(is_negative(last)) : equal(last, part),
             "an axis of size " DETAIL " cannot be split into " DETAIL " equal parts",
             (details){{size, size_of(r, count)}});
     expr_list parts = {0};
-    for (int i = 0; i < count && i < call->node->output_count; i++)
+    for (int i = 0; i < count && i < call->node->outputs.count; i++)
         PUSH(r->memory, parts, counted && i == count - 1 ? maximum(last, size_of(r, 0)) : part);
     return parts;
 }
@@ -253,26 +253,29 @@ static void lower_trilu(op_call *call) {
 }
 
 const op_def slice_ops[] = {
-    {"Slice",
+    {"Slice", .axes = AXES_OF_FIRST,
      .inputs = {{"data"},
                 {"starts", INDICES},
                 {"ends", INDICES},
-                {"axes", INDICES, PORT_OPTIONAL},
-                {"steps", INDICES, PORT_OPTIONAL}},
+                {"axes", INDICES, FRIT_OPTIONAL},
+                {"steps", INDICES, FRIT_OPTIONAL}},
      .outputs = {"output"}, .types = ALL_DTYPES, .lower = lower_slice},
-    {"Split", .inputs = {{"input"}, {"split", I64_ONLY, PORT_OPTIONAL}}, .outputs = {"outputs"},
-     .types = ALL_DTYPES, .attributes = {{"axis"}, {"num_outputs"}}, .lower = lower_split},
-    {"Concat", .inputs = {{"inputs", .use = PORT_VARIADIC}}, .outputs = {"concat_result"},
-     .types = ALL_DTYPES, .attributes = {{"axis", .required = true}}, .lower = lower_concat},
-    {"Pad",
+    {"Split", .axes = AXES_OF_FIRST, .inputs = {{"input"}, {"split", I64_ONLY, FRIT_OPTIONAL}},
+     .outputs = {"outputs"}, .types = ALL_DTYPES, .attributes = {{"axis"}, {"num_outputs"}},
+     .lower = lower_split},
+    {"Concat", .axes = AXES_OF_ALL, .inputs = {{"inputs", .use = FRIT_VARIADIC}},
+     .outputs = {"concat_result"}, .types = ALL_DTYPES, .attributes = {{"axis", .required = true}},
+     .lower = lower_concat},
+    {"Pad", .axes = AXES_OF_FIRST,
      .inputs = {{"data"},
                 {"pads", I64_ONLY},
-                {"constant_value", .use = PORT_OPTIONAL},
-                {"axes", INDICES, PORT_OPTIONAL}},
+                {"constant_value", .use = FRIT_OPTIONAL},
+                {"axes", INDICES, FRIT_OPTIONAL}},
      .outputs = {"output"}, .types = ALL_DTYPES,
-     .attributes = {{"mode", ATTRIBUTE_STRING, .choices = {"constant", "reflect", "edge", "wrap"}}},
+     .attributes = {{"mode", FRIT_ATTR_STRING, .choices = {"constant", "reflect", "edge", "wrap"}}},
      .lower = lower_pad},
-    {"Trilu", .inputs = {{"input"}, {"k", I64_ONLY, PORT_OPTIONAL}}, .outputs = {"output"},
-     .types = ALL_DTYPES, .attributes = {{"upper", ATTRIBUTE_INT, 1}}, .lower = lower_trilu},
+    {"Trilu", .axes = AXES_OF_FIRST, .inputs = {{"input"}, {"k", I64_ONLY, FRIT_OPTIONAL}},
+     .outputs = {"output"}, .types = ALL_DTYPES, .attributes = {{"upper", FRIT_ATTR_INT, 1}},
+     .lower = lower_trilu},
     {0},
 };

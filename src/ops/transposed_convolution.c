@@ -253,10 +253,10 @@ static void lower_conv_transpose(op_call *call) {
 }
 
 const op_def transposed_convolution_ops[] = {
-    {"ConvTranspose", CONVOLVES,
+    {"ConvTranspose", .axes = AXES_CHANNELS_FIRST, CONVOLVES,
      .attributes = {CONVOLUTION_ATTRIBUTES,
-                    {"output_padding", ATTRIBUTE_INTS},
-                    {"output_shape", ATTRIBUTE_INTS}},
+                    {"output_padding", FRIT_ATTR_INTS},
+                    {"output_shape", FRIT_ATTR_INTS}},
      .lower = lower_conv_transpose},
     {0},
 };

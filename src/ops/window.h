@@ -6,10 +6,10 @@
 enum { FIRST_SPATIAL = 2 };
 
 #define WINDOW_ATTRIBUTES                                                                          \
-    {"auto_pad", ATTRIBUTE_STRING, .choices = {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}},    \
-        {"kernel_shape", ATTRIBUTE_INTS}, {"strides", ATTRIBUTE_INTS},                             \
-        {"dilations", ATTRIBUTE_INTS}, {                                                           \
-        "pads", ATTRIBUTE_INTS                                                                     \
+    {"auto_pad", FRIT_ATTR_STRING, .choices = {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}},    \
+        {"kernel_shape", FRIT_ATTR_INTS}, {"strides", FRIT_ATTR_INTS},                             \
+        {"dilations", FRIT_ATTR_INTS}, {                                                           \
+        "pads", FRIT_ATTR_INTS                                                                     \
     }
 
 typedef enum auto_pad { PAD_AS_GIVEN, PAD_NOTHING, PAD_SAME_UPPER, PAD_SAME_LOWER } auto_pad;

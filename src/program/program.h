@@ -3,22 +3,21 @@
 #pragma once
 
 #include "base/blob.h"
+#include "base/host_run.h"
 #include "expr/tape.h"
 
 #include <frit/session.h>
 
-enum { MAX_THREADS = 256 };
+enum {
+    MAX_THREADS = 256,
+    MOST_SEGMENT_TASKS = 1024, /* but in the init step; it bounds the work of ordering them */
+};
 
 /* Runs tiles `begin` to `end`, of which there is at least one. Returns 0, or the number, from 1,
  * of a check that failed, with its details in `found`. */
 typedef int kernel_function(void *const buffers[], const int64_t sizes[], int64_t begin,
                             int64_t end, void *scratch, int64_t found[MAX_DETAILS]);
 #define KERNEL_SYMBOL "kernel"
-
-/* A task in C, run as one tile. Returns NULL or the message of a check that failed. */
-typedef const char *host_function(const void *context, void *const buffers[],
-                                  const int64_t symbols[], void *scratch,
-                                  int64_t found[MAX_DETAILS]);
 
 /* A relocatable ELF file that defines KERNEL_SYMBOL. */
 typedef struct object_code {
@@ -37,8 +36,13 @@ typedef enum storage_place {
 
 typedef struct storage {
     storage_place where;
-    int index; /* of the input, output, variable or arena slot */
+    int index; /* of the input, output or variable, or its position in the arena */
     frit_dtype dtype;
+    const char *type; /* "f32[batch,4]", with its axes as they are stored */
+
+    /* In the arena. */
+    int_list below;   /* positions of storages that it has to lie above */
+    bool conditional; /* a run may never come to it, and so has an allocation for it too */
 
     /* Of a constant. */
     blob *data; /* NULL if the init step computes it, and once the program is loaded */
@@ -58,6 +62,7 @@ typedef struct variant {
     string_list messages; /* of its checks */
     host_function *host;  /* instead of the object, if not NULL */
     const void *context;
+    const char *label; /* stands before the message of a kernel in C */
 } variant;
 
 typedef struct task {
@@ -65,11 +70,13 @@ typedef struct task {
     LIST(variant) variants; /* the first that applies is run, if any does */
     int alike;              /* position in the segment of the first task with the same formulas */
     int_list after, before; /* positions in the segment of those that it waits for and holds up */
+    int_list reads, writes; /* storages */
     string_list nodes;
-    const char *engine, *border, *loops;
+    const char *engine, *package, *border, *loops;
 } task;
 
-/* Its formulas are the bytes, then an output's shape, then its strides if it has any. */
+/* Its formulas are the bytes; and of an output its rank, `rank` sizes, and its strides if it has
+ * any. */
 typedef struct allocation {
     int storage;
     int rank;
@@ -104,7 +111,7 @@ typedef struct program_segment {
     int_list symbols;
     int measured;
     LIST(program_transfer) transfers;
-    program_block body, otherwise;
+    program_block body;
 } program_segment;
 
 typedef LIST(frit_port) port_list;
@@ -123,7 +130,6 @@ typedef struct input_binding {
 typedef struct program_variable {
     const char *name;
     frit_tensor form;
-    blob *initial;
 } program_variable;
 
 typedef enum state_update {
@@ -144,8 +150,18 @@ typedef struct program_state {
 
 typedef LIST(program_state) state_list;
 
+typedef struct symbol_facts {
+    int64_t nearest_to_one;
+    int_list segments; /* ids of those whose sizes it decides; only if a step sets it */
+} symbol_facts;
+
+typedef struct program_node {
+    const char *name, *engine;
+} program_node;
+
 typedef struct program {
     const char *target;
+    LIST(program_node) nodes;
     signature ports;
     LIST(input_binding) inputs;
     LIST(program_variable) variables;
@@ -155,11 +171,11 @@ typedef struct program {
     LIST(object_code) objects;
 
     string_list symbol_names; /* by slot; NULL for those that users cannot bind */
+    symbol_facts *symbols;
     int threads_slot;
 
-    /* A slot of the arena is as large as the largest of the storages that take turns in it. */
-    int slot_count;
-    int_list arena_storages;
+    int_list arena_storages; /* from the bottom up */
+    int lone_storages;       /* the first of those, which lie below all that follow */
     const tape *arena_bytes; /* of each of those */
 
     program_segment init; /* fills constants; it runs once, on loading */

@@ -39,7 +39,6 @@ static frit_error *prepare_launch(frame *run, const task tasks[], launch launche
     }
     const variant *way = call->chosen;
     call->function = way->host ? NULL : run->loaded->functions[way->object];
-    for (int i = 0; i < way->sizes.count; i++) call->sizes[i] = run->symbols[way->sizes.at[i]];
     return NULL;
 }
 
@@ -48,37 +47,51 @@ frit_error *frame_work_out_sizes(frame *run, const program_segment *part) {
     TRY(frame_evaluate(run, part->sizes, state->sizes));
     size_t scratch = 0;
     for (int i = 0; i < part->tasks.count; i++)
-        TRY(prepare_launch(run, part->tasks.at, state->launches, i, &scratch));
+        TRY(prepare_launch(run, part->tasks.at, state->graph.launches, i, &scratch));
     /* Workers' scratch lies a page apart, so that no prefetcher strays into a neighbour's. */
-    state->scratch_bytes = scratch + -scratch % 4096;
-    state->epoch = run->epoch;
+    state->graph.scratch_bytes = scratch + -scratch % 4096;
+    if (part != &run->loaded->code->init) tasks_arrange(&state->graph);
+    state->current = true;
     return NULL;
 }
 
 static frit_error *place_arena(frame *run) {
     const program *p = run->loaded->code;
-    TRY(frame_plan_arena(run));
-    TRY(frame_reserve(run, &run->arena, run->slot_offsets[p->slot_count], 0));
-    EACH (index, p->arena_storages)
-        run->pointers[*index] = run->arena.data + run->slot_offsets[p->storages.at[*index].index];
-    run->arena_epoch = run->epoch;
+    if (!run->planned) {
+        TRY(frame_plan_arena(run));
+        run->arena_start = NULL;
+    }
+    room *space = &run->space->arena;
+    TRY(frame_reserve(run, space, run->arena_bytes, 0));
+    for (int i = 0; run->arena_start != space->data && i < p->arena_storages.count; i++)
+        run->pointers[p->arena_storages.at[i]] = space->data + run->places[i].offset;
+    run->arena_start = space->data;
+    run->placed = true;
     return NULL;
 }
 
-static frit_error *allocate(frame *run, const allocation *wanted, const scalar formulas[]) {
+static frit_error *check_apart(const frame *run, int index, const frit_tensor *output,
+                               size_t bytes) {
+    const program *p = run->loaded->code;
+    for (int i = 0; i < p->ports.outputs.count; i++)
+        if (run->brought_bytes[i] &&
+            bytes_overlap(output->data, bytes, run->request->outputs[i]->data,
+                          run->brought_bytes[i]))
+            return error_new(FRIT_BAD_INPUT, "the buffers of outputs \"%s\" and \"%s\" overlap",
+                             p->ports.outputs.at[i].name, p->ports.outputs.at[index].name);
+    run->brought_bytes[index] = bytes;
+    return NULL;
+}
+
+static frit_error *allocate_output(frame *run, const allocation *wanted, const scalar formulas[],
+                                   size_t bytes) {
     const program *p = run->loaded->code;
     const storage *held = &p->storages.at[wanted->storage];
-    size_t bytes = formulas[0].i > 0 ? formulas[0].u : 0;
-    frit_tensor *output = held->where == PLACE_OUTPUT ? run->request->outputs[held->index] : NULL;
-    if (!output) {
-        TRY(frame_reserve(run, &run->rooms[wanted->storage], bytes, 0));
-        run->pointers[wanted->storage] = run->rooms[wanted->storage].data;
-        return NULL;
-    }
+    frit_tensor *output = run->request->outputs[held->index];
     output->dtype = held->dtype;
-    output->rank = wanted->rank;
+    output->rank = (int)formulas[0].i;
     output->strided = wanted->strided;
-    for (int d = 0; d < wanted->rank; d++) {
+    for (int d = 0; d < output->rank; d++) {
         output->shape[d] = formulas[1 + d].i;
         if (wanted->strided) output->strides[d] = formulas[1 + wanted->rank + d].i;
     }
@@ -87,44 +100,60 @@ static frit_error *allocate(frame *run, const allocation *wanted, const scalar f
         run->output_bytes += bytes;
     }
     TRY(provide_output(output, p->ports.outputs.at[held->index].name, bytes,
-                       &run->allocated[held->index]));
+                       run->loaded->setting.allocator, &run->allocated[held->index]));
+    if (!run->allocated[held->index]) TRY(check_apart(run, held->index, output, bytes));
     if (wanted->strided && bytes > tensor_dense_bytes(output)) memset(output->data, 0, bytes);
     run->pointers[wanted->storage] = output->data;
     return NULL;
 }
 
-frit_error *frame_launch(frame *run, int count, const task tasks[], launch launches[],
-                         size_t scratch_bytes) {
-    int threads = run->loaded->limits.threads;
-    TRY(frame_reserve(run, &run->scratch, scratch_bytes * (size_t)threads, 0));
-    for (launch *call = launches; call < launches + count; call++)
-        for (int j = 0; j < call->chosen->buffers.count; j++) {
-            /* Writing only what changed leaves the line in the workers' caches. */
-            void *pointer = run->pointers[call->chosen->buffers.at[j]];
+static frit_error *allocate(frame *run, const program_segment *part, const scalar *formulas) {
+    EACH (wanted, part->allocations) {
+        const storage *held = &run->loaded->code->storages.at[wanted->storage];
+        size_t bytes = formulas->i > 0 ? formulas->u : 0;
+        bool is_output = held->where == PLACE_OUTPUT;
+        if (is_output && run->request->outputs[held->index]) {
+            TRY(allocate_output(run, wanted, formulas + 1, bytes));
+        } else if (!held->conditional || frame_defers(run, bytes)) {
+            TRY(frame_reserve(run, &run->rooms[wanted->storage], bytes, 0));
+            run->pointers[wanted->storage] = run->rooms[wanted->storage].data;
+        }
+        formulas += is_output ? 2 + wanted->rank * (1 + wanted->strided) : 1;
+    }
+    return NULL;
+}
+
+frit_error *frame_launch(frame *run, const task_graph *graph) {
+    room *scratch = &run->space->scratch;
+    TRY(frame_reserve(run, scratch, graph->scratch_bytes * (size_t)graph->threads, 0));
+    for (launch *call = graph->launches; call < graph->launches + graph->count; call++) {
+        /* Writing only what changed leaves the lines in the workers' caches. */
+        const variant *way = call->chosen;
+        for (int j = 0; j < way->buffers.count; j++) {
+            void *pointer = run->pointers[way->buffers.at[j]];
             if (call->buffers[j] != pointer) call->buffers[j] = pointer;
         }
-    return tasks_run(&(task_graph){count, tasks, launches, run->symbols, run->scratch.data,
-                                   scratch_bytes, threads});
+        for (int j = 0; j < way->sizes.count; j++)
+            if (call->sizes[j] != run->symbols[way->sizes.at[j]])
+                call->sizes[j] = run->symbols[way->sizes.at[j]];
+    }
+    return tasks_run(&(task_run){graph, run->symbols, scratch->data, run->loaded->setting.pool,
+                                 run->request ? run->request->cancelled : NULL});
 }
 
 static frit_error *run_tasks(frame *run, const program_segment *part) {
     segment_state *state = &run->segments[part->id];
-    if (state->epoch != run->epoch) TRY(frame_work_out_sizes(run, part));
+    if (!state->current) TRY(frame_work_out_sizes(run, part));
     /* After the first segment's checks, whose errors say more than a failed allocation. */
-    if (!run->arena_epoch) TRY(place_arena(run));
-    const scalar *formulas = state->sizes + part->first_size;
-    EACH (wanted, part->allocations) {
-        TRY(allocate(run, wanted, formulas));
-        formulas += 1 + wanted->rank * (1 + wanted->strided);
-    }
-    if (!part->tasks.count) return NULL;
-    return frame_launch(run, part->tasks.count, part->tasks.at, state->launches,
-                        state->scratch_bytes);
+    if (!run->placed) TRY(place_arena(run));
+    TRY(allocate(run, part, state->sizes + part->first_size));
+    return part->tasks.count ? frame_launch(run, &state->graph) : NULL;
 }
 
 static void set_symbol(frame *run, int slot, int64_t value) {
-    run->epoch += run->symbols[slot] != value;
+    if (run->symbols[slot] == value) return;
     run->symbols[slot] = value;
+    EACH (id, run->loaded->code->symbols[slot].segments) run->segments[*id].current = false;
 }
 
 static frit_error *hand_over(frame *run, const program_segment *part) {
@@ -164,8 +193,10 @@ static frit_error *take_step(frame *run, const program_segment *part) {
     for (;;) {
         scalar holds;
         TRY(frame_evaluate(run, part->formulas, &holds));
-        TRY(run_block(run, holds.i ? &part->body : &part->otherwise));
-        if (!holds.i || part->step == STEP_BRANCH) return NULL;
+        if (!holds.i) return NULL;
+        if (run->request->cancelled && *run->request->cancelled) return cancellation();
+        TRY(run_block(run, &part->body));
+        if (part->step == STEP_BRANCH) return NULL;
     }
 }
 
@@ -181,13 +212,25 @@ static frit_error *run_block(frame *run, const program_block *block) {
 static void start_symbols(frame *run, const int64_t symbols[]) {
     const program *p = run->loaded->code;
     size_t bytes = sizeof *symbols * (size_t)p->symbol_names.count;
-    if (run->arena_epoch && !memcmp(symbols, run->bound, bytes)) return;
+    if (run->started && !memcmp(symbols, run->bound, bytes)) return;
     memcpy(run->bound, symbols, bytes);
     for (int slot = 0; slot < p->symbol_names.count; slot++)
         run->symbols[slot] = symbols[slot] > 0 ? symbols[slot] : 0;
-    run->symbols[p->threads_slot] = run->loaded->limits.threads;
-    run->epoch++;
-    run->arena_epoch = 0;
+    run->symbols[p->threads_slot] = run->loaded->setting.threads;
+    for (int id = 0; id < p->segment_count; id++) run->segments[id].current = false;
+    run->started = true;
+    run->planned = false;
+}
+
+/* Whether the run could write to the input before it has read it. */
+static bool lies_under_output(const frame *run, const frit_tensor *input) {
+    for (int i = 0; i < run->loaded->code->ports.outputs.count; i++) {
+        const frit_tensor *output = run->request->outputs[i];
+        if (output && output->data &&
+            bytes_overlap(input->data, tensor_dense_bytes(input), output->data, output->bytes))
+            return true;
+    }
+    return false;
 }
 
 static frit_error *run_program(frame *run) {
@@ -196,18 +239,20 @@ static frit_error *run_program(frame *run) {
     int64_t *symbols = &run->formulas->i;
     TRY(bind_symbols(p, request->sizes, request->size_count, request->inputs, symbols));
     start_symbols(run, symbols);
+    bool brings_outputs = false;
+    for (int i = 0; i < p->ports.outputs.count; i++)
+        brings_outputs |= request->outputs[i] && request->outputs[i]->data;
     EACH (item, p->input_storages) {
         int index = *item, port = p->storages.at[index].index;
         const frit_tensor *input = request->inputs[port];
         run->pointers[index] = input->data;
-        if (p->inputs.at[port].as_it_lies || tensor_is_dense(input)) continue;
+        if (p->inputs.at[port].as_it_lies ||
+            (tensor_is_dense(input) && !(brings_outputs && lies_under_output(run, input))))
+            continue;
         TRY(frame_reserve(run, &run->rooms[index], tensor_dense_bytes(input), 0));
         tensor_copy_dense(input, run->pointers[index] = run->rooms[index].data);
     }
-    TRY(run_block(run, &p->root));
-    atomic_store_explicit(&run->loaded->arena_bytes, run->slot_offsets[p->slot_count],
-                          memory_order_relaxed);
-    return NULL;
+    return run_block(run, &p->root);
 }
 
 frit_error *executable_run(executable *loaded, const run_request *request) {
@@ -215,15 +260,15 @@ frit_error *executable_run(executable *loaded, const run_request *request) {
     TRY(frame_take(loaded, &run));
     run->request = request;
     run->output_bytes = 0;
+    run->placed = false;
     uint64_t mode = platform_reset_float_mode();
     frit_error *error = run_program(run);
     platform_restore_float_mode(mode);
     for (int i = 0; i < loaded->code->ports.outputs.count; i++) {
         if (error && run->allocated[i]) frit_tensor_free(request->outputs[i]);
         run->allocated[i] = false;
+        run->brought_bytes[i] = 0;
     }
     frame_give_back(run);
     return error;
 }
-
-size_t executable_arena_bytes(const executable *loaded) { return loaded->arena_bytes; }

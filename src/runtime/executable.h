@@ -2,27 +2,51 @@
 #pragma once
 
 #include "program/program.h"
+#include "runtime/idle.h"
 
 typedef struct executable executable;
+typedef LIST(const executable *) executable_list;
 
-typedef struct run_limits {
+/* What all the programs of a model have in common. */
+typedef struct run_setting {
     int threads;
     size_t memory_bytes;
-} run_limits;
+    const frit_allocator *allocator; /* or NULL */
+    const frit_thread_pool *pool;    /* or NULL */
+    idle_set *workspaces;            /* an arena and scratch for each concurrent run */
+} run_setting;
 
-/* Links the code and runs the init step. `variables` has the data of each of the program's. It
- * lives in `owner`, as the program must. */
-executable *executable_load(arena *owner, program *p, run_limits limits, void *const variables[]);
+idle_set *workspaces_new(arena *owner);
+
+/* Links the code and runs the init step, but for the weights that a sibling already holds.
+ * `variables` has the data of each of the program's. It lives in `owner`, as the program must. */
+executable *executable_load(arena *owner, program *p, run_setting setting, void *const variables[],
+                            executable_list siblings);
 
 typedef struct run_request {
     const frit_size *sizes;
     int size_count;
     const frit_tensor *const *inputs; /* as match_inputs and match_outputs give them */
     frit_tensor *const *outputs;
+    const atomic_bool *cancelled; /* or NULL */
 } run_request;
 
 /* Thread-safe. Once it has seen the sizes, it allocates nothing but outputs. */
 frit_error *executable_run(executable *loaded, const run_request *request);
 
-/* What the latest run planned; before any, with every symbolic size 1. */
-size_t executable_arena_bytes(const executable *loaded);
+typedef struct extent {
+    size_t offset, bytes;
+} extent;
+
+/* Where things lie in the latest run; before any, with every symbolic size as near 1 as it can be.
+ */
+typedef struct memory_map {
+    extent *storages; /* in the arena or the weights; zero for the others */
+    size_t arena_bytes;
+} memory_map;
+
+memory_map executable_map(executable *loaded, arena *memory);
+/* Of its weights and those of its siblings. */
+size_t executable_weight_bytes(const executable *loaded);
+/* Fails unless the order of the tasks keeps each storage, as it lies in `places`, safe. */
+void verify_memory(const program *p, memory_map places, arena *memory);

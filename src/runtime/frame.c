@@ -3,9 +3,10 @@
 
 #include "base/slab.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-enum { KEPT_ANYWAY_BYTES = 16 << 20 };
+enum { KEPT_ANYWAY_BYTES = 16 << 20, DEFERRED_SHARE = 64 /* of the memory limit */ };
 
 static void *aligned_array(arena *memory, int count, size_t size) {
     char *bytes = arena_alloc(memory, (size_t)count * size + SLAB_ALIGNMENT, 1);
@@ -15,27 +16,28 @@ static void *aligned_array(arena *memory, int count, size_t size) {
 static void prepare_segment(frame *run, const program_segment *part) {
     segment_state *state = &run->segments[part->id];
     state->sizes = NEW_ARRAY(run->memory, scalar, part->size_count);
-    state->launches = aligned_array(run->memory, part->tasks.count, sizeof(launch));
+    state->graph = (task_graph){part->tasks.count,
+                                part->tasks.at,
+                                aligned_array(run->memory, part->tasks.count, sizeof(launch)),
+                                .threads = run->loaded->setting.threads,
+                                {NEW_ARRAY(run->memory, int, part->tasks.count)}};
     for (int i = 0; i < part->tasks.count; i++) {
         int buffers = 0, sizes = 0;
         EACH (way, part->tasks.at[i].variants) {
             if (way->buffers.count > buffers) buffers = way->buffers.count;
             if (way->sizes.count > sizes) sizes = way->sizes.count;
         }
-        launch *call = &state->launches[i];
+        launch *call = &state->graph.launches[i];
         call->buffers = NEW_ARRAY(run->memory, void *, buffers);
         call->sizes = NEW_ARRAY(run->memory, int64_t, sizes);
-        call->cursors = aligned_array(run->memory, run->loaded->limits.threads, sizeof(cursor));
+        call->cursors = aligned_array(run->memory, state->graph.threads, sizeof(cursor));
     }
     EACH (inner, part->body) prepare_segment(run, inner);
-    EACH (inner, part->otherwise) prepare_segment(run, inner);
 }
 
 static void free_rooms(void *resource) {
     frame *run = resource;
     for (int i = 0; i < run->loaded->code->storages.count; i++) slab_free(run->rooms[i].data);
-    slab_free(run->arena.data);
-    slab_free(run->scratch.data);
 }
 
 static void make_frame(void *context) {
@@ -50,66 +52,79 @@ static void make_frame(void *context) {
     run->pointers = NEW_ARRAY(memory, void *, p->storages.count);
     run->rooms = NEW_ARRAY(memory, room, p->storages.count);
     arena_defer(memory, free_rooms, run);
-    run->slot_offsets = NEW_ARRAY(memory, size_t, p->slot_count + 1);
+    run->places = NEW_ARRAY(memory, extent, p->arena_storages.count);
     run->allocated = NEW_ARRAY(memory, bool, p->ports.outputs.count);
+    run->brought_bytes = NEW_ARRAY(memory, size_t, p->ports.outputs.count);
     run->segments = NEW_ARRAY(memory, segment_state, p->segment_count);
     prepare_segment(run, &p->init);
     EACH (part, p->root) prepare_segment(run, part);
-    for (int i = 0; i < p->storages.count; i++) run->pointers[i] = run->loaded->lasting[i];
+    for (int i = 0; i < p->storages.count; i++) run->pointers[i] = run->loaded->lasting[i].data;
 }
 
-frit_error *frame_take(executable *loaded, frame **out) {
-    *out = atomic_exchange(&loaded->ready, NULL);
-    if (*out) return NULL;
-    pthread_mutex_lock(&loaded->lock);
-    *out = loaded->idle;
-    if (*out) loaded->idle = (*out)->next;
-    pthread_mutex_unlock(&loaded->lock);
-    if (*out) return NULL;
-    frame seed = {.memory = arena_new(), .loaded = loaded, .epoch = 1}, *made = &seed;
+static frit_error *frame_new(executable *loaded, frame **out) {
+    frame seed = {.memory = arena_new(), .loaded = loaded}, *made = &seed;
     frit_error *error = arena_try(seed.memory, make_frame, (void *)&made);
     if (error) arena_free(seed.memory);
     *out = error ? NULL : made;
     return error;
 }
 
+static size_t workspace_bytes(const workspace *space) {
+    return space->arena.capacity + space->scratch.capacity;
+}
+
+frit_error *frame_take(executable *loaded, frame **out) {
+    *out = idle_take(&loaded->frames);
+    if (!*out) TRY(frame_new(loaded, out));
+    frame *run = *out;
+    run->space = idle_take(loaded->setting.workspaces);
+    if (!run->space) run->space = calloc(1, sizeof *run->space);
+    if (!run->space) {
+        idle_give(&loaded->frames, &run->link);
+        return error_no_memory();
+    }
+    run->held_bytes += workspace_bytes(run->space);
+    return NULL;
+}
+
 void frame_give_back(frame *run) {
-    executable *loaded = run->loaded;
-    frame *displaced = atomic_exchange(&loaded->ready, run);
-    if (!displaced) return;
-    pthread_mutex_lock(&loaded->lock);
-    displaced->next = loaded->idle;
-    loaded->idle = displaced;
-    pthread_mutex_unlock(&loaded->lock);
+    run->held_bytes -= workspace_bytes(run->space);
+    idle_give(run->loaded->setting.workspaces, &run->space->link);
+    idle_give(&run->loaded->frames, &run->link);
 }
 
 void frames_free(void *resource) {
     executable *loaded = resource;
-    if (loaded->ready) arena_free(loaded->ready->memory);
-    for (frame *next, *run = loaded->idle; run; run = next) {
-        next = run->next;
-        arena_free(run->memory);
+    for (const frame *run; (run = idle_take(&loaded->frames));) arena_free(run->memory);
+}
+
+static void free_workspaces(void *set) {
+    for (workspace *space; (space = idle_take(set)); free(space)) {
+        slab_free(space->arena.data);
+        slab_free(space->scratch.data);
     }
 }
 
-frit_error *frame_evaluate(frame *run, const tape *formulas, scalar out[]) {
-    tape_frame at = {.symbols = run->symbols, .registers = run->registers};
-    const char *failure = tape_run(formulas, &at, out);
-    return failure ? check_error(FRIT_BAD_INPUT, failure, at.found) : NULL;
+idle_set *workspaces_new(arena *owner) {
+    idle_set *set = NEW(owner, idle_set);
+    *set = (idle_set)IDLE_SET_INIT;
+    arena_defer(owner, free_workspaces, set);
+    return set;
 }
 
 static bool fits_limit(const frame *run, size_t bytes) {
-    size_t limit = run->loaded->limits.memory_bytes;
+    size_t limit = run->loaded->setting.memory_bytes;
     return bytes <= limit && run->held_bytes + run->output_bytes <= limit - bytes;
 }
 
 frit_error *frame_check_limit(const frame *run, size_t bytes) {
     if (fits_limit(run, bytes)) return NULL;
     return error_new(FRIT_NO_MEMORY, "the run needs at least %zu bytes, but memory_limit is %zu",
-                     run->held_bytes + run->output_bytes + bytes, run->loaded->limits.memory_bytes);
+                     run->held_bytes + run->output_bytes + bytes,
+                     run->loaded->setting.memory_bytes);
 }
 
-frit_error *frame_reserve(frame *run, room *space, size_t bytes, size_t keep) {
+frit_error *frame_resize(frame *run, room *space, size_t bytes, size_t keep) {
     bool wasteful = space->capacity > KEPT_ANYWAY_BYTES && space->capacity / 8 > bytes;
     if (!space->data || space->capacity < bytes || wasteful) {
         /* What is kept is being appended to, so it doubles. */
@@ -121,7 +136,7 @@ frit_error *frame_reserve(frame *run, room *space, size_t bytes, size_t keep) {
         frit_error *error =
             capacity > space->capacity ? frame_check_limit(run, capacity - space->capacity) : NULL;
         if (error) return error;
-        char *data = slab_new(capacity);
+        char *data = slab_new(run->loaded->setting.allocator, capacity);
         if (!data) return error_new(FRIT_NO_MEMORY, "cannot allocate %zu bytes", capacity);
         if (keep && space->data) memcpy(data, space->data, keep);
         slab_free(space->data);
@@ -132,20 +147,56 @@ frit_error *frame_reserve(frame *run, room *space, size_t bytes, size_t keep) {
     return NULL;
 }
 
+bool frame_defers(const frame *run, size_t bytes) {
+    return bytes > run->loaded->setting.memory_bytes / DEFERRED_SHARE;
+}
+
 frit_error *frame_plan_arena(frame *run) {
     const program *p = run->loaded->code;
-    frit_error *error = frame_evaluate(run, p->arena_bytes, run->formulas);
-    if (error) return error;
-    size_t *offsets = run->slot_offsets, *sizes = offsets + 1;
+    TRY(frame_evaluate(run, p->arena_bytes, run->formulas));
     const size_t most = SIZE_MAX / 4;
-    memset(offsets, 0, sizeof *offsets * (size_t)(p->slot_count + 1));
+    size_t floor = run->arena_bytes = 0;
     for (int i = 0; i < p->arena_storages.count; i++) {
-        size_t *size = &sizes[p->storages.at[p->arena_storages.at[i]].index];
-        if (run->formulas[i].i > (int64_t)*size) *size = run->formulas[i].u;
+        const storage *held = &p->storages.at[p->arena_storages.at[i]];
+        size_t bytes = run->formulas[i].i > 0 ? run->formulas[i].u : 0, offset = floor;
+        if (held->conditional && frame_defers(run, bytes)) bytes = 0;
+        EACH (lower, held->below) {
+            size_t end = run->places[*lower].offset + run->places[*lower].bytes;
+            if (end > offset) offset = end;
+        }
+        offset = offset < most ? offset + -offset % SLAB_ALIGNMENT : most;
+        run->places[i] = (extent){offset, bytes};
+        if (i < p->lone_storages) floor = offset + bytes;
+        if (offset + bytes > run->arena_bytes) run->arena_bytes = offset + bytes;
     }
-    for (int slot = 0; slot < p->slot_count; slot++) {
-        size_t end = offsets[slot] + sizes[slot] + -sizes[slot] % SLAB_ALIGNMENT;
-        offsets[slot + 1] = end < most ? end : most;
-    }
+    run->planned = true;
     return NULL;
+}
+
+void frame_guess_symbols(frame *run) {
+    const program *p = run->loaded->code;
+    for (int slot = 0; slot < p->symbol_names.count; slot++)
+        run->symbols[slot] = p->symbols[slot].nearest_to_one;
+    run->symbols[p->threads_slot] = run->loaded->setting.threads;
+    run->started = run->planned = false;
+}
+
+memory_map executable_map(executable *loaded, arena *memory) {
+    const program *p = loaded->code;
+    memory_map made = {NEW_ARRAY(memory, extent, p->storages.count)};
+    frame *run;
+    fail_on(memory, frame_take(loaded, &run));
+    if (!run->planned) {
+        frame_guess_symbols(run);
+        /* The guess may not suit the model; then there are no figures until it runs. */
+        frit_error_free(frame_plan_arena(run));
+    }
+    made.arena_bytes = run->arena_bytes;
+    for (int i = 0; i < p->storages.count; i++) {
+        const storage *held = &p->storages.at[i];
+        if (held->where == PLACE_ARENA) made.storages[i] = run->places[held->index];
+        if (held->lasts) made.storages[i] = (extent){loaded->lasting[i].offset, held->bytes};
+    }
+    frame_give_back(run);
+    return made;
 }

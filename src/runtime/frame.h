@@ -5,48 +5,61 @@
 #include "runtime/executable.h"
 #include "runtime/tasks.h"
 
-#include <pthread.h>
-
 /* Memory that grows when it must and shrinks when it is far too large. */
 typedef struct room {
     char *data;
     size_t capacity, used;
 } room;
 
+/* What a run borrows from its model, whichever program it runs. */
+typedef struct workspace {
+    idler link;
+    room arena, scratch;
+} workspace;
+
 typedef struct segment_state {
-    uint64_t epoch; /* of the symbols that the rest was worked out from */
+    bool current; /* the rest was worked out from the symbols as they are */
     scalar *sizes;
-    launch *launches;
-    size_t scratch_bytes;
+    task_graph graph;
 } segment_state;
 
 typedef struct frame {
-    struct frame *next;
+    idler link;
     arena *memory;
     executable *loaded;
     const run_request *request;
+    workspace *space;
 
-    uint64_t epoch, arena_epoch; /* the first grows whenever a symbol changes */
-    int64_t *symbols, *bound;    /* `bound` is how the run began */
+    int64_t *symbols, *bound; /* `bound` is how the run began */
     scalar *registers, *formulas;
-    void **pointers; /* by storage */
-    room *rooms;     /* by storage */
-    size_t *slot_offsets;
-    bool *allocated; /* by output: this run allocated it */
+    void **pointers;       /* by storage */
+    room *rooms;           /* by storage */
+    bool *allocated;       /* by output: this run allocated it */
+    size_t *brought_bytes; /* by output: what this run writes of a buffer that the caller brought */
     segment_state *segments;
-    room arena, scratch;
     size_t held_bytes, output_bytes;
+
+    bool started, planned,
+        placed;     /* it has symbols; `places` is for them; this run has its arena */
+    extent *places; /* by position in the arena */
+    size_t arena_bytes;
+    const char *arena_start; /* that `pointers` were set from */
 } frame;
+
+typedef struct held_weight {
+    blob *slab;
+    void *data;
+    size_t offset; /* among the model's weights */
+} held_weight;
 
 struct executable {
     const program *code;
     kernel_function **functions;
-    void **lasting; /* by storage: the data of constants and variables */
-    run_limits limits;
-    atomic_size_t arena_bytes;
-    _Atomic(frame *) ready; /* spares a lone caller the lock */
-    pthread_mutex_t lock;
-    frame *idle;
+    held_weight *lasting; /* by storage: constants and variables */
+    run_setting setting;
+    idle_set frames;
+    map weights_by_key;
+    size_t weights_end;
 };
 
 frit_error *frame_take(executable *loaded, frame **out);
@@ -54,16 +67,32 @@ void frame_give_back(frame *run);
 void frames_free(void *resource);
 
 /* Evaluates formulas on the frame's symbols, into `out`. */
-frit_error *frame_evaluate(frame *run, const tape *formulas, scalar out[]);
+static inline frit_error *frame_evaluate(frame *run, const tape *formulas, scalar out[]) {
+    tape_frame at = {.symbols = run->symbols, .registers = run->registers};
+    const char *failure = tape_run(formulas, &at, out);
+    return failure ? check_error(FRIT_BAD_INPUT, failure, at.found) : NULL;
+}
+
 /* Fails if `bytes` more would pass the memory limit. */
 frit_error *frame_check_limit(const frame *run, size_t bytes);
+frit_error *frame_resize(frame *run, room *space, size_t bytes, size_t keep);
+
 /* Keeps the first `keep` bytes. */
-frit_error *frame_reserve(frame *run, room *space, size_t bytes, size_t keep);
-/* Works out the offsets of the arena's slots; the last is its size. */
+static inline frit_error *frame_reserve(frame *run, room *space, size_t bytes, size_t keep) {
+    if (!space->data || bytes > space->capacity || bytes < space->used)
+        return frame_resize(run, space, bytes, keep);
+    space->used = bytes;
+    return NULL;
+}
+
+/* Whether a storage of a branch is so large that it has to wait for the branch to be taken. */
+bool frame_defers(const frame *run, size_t bytes);
+/* Works out `places` and `arena_bytes`. */
 frit_error *frame_plan_arena(frame *run);
+/* Gives each symbol the value nearest to 1 that it can have. */
+void frame_guess_symbols(frame *run);
 
 /* Makes the segment's checks, and chooses each task's variant. */
 frit_error *frame_work_out_sizes(frame *run, const program_segment *part);
 /* Runs tasks whose sizes are worked out, on the frame's pointers. */
-frit_error *frame_launch(frame *run, int count, const task tasks[], launch launches[],
-                         size_t scratch_bytes);
+frit_error *frame_launch(frame *run, const task_graph *graph);

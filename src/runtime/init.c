@@ -1,9 +1,10 @@
 /* Loading a program. Its constants are computed or copied into one slab, which huge pages fill, and
  * each source is given back as soon as the last task of the init step has read it. */
 #include "base/slab.h"
-#include "runtime/frame.h"
+
 #include "runtime/loader.h"
 #include "runtime/pool.h"
+#include "runtime/weights.h"
 
 #include <string.h>
 
@@ -42,119 +43,181 @@ static void fill_chunks(void *context, int worker) {
     }
 }
 
-static void fill(chunk_queue *queue, int threads) {
-    pool_run(queue->bytes > CHUNK_BYTES ? threads : 1, fill_chunks, queue);
+typedef struct loading {
+    executable *loaded;
+    arena *owner;
+    executable_list siblings;
+    frame *run;
+    const void **keys;          /* by storage */
+    const held_weight **shared; /* by storage: what a sibling holds, or NULL */
+} loading;
+
+static void fill(const loading *job, chunk_queue *queue) {
+    const run_setting *setting = &job->loaded->setting;
+    pool_run(setting->pool, queue->bytes > CHUNK_BYTES ? setting->threads : 1, fill_chunks, queue);
 }
 
-static bool is_computed(const storage *held) {
-    return held->where == PLACE_CONSTANT && held->lasts && !held->data;
+typedef enum origin { NOT_OWN, COMPUTED, COPIED, KEPT } origin;
+
+static origin origin_of(const loading *job, int index) {
+    const storage *held = &job->loaded->code->storages.at[index];
+    if (!held->lasts || job->shared[index]) return NOT_OWN;
+    if (!held->data) return COMPUTED;
+    bool copied =
+        blob_is_brief(held->data) || (job->loaded->setting.allocator && !held->data->lender);
+    return copied ? COPIED : KEPT;
 }
 
-static bool is_copied(const storage *held) {
-    return held->where == PLACE_CONSTANT && held->lasts && held->data && held->data->lender;
+/* A hollow weight was given up once it had been packed. */
+static void *source_data(const loading *job, int index) {
+    void *data = job->loaded->code->storages.at[index].data->data;
+    if (!data && !job->shared[index])
+        fail(job->owner, FRIT_UNSUPPORTED,
+             "this run needs the model compiled again, with a weight in another form than the one "
+             "that was kept");
+    return data ? data : job->shared[index]->data;
 }
 
-/* Gives each storage of one kind its place from `start` on, or with NULL only counts the bytes. */
-static size_t lay_out(const executable *loaded, bool (*belongs)(const storage *), char *start) {
-    size_t bytes = 0;
+/* Gives each storage of one origin its place from `start` on, or with NULL only counts the bytes.
+ */
+static size_t lay_out(const loading *job, origin wanted, blob *slab, size_t start) {
+    executable *loaded = job->loaded;
+    size_t end = start;
     for (int i = 0; i < loaded->code->storages.count; i++) {
         const storage *held = &loaded->code->storages.at[i];
-        if (!belongs(held)) continue;
-        if (start) loaded->lasting[i] = start + bytes;
-        bytes += held->bytes + -held->bytes % SLAB_ALIGNMENT;
-        if (bytes > SIZE_MAX / 4) return SIZE_MAX / 4;
+        if (origin_of(job, i) != wanted) continue;
+        held_weight place = {slab, slab ? (char *)slab->data + end : NULL,
+                             loaded->weights_end + end};
+        if (wanted == KEPT)
+            place = (held_weight){blob_share(job->owner, held->data), source_data(job, i),
+                                  place.offset};
+        loaded->lasting[i] = place;
+        end += held->bytes + -held->bytes % SLAB_ALIGNMENT;
+        if (end > SIZE_MAX / 4) return SIZE_MAX / 4;
     }
-    return bytes;
+    return end;
 }
 
-static void place_constants(executable *loaded, arena *owner) {
-    const program *p = loaded->code;
-    for (int i = 0; i < p->storages.count; i++) {
-        const storage *held = &p->storages.at[i];
-        if (held->lasts && held->data && !is_copied(held))
-            loaded->lasting[i] = blob_share(owner, held->data)->data;
-    }
-    size_t computed = lay_out(loaded, is_computed, NULL);
-    char *slab = blob_new(owner, computed + lay_out(loaded, is_copied, NULL))->data;
-    lay_out(loaded, is_computed, slab);
-    lay_out(loaded, is_copied, slab + computed);
+static void place_constants(const loading *job) {
+    executable *loaded = job->loaded;
+    size_t computed = lay_out(job, COMPUTED, NULL, 0),
+           copied = lay_out(job, COPIED, NULL, computed);
+    blob *slab = blob_new_from(job->owner, loaded->setting.allocator, copied);
+    lay_out(job, COMPUTED, slab, 0);
+    lay_out(job, COPIED, slab, computed);
+    loaded->weights_end += lay_out(job, KEPT, NULL, copied);
     /* Tasks would fault each huge page in on one thread, while the others waited for it. */
     chunk_queue pages = {0};
-    add_chunks(p->init_memory, &pages, (chunk){slab, .bytes = computed});
-    fill(&pages, loaded->limits.threads);
+    add_chunks(loaded->code->init_memory, &pages, (chunk){slab->data, .bytes = computed});
+    fill(job, &pages);
 }
 
-static void copy_constants(const executable *loaded) {
-    const program *p = loaded->code;
+static void copy_constants(const loading *job) {
+    const program *p = job->loaded->code;
     chunk_queue copies = {0};
-    for (int i = 0; i < p->storages.count; i++) {
-        const storage *held = &p->storages.at[i];
-        if (is_copied(held))
+    for (int i = 0; i < p->storages.count; i++)
+        if (origin_of(job, i) == COPIED && source_data(job, i))
             add_chunks(p->init_memory, &copies,
-                       (chunk){loaded->lasting[i], held->data, 0, held->bytes});
-    }
-    fill(&copies, loaded->limits.threads);
+                       (chunk){job->loaded->lasting[i].data, p->storages.at[i].data, 0,
+                               p->storages.at[i].bytes});
+    fill(job, &copies);
 }
 
-static frit_error *provide(frame *run, int index) {
-    const storage *held = &run->loaded->code->storages.at[index];
-    if (held->data) run->pointers[index] = held->data->data;
-    if (held->where != PLACE_CONSTANT || run->pointers[index]) return NULL;
-    run->pointers[index] = run->rooms[index].data = slab_new(held->bytes);
-    return run->pointers[index]
-               ? NULL
-               : error_new(FRIT_NO_MEMORY, "cannot allocate %zu bytes", held->bytes);
+static void provide(const loading *job, int index) {
+    frame *run = job->run;
+    const storage *held = &job->loaded->code->storages.at[index];
+    if (held->data) run->pointers[index] = source_data(job, index);
+    if (origin_of(job, index) == COMPUTED) run->pointers[index] = job->loaded->lasting[index].data;
+    if (run->pointers[index]) return;
+    run->pointers[index] = run->rooms[index].data =
+        slab_new(job->loaded->setting.allocator, held->bytes);
+    if (!run->pointers[index])
+        fail(job->owner, FRIT_NO_MEMORY, "cannot allocate %zu bytes", held->bytes);
 }
 
 static void give_back(frame *run, int index) {
     const storage *held = &run->loaded->code->storages.at[index];
-    if (held->where != PLACE_CONSTANT) return;
     if (held->data) blob_done_with(held->data, 0, held->bytes);
     slab_free(run->rooms[index].data);
     run->rooms[index].data = NULL;
-    run->pointers[index] = run->loaded->lasting[index];
 }
 
-static frit_error *run_init_step(frame *run, int last_users[]) {
-    const program *p = run->loaded->code;
-    for (int slot = 0; slot < p->symbol_names.count; slot++) run->symbols[slot] = 1;
-    run->symbols[p->threads_slot] = run->loaded->limits.threads;
-    /* Sizes of 1 may not suit the model; then there is no figure until it runs. */
-    frit_error_free(frame_plan_arena(run));
-    run->loaded->arena_bytes = run->slot_offsets[p->slot_count];
-    segment_state *state = &run->segments[p->init.id];
-    TRY(frame_work_out_sizes(run, &p->init));
-    for (int i = 0; i < p->init.tasks.count; i++)
-        EACH (index, state->launches[i].chosen->buffers) last_users[*index] = i;
-    for (int i = 0; i < p->init.tasks.count; i++) {
-        const int_list *buffers = &state->launches[i].chosen->buffers;
-        EACH (index, *buffers) TRY(provide(run, *index));
-        TRY(frame_launch(run, 1, &(task){0}, &state->launches[i], state->scratch_bytes));
-        EACH (index, *buffers)
-            if (last_users[*index] == i) give_back(run, *index);
+static void run_task(const loading *job, int position) {
+    task_graph alone = job->run->segments[job->loaded->code->init.id].graph;
+    alone = (task_graph){
+        1, &(task){0}, alone.launches + position, alone.scratch_bytes, alone.threads, {&(int){0}}};
+    tasks_arrange(&alone);
+    fail_on(job->owner, frame_launch(job->run, &alone));
+}
+
+static void run_init_step(const loading *job) {
+    const program *p = job->loaded->code;
+    const launch *launches = job->run->segments[p->init.id].graph.launches;
+    int *last_users =
+        NEW_ARRAY(p->init_memory, int, p->storages.count); /* from 1, of those that run */
+    bool *runs = NEW_ARRAY(p->init_memory, bool, p->init.tasks.count);
+    for (int i = p->init.tasks.count - 1; i >= 0; i--) {
+        EACH (index, p->init.tasks.at[i].writes)
+            runs[i] |= last_users[*index] || origin_of(job, *index) == COMPUTED;
+        EACH (index, launches[i].chosen->buffers)
+            if (runs[i] && !last_users[*index]) last_users[*index] = i + 1;
     }
-    return NULL;
+    for (int i = 0; i < p->init.tasks.count; i++) {
+        if (!runs[i]) continue;
+        EACH (index, launches[i].chosen->buffers) provide(job, *index);
+        run_task(job, i);
+        EACH (index, launches[i].chosen->buffers)
+            if (last_users[*index] == i + 1) give_back(job->run, *index);
+    }
 }
 
-executable *executable_load(arena *owner, program *p, run_limits limits, void *const variables[]) {
+static void load_weights(void *context) {
+    loading *job = context;
+    executable *loaded = job->loaded;
+    const program *p = loaded->code;
+    frame_guess_symbols(job->run);
+    fail_on(job->owner, frame_work_out_sizes(job->run, &p->init));
+    job->keys = weight_keys(job->run, p->init_memory);
+    job->shared = NEW_ARRAY(p->init_memory, const held_weight *, p->storages.count);
+    for (int i = 0; i < p->storages.count; i++)
+        if (p->storages.at[i].where == PLACE_CONSTANT)
+            job->shared[i] = find_weight(job->siblings, job->keys[i]);
+    place_constants(job);
+    run_init_step(job);
+    copy_constants(job);
+    for (int i = 0; i < p->storages.count; i++) {
+        if (!p->storages.at[i].lasts) continue;
+        if (job->shared[i]) {
+            loaded->lasting[i] = *job->shared[i];
+            blob_share(job->owner, job->shared[i]->slab);
+        }
+        job->run->pointers[i] = loaded->lasting[i].data;
+        map_put(job->owner, &loaded->weights_by_key, job->keys[i], &loaded->lasting[i]);
+    }
+}
+
+executable *executable_load(arena *owner, program *p, run_setting setting, void *const variables[],
+                            executable_list siblings) {
     executable *loaded = NEW(owner, executable);
-    *loaded = (executable){p, load_objects(owner, p->objects.count, p->objects.at),
-                           NEW_ARRAY(owner, void *, p->storages.count), limits,
-                           .lock = PTHREAD_MUTEX_INITIALIZER};
+    *loaded =
+        (executable){p, load_objects(owner, p->objects.count, p->objects.at),
+                     NEW_ARRAY(owner, held_weight, p->storages.count), setting, IDLE_SET_INIT};
     for (int i = 0; i < p->storages.count; i++)
         if (p->storages.at[i].where == PLACE_VARIABLE)
-            loaded->lasting[i] = variables[p->storages.at[i].index];
-    place_constants(loaded, owner);
+            loaded->lasting[i].data = variables[p->storages.at[i].index];
+    EACH (sibling, siblings)
+        if ((*sibling)->weights_end > loaded->weights_end)
+            loaded->weights_end = (*sibling)->weights_end;
     arena_defer(owner, frames_free, loaded);
-    int *last_users = NEW_ARRAY(p->init_memory, int, p->storages.count);
-    frame *run;
-    fail_on(owner, frame_take(loaded, &run));
-    frit_error *error = run_init_step(run, last_users);
-    frame_give_back(run);
+    loading job = {loaded, owner, siblings};
+    fail_on(owner, frame_take(loaded, &job.run));
+    frit_error *error = arena_try(owner, load_weights, &job);
+    frame_give_back(job.run);
     fail_on(owner, error);
-    copy_constants(loaded);
     EACH (held, p->storages) held->data = NULL;
     arena_free(p->init_memory);
     p->init_memory = NULL;
     return loaded;
 }
+
+size_t executable_weight_bytes(const executable *loaded) { return loaded->weights_end; }

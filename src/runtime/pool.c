@@ -2,11 +2,12 @@
 #include "runtime/pool.h"
 
 #include "base/platform.h"
+#include "base/threads.h"
 #include "program/program.h"
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
+
 #include <stdalign.h>
 #include <string.h>
 
@@ -67,20 +68,18 @@ static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_workers); }
 static void start_worker(mailbox *box) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
-    /* Signals belong to the program's own threads. */
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
     pthread_t thread;
-    bool created = pthread_create(&thread, NULL, serve, box) == 0;
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    if (!created) return;
+    if (!thread_start(&thread, serve, box)) return;
     pthread_detach(thread);
     /* So that all that starting a thread costs falls in this run, and none in a later one. */
     for (unsigned turns = 0; !box->started;) pool_wait(&turns);
 }
 
-void pool_run(int threads, void (*work)(void *, int), void *context) {
+void pool_run(const frit_thread_pool *pool, int threads, void (*work)(void *, int), void *context) {
+    if (pool) {
+        threads_run_briefly(pool, threads, work, context);
+        return;
+    }
     mailbox *team[MAX_THREADS];
     int helpers = 0;
     for (int i = 0; i < threads - 1; i++) {

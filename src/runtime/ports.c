@@ -7,20 +7,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-void port_describe(text *out, const frit_port *expected) {
-    text_add(out, "\"%s\"", expected->name);
-    if (!expected->dtype) return;
-    text_add(out, " %s[%s", dtype_name(expected->dtype), expected->rank < 0 ? "..." : "");
-    for (int d = 0; d < expected->rank; d++) {
-        if (d) text_add(out, ",");
-        if (expected->shape[d] >= 0)
-            text_add(out, "%" PRId64, expected->shape[d]);
-        else
-            text_add(out, "%s", expected->symbols[d] ? expected->symbols[d] : "?");
-    }
-    text_add(out, "]");
-}
-
 typedef struct complaint {
     arena *memory;
     const frit_error *fault;
@@ -74,14 +60,6 @@ static frit_error *match(const port_list *ports, const char *kind, const frit_te
         out[position] = &tensors[i];
     }
     return NULL;
-}
-
-bool port_accepts(const frit_port *expected, const frit_tensor *input) {
-    if (input->dtype != expected->dtype) return false;
-    if (expected->rank >= 0 && input->rank != expected->rank) return false;
-    for (int d = 0; d < expected->rank; d++)
-        if (expected->shape[d] >= 0 && expected->shape[d] != input->shape[d]) return false;
-    return true;
 }
 
 frit_error *match_inputs(const port_list *ports, int needed, const frit_tensor *inputs, int count,
@@ -153,7 +131,8 @@ frit_error *bind_symbols(const program *p, const frit_size *sizes, int size_coun
     return NULL;
 }
 
-frit_error *provide_output(frit_tensor *output, const char *name, size_t bytes, bool *allocated) {
+frit_error *provide_output(frit_tensor *output, const char *name, size_t bytes,
+                           const frit_allocator *allocator, bool *allocated) {
     if (output->owned && output->bytes < bytes) frit_tensor_free(output);
     if (output->data && output->bytes < bytes)
         return BAD_INPUT("output \"%s\" is %s and needs %zu bytes, but its buffer has %zu", name,
@@ -161,7 +140,7 @@ frit_error *provide_output(frit_tensor *output, const char *name, size_t bytes, 
     if ((uintptr_t)output->data % frit_dtype_size(output->dtype))
         return BAD_INPUT("the buffer of output \"%s\" is not aligned to its dtype", name);
     if (output->data) return NULL;
-    output->data = slab_new(bytes);
+    output->data = slab_new(allocator, bytes);
     if (!output->data)
         return error_new(FRIT_NO_MEMORY, "cannot allocate %zu bytes for output \"%s\"", bytes,
                          name);
@@ -170,12 +149,13 @@ frit_error *provide_output(frit_tensor *output, const char *name, size_t bytes, 
     return NULL;
 }
 
-frit_error *copy_to_output(const frit_tensor *value, frit_tensor *output, const char *name) {
+frit_error *copy_to_output(const frit_tensor *value, frit_tensor *output, const char *name,
+                           const frit_allocator *allocator) {
     output->dtype = value->dtype;
     output->rank = value->rank;
     output->strided = false;
     memcpy(output->shape, value->shape, sizeof output->shape);
-    TRY(provide_output(output, name, tensor_dense_bytes(value), &(bool){0}));
+    TRY(provide_output(output, name, tensor_dense_bytes(value), allocator, &(bool){0}));
     tensor_copy_dense(value, output->data);
     return NULL;
 }

@@ -1,14 +1,11 @@
 /* Holding the caller's tensors against a model's ports. */
 #pragma once
 
+#include "base/port.h"
 #include "program/program.h"
 
-/* `"x" f32[batch,4]` */
-void port_describe(text *out, const frit_port *expected);
 /* Adds to `fault`, which it frees, the ports that the model "expects" or "gives". */
 frit_error *ports_complaint(frit_error *fault, const char *verb, const frit_port *ports, int count);
-/* In dtype and fixed sizes. */
-bool port_accepts(const frit_port *expected, const frit_tensor *input);
 
 /* Puts each input at the position of its port, and checks it. Those past the first `needed` may be
  * left out, and are NULL. */
@@ -24,6 +21,8 @@ frit_error *bind_symbols(const program *p, const frit_size *sizes, int size_coun
                          const frit_tensor *const inputs[], int64_t symbols[]);
 
 /* Gives `output` room for `bytes`: the caller's own if it brought any. */
-frit_error *provide_output(frit_tensor *output, const char *name, size_t bytes, bool *allocated);
+frit_error *provide_output(frit_tensor *output, const char *name, size_t bytes,
+                           const frit_allocator *allocator, bool *allocated);
 /* Treats `output` as a run does, and gives it a dense copy. */
-frit_error *copy_to_output(const frit_tensor *value, frit_tensor *output, const char *name);
+frit_error *copy_to_output(const frit_tensor *value, frit_tensor *output, const char *name,
+                           const frit_allocator *allocator);

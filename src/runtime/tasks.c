@@ -7,10 +7,14 @@
 #include <pthread.h>
 
 enum {
-    PARALLEL_FROM_CYCLES = 12000, /* below this, handing work over costs more than it saves */
     CYCLES_A_CLAIM = 6000,
-    LOOKAHEAD = 64, /* tasks */
+    CYCLES_BETWEEN_CHECKS = 4000000, /* for cancellation */
+    LOOKAHEAD = 64,                  /* heads */
 };
+
+static const char cancelled_message[] = "the run was cancelled";
+
+frit_error *cancellation(void) { return error_new(FRIT_CANCELLED, cancelled_message); }
 
 typedef struct failure {
     const char *message;
@@ -19,25 +23,34 @@ typedef struct failure {
 } failure;
 
 typedef struct region {
-    const task_graph *graph;
+    const task_run *run;
     atomic_bool failed;
     pthread_mutex_t lock;
     failure first;
 } region;
 
-static bool run_tiles(const task_graph *graph, int index, int64_t begin, int64_t end, int worker,
-                      failure *out) {
-    const launch *call = &graph->launches[index];
+static const char *call_tiles(const task_run *run, const launch *call, int64_t begin, int64_t end,
+                              int worker, int64_t found[]) {
     const variant *chosen = call->chosen;
-    char *scratch = graph->scratch + (size_t)worker * graph->scratch_bytes;
-    if (chosen->host) {
-        out->message =
-            chosen->host(chosen->context, call->buffers, graph->symbols, scratch, out->found);
-    } else {
-        int check = call->function(call->buffers, call->sizes, begin, end, scratch, out->found);
-        out->message = check ? chosen->messages.at[check - 1] : NULL;
-    }
+    char *scratch = run->scratch + (size_t)worker * run->graph->scratch_bytes;
+    if (chosen->host)
+        return chosen->host(
+            &(host_run){chosen->context, call->buffers, run->symbols, scratch, found, begin, end});
+    int check = call->function(call->buffers, call->sizes, begin, end, scratch, found);
+    return check ? chosen->messages.at[check - 1] : NULL;
+}
+
+static bool run_tiles(const task_run *run, int index, int64_t begin, int64_t end, int worker,
+                      failure *out) {
+    const launch *call = &run->graph->launches[index];
+    int64_t most =
+        run->cancelled ? 1 + call->tiles / (1 + call->cycles / CYCLES_BETWEEN_CHECKS) : end;
     out->task = index;
+    for (out->message = NULL; begin < end && !out->message; begin += most)
+        out->message = run->cancelled && *run->cancelled
+                           ? cancelled_message
+                           : call_tiles(run, call, begin, end - begin < most ? end : begin + most,
+                                        worker, out->found);
     return !out->message;
 }
 
@@ -51,15 +64,32 @@ static void record_failure(region *shared, const failure *fresh) {
     shared->failed = true;
 }
 
-/* A task with no tiles has one to claim, so that someone releases those that wait for it. */
-static int64_t claimable(const launch *call) { return call->tiles > 0 ? call->tiles : 1; }
+static void release_waiters(const task_graph *graph, int index) {
+    EACH (later, graph->tasks[index].before)
+        if (graph->launches[*later].head == *later) graph->launches[*later].waiting--;
+}
+
+static void run_strand(region *shared, int index, int worker) {
+    const task_graph *graph = shared->run->graph;
+    _Atomic int64_t *unclaimed = &graph->launches[index].unfinished;
+    if (!atomic_load_explicit(unclaimed, memory_order_relaxed) || !atomic_exchange(unclaimed, 0))
+        return;
+    do {
+        failure fresh = {0};
+        if (!run_tiles(shared->run, index, 0, graph->launches[index].tiles, worker, &fresh)) {
+            record_failure(shared, &fresh);
+            return;
+        }
+        release_waiters(graph, index);
+    } while ((index = graph->launches[index].next));
+}
 
 static int64_t share_start(const launch *call, int worker, int threads) {
-    return (claimable(call) * worker + threads - 1) / threads;
+    return (call->tiles * worker + threads - 1) / threads;
 }
 
 static void drain(region *shared, int index, int worker) {
-    const task_graph *graph = shared->graph;
+    const task_graph *graph = shared->run->graph;
     launch *call = &graph->launches[index];
     int64_t done = 0, least = 1 + call->tiles / (1 + call->cycles / CYCLES_A_CLAIM);
     for (int turn = 0; turn < graph->threads; turn++) {
@@ -72,72 +102,77 @@ static void drain(region *shared, int index, int worker) {
             int64_t begin = atomic_fetch_add_explicit(next, claim, memory_order_relaxed);
             int64_t end = begin + claim < limit ? begin + claim : limit;
             if (begin >= limit) break;
-            failure fresh;
-            if (!call->tiles || run_tiles(graph, index, begin, end, worker, &fresh))
+            failure fresh = {0};
+            if (run_tiles(shared->run, index, begin, end, worker, &fresh))
                 done += end - begin;
             else
                 record_failure(shared, &fresh);
         }
     }
-    if (done && atomic_fetch_sub(&call->unfinished, done) == done)
-        EACH (later, graph->tasks[index].before) graph->launches[*later].waiting--;
+    if (done && atomic_fetch_sub(&call->unfinished, done) == done) release_waiters(graph, index);
+}
+
+/* How far past `first` the next head to work on is, or -1. Another's strand is the last choice,
+ * since its data is in the other's cache. */
+static int next_ready(const task_graph *graph, int first, uint64_t visited, int worker) {
+    int others = -1;
+    for (int ahead = 0; ahead < LOOKAHEAD && first + ahead < graph->heads.count; ahead++) {
+        const launch *call = &graph->launches[graph->heads.at[first + ahead]];
+        if (visited >> ahead & 1 || call->waiting) continue;
+        if (call->owner < 0 || call->owner == worker) return ahead;
+        if (others < 0) others = ahead;
+    }
+    return others;
 }
 
 static void work(void *context, int worker) {
     region *shared = context;
-    const task_graph *graph = shared->graph;
-    uint64_t drained = 0; /* a bit for each task from `first` on */
+    const task_graph *graph = shared->run->graph;
+    uint64_t visited = 0; /* a bit for each head from `first` on */
     unsigned turns = 0;
-    for (int first = 0; first < graph->count;) {
-        int ahead = 0, limit = graph->count - first < LOOKAHEAD ? graph->count - first : LOOKAHEAD;
-        while (ahead < limit && (drained >> ahead & 1 || graph->launches[first + ahead].waiting))
-            ahead++;
-        if (ahead == limit) {
+    for (int first = 0; first < graph->heads.count;) {
+        int ahead = next_ready(graph, first, visited, worker);
+        if (ahead < 0) {
             if (shared->failed) return;
             pool_wait(&turns);
             continue;
         }
-        drain(shared, first + ahead, worker);
+        int index = graph->heads.at[first + ahead];
+        (graph->launches[index].owner < 0 ? drain : run_strand)(shared, index, worker);
         turns = 0;
-        for (drained |= UINT64_C(1) << ahead; drained & 1; drained >>= 1) first++;
+        for (visited |= UINT64_C(1) << ahead; visited & 1; visited >>= 1) first++;
     }
 }
 
-static failure run_in_parallel(const task_graph *graph) {
-    for (int i = 0; i < graph->count; i++) {
-        launch *call = &graph->launches[i];
-        atomic_store_explicit(&call->waiting, graph->tasks[i].after.count, memory_order_relaxed);
-        atomic_store_explicit(&call->unfinished, claimable(call), memory_order_relaxed);
-        for (int worker = 0; worker < graph->threads; worker++)
+static failure run_in_parallel(const task_run *run) {
+    const task_graph *graph = run->graph;
+    EACH (index, graph->heads) {
+        launch *call = &graph->launches[*index];
+        atomic_store_explicit(&call->waiting, graph->tasks[*index].after.count,
+                              memory_order_relaxed);
+        atomic_store_explicit(&call->unfinished, call->owner < 0 ? call->tiles : 1,
+                              memory_order_relaxed);
+        for (int worker = 0; call->owner < 0 && worker < graph->threads; worker++)
             atomic_store_explicit(&call->cursors[worker].next,
                                   share_start(call, worker, graph->threads), memory_order_relaxed);
     }
-    region shared = {graph, .lock = PTHREAD_MUTEX_INITIALIZER};
-    pool_run(graph->threads, work, &shared);
+    region shared = {run, .lock = PTHREAD_MUTEX_INITIALIZER};
+    pool_run(run->pool, graph->threads, work, &shared);
     return shared.first;
 }
 
-/* Whether enough work could run beside other work. */
-static bool is_worth_threads(const task_graph *graph) {
-    int64_t cycles = 0;
-    for (int i = 0; i < graph->count && cycles < PARALLEL_FROM_CYCLES; i++) {
-        const launch *call = &graph->launches[i];
-        const int_list *after = &graph->tasks[i].after;
-        bool in_line = i == 0 || (after->count && LAST(*after) == i - 1);
-        if (call->tiles > 1 || (!in_line && call->cycles > CYCLES_A_CLAIM)) cycles += call->cycles;
-    }
-    return graph->threads > 1 && cycles >= PARALLEL_FROM_CYCLES;
-}
-
-frit_error *tasks_run(const task_graph *graph) {
+frit_error *tasks_run(const task_run *run) {
+    const task_graph *graph = run->graph;
     failure first = {0};
-    if (is_worth_threads(graph)) {
-        first = run_in_parallel(graph);
-    } else {
-        for (int i = 0; i < graph->count; i++)
-            if (graph->launches[i].tiles > 0 &&
-                !run_tiles(graph, i, 0, graph->launches[i].tiles, 0, &first))
-                break;
-    }
-    return first.message ? check_error(FRIT_BAD_INPUT, first.message, first.found) : NULL;
+    if (graph->heads.count)
+        first = run_in_parallel(run);
+    else
+        for (int i = 0;
+             i < graph->count && run_tiles(run, i, 0, graph->launches[i].tiles, 0, &first);)
+            i++;
+    if (!first.message) return NULL;
+    if (first.message == cancelled_message) return cancellation();
+    const char *label = graph->launches[first.task].chosen->label;
+    return label ? error_new(FRIT_BAD_INPUT, "%s: %s", label, first.message)
+                 : check_error(FRIT_BAD_INPUT, first.message, first.found);
 }

@@ -18,6 +18,12 @@ typedef struct launch {
     int64_t tiles, cycles;
     cursor *cursors; /* by worker: the next tile of its share */
 
+    /* Tasks that are too small to split, and wait only for each other, form a strand, which one
+     * worker runs from its head to its end. Any other task is a head alone. */
+    int head, next; /* positions; 0 for no next */
+    int owner;      /* of a strand: the worker that takes it first; else -1 */
+    int64_t path_cycles;
+
     alignas(64) atomic_int waiting; /* tasks */
     _Atomic int64_t unfinished;     /* tiles */
 } launch;
@@ -26,11 +32,21 @@ typedef struct task_graph {
     int count;
     const task *tasks;
     launch *launches;
-    const int64_t *symbols;
-    char *scratch;
     size_t scratch_bytes; /* of each worker */
     int threads;
+    int_list heads; /* with room for each task; none if threads would not pay */
 } task_graph;
 
+typedef struct task_run {
+    const task_graph *graph;
+    const int64_t *symbols;
+    char *scratch;
+    const frit_thread_pool *pool;
+    const atomic_bool *cancelled; /* or NULL */
+} task_run;
+
+/* Finds the strands and the heads, once the launches have their sizes. */
+void tasks_arrange(task_graph *graph);
 /* Of several failures it gives that of the first task, at the lowest position. */
-frit_error *tasks_run(const task_graph *graph);
+frit_error *tasks_run(const task_run *run);
+frit_error *cancellation(void);

@@ -1,89 +1,140 @@
-/* A model's plan as JSON. */
+/* A model's plan as JSON, and the proof of its memory. */
+#include "base/json.h"
 #include "session/model.h"
 
-#include <json-c/json.h>
-#include <string.h>
-
 typedef struct plan_writer {
-    json_object *tasks;
+    frit_model *model;
     bool loops;
+    arena *memory;
+    const program *code;
+    memory_map places;
+    json tasks;
+    int task_count;
+    char *text;
 } plan_writer;
 
-static json_object *json_text(const char *chars) {
-    return chars ? json_object_new_string(chars) : NULL;
+static void add_tensors(const plan_writer *w, json list, int_list storages) {
+    static const char *const places[] = {
+        [PLACE_INPUT] = "input",       [PLACE_OUTPUT] = "output", [PLACE_CONSTANT] = "weights",
+        [PLACE_VARIABLE] = "variable", [PLACE_ARENA] = "arena",   [PLACE_DYNAMIC] = "dynamic"};
+    const program *p = w->code;
+    EACH (index, storages) {
+        const storage *held = &p->storages.at[*index];
+        json entry = json_table(list, NULL);
+        json_number(entry, "tensor", *index);
+        json_text(entry, "type", held->type);
+        json_text(entry, "place", places[held->where]);
+        if (held->where == PLACE_ARENA || held->where == PLACE_CONSTANT) {
+            json_number(entry, "offset", (int64_t)w->places.storages[*index].offset);
+            json_number(entry, "bytes", (int64_t)w->places.storages[*index].bytes);
+        } else if (held->where != PLACE_DYNAMIC) {
+            json_text(entry, "name",
+                      held->where == PLACE_INPUT    ? p->ports.inputs.at[held->index].name
+                      : held->where == PLACE_OUTPUT ? p->ports.outputs.at[held->index].name
+                                                    : p->variables.at[held->index].name);
+        }
+    }
 }
 
-/* A segment's tasks that wait for none of their own wait for the last ones before the segment. */
-static json_object *waited_for(const task *job, int first, json_object *earlier) {
-    if (!job->after.count) return json_object_get(earlier);
-    json_object *after = json_object_new_array();
-    EACH (position, job->after)
-        json_object_array_add(after, json_object_new_int(first + *position));
-    return after;
+/* A task that waits for none of its own segment waits for the `earlier` ones. */
+static void add_task(plan_writer *w, const task *job, int first, int_list earlier) {
+    json entry = json_table(w->tasks, NULL), nodes = json_list(entry, "nodes");
+    EACH (name, job->nodes) json_text(nodes, NULL, *name);
+    json_text(entry, "engine", job->engine);
+    if (job->package) json_text(entry, "package", job->package);
+    json after = json_list(entry, "after");
+    EACH (position, job->after) json_number(after, NULL, first + *position);
+    for (int i = 0; !job->after.count && i < earlier.count; i++)
+        json_number(after, NULL, earlier.at[i]);
+    json_text(entry, "border", job->border);
+    add_tensors(w, json_list(entry, "inputs"), job->reads);
+    add_tensors(w, json_list(entry, "outputs"), job->writes);
+    if (w->loops) json_text(entry, "loops", job->loops);
 }
 
 /* Takes the tasks that end what came before, and gives those that end the block. */
-static json_object *add_block(plan_writer *w, const program_block *segments, json_object *earlier) {
+static int_list add_block(plan_writer *w, const program_block *segments, int_list earlier) {
     EACH (part, *segments) {
-        int first = (int)json_object_array_length(w->tasks);
-        json_object *latest =
-            part->tasks.count ? json_object_new_array() : json_object_get(earlier);
+        int first = w->task_count;
+        int_list latest = {0};
         EACH (job, part->tasks) {
-            json_object *entry = json_object_new_object(), *nodes = json_object_new_array();
-            EACH (name, job->nodes) json_object_array_add(nodes, json_text(*name));
-            json_object_object_add(entry, "nodes", nodes);
-            json_object_object_add(entry, "engine", json_text(job->engine));
-            json_object_object_add(entry, "after", waited_for(job, first, earlier));
-            json_object_object_add(entry, "border", json_text(job->border));
-            if (w->loops) json_object_object_add(entry, "loops", json_text(job->loops));
-            json_object_array_add(w->tasks, entry);
-            if (!job->before.count)
-                json_object_array_add(latest,
-                                      json_object_new_int(first + (int)(job - part->tasks.at)));
+            add_task(w, job, first, earlier);
+            if (!job->before.count) PUSH(w->memory, latest, w->task_count);
+            w->task_count++;
         }
-        json_object_put(earlier);
-        earlier = add_block(w, &part->otherwise, add_block(w, &part->body, latest));
+        earlier = add_block(w, &part->body, part->tasks.count ? latest : earlier);
     }
     return earlier;
 }
 
-static json_object *state_updates(const program *code) {
-    static const char *const words[] = {[STATE_REPLACED] = "replaced",
-                                        [STATE_UNCHANGED] = "unchanged",
-                                        [STATE_EXTENDED] = "extended"};
-    json_object *updates = json_object_new_object();
-    if (code)
-        EACH (state, code->states)
-            json_object_object_add(updates, code->ports.inputs.at[state->input].name,
-                                   json_text(words[state->update]));
-    return updates;
+static void add_gear(const plan_writer *w, json plan, const instance *latest) {
+    if (!latest || latest->serves.gear == NO_GEAR) {
+        json_text(plan, "gear", NULL);
+        return;
+    }
+    const size_names *names = &w->model->names;
+    json gear = json_table(plan, "gear");
+    for (int i = 0; i < names->geared.count; i++)
+        json_number(gear, names->geared.at[i].name, gear_size(names, latest->serves.gear, i));
 }
 
-static uint64_t weight_bytes(const program *code) {
-    uint64_t bytes = 0;
-    EACH (held, code->storages)
-        if (held->where == PLACE_CONSTANT && held->lasts) bytes += held->bytes;
-    return bytes;
+static const instance *find_latest(plan_writer *w) {
+    static const program none;
+    const instance *latest = w->model->latest;
+    w->code = latest ? latest->code : &none;
+    if (latest) w->places = executable_map(latest->loaded, w->memory);
+    return latest;
+}
+
+static void write_plan(void *context) {
+    static const char *const updates[] = {[STATE_REPLACED] = "replaced",
+                                          [STATE_UNCHANGED] = "unchanged",
+                                          [STATE_EXTENDED] = "extended"};
+    plan_writer *w = context;
+    const instance *latest = find_latest(w);
+    json plan = json_new(w->memory);
+    json_text(plan, "target", w->code->target);
+    add_gear(w, plan, latest);
+    w->tasks = json_list(plan, "tasks");
+    add_block(w, &w->code->root, (int_list){0});
+    json engines = json_table(plan, "engines");
+    EACH (node, w->code->nodes) json_text(engines, node->name, node->engine);
+    json_number(plan, "arena_bytes", (int64_t)w->places.arena_bytes);
+    size_t weight_bytes = 0;
+    executable_list all = model_executables(w->model, w->memory);
+    EACH (loaded, all)
+        if (executable_weight_bytes(*loaded) > weight_bytes)
+            weight_bytes = executable_weight_bytes(*loaded);
+    json_number(plan, "weight_bytes", (int64_t)weight_bytes);
+    json states = json_table(plan, "states");
+    EACH (state, w->code->states)
+        json_text(states, w->code->ports.inputs.at[state->input].name, updates[state->update]);
+    json_number(plan, "kernels_compiled", w->model->kernels_compiled);
+    w->text = json_finish(plan);
+}
+
+static void verify_plan(void *context) {
+    plan_writer *w = context;
+    if (find_latest(w)) verify_memory(w->code, w->places, w->memory);
+}
+
+static frit_error *look_at_plan(plan_writer *w, void (*work)(void *)) {
+    if (!w->model) return error_new(FRIT_BAD_INPUT, "there is no model");
+    w->memory = arena_new();
+    pthread_mutex_lock(&w->model->lock);
+    frit_error *error = arena_try(w->memory, work, w);
+    pthread_mutex_unlock(&w->model->lock);
+    arena_free(w->memory);
+    return error;
 }
 
 frit_error *frit_model_plan(frit_model *model, bool loops, char **out_json) {
-    json_object *plan = json_object_new_object();
-    plan_writer w = {json_object_new_array(), loops};
-    pthread_mutex_lock(&model->lock);
-    const instance *latest = model->instances;
-    if (latest) json_object_put(add_block(&w, &latest->code->root, json_object_new_array()));
-    json_object_object_add(plan, "target", json_text(latest ? latest->code->target : NULL));
-    json_object_object_add(plan, "tasks", w.tasks);
-    json_object_object_add(
-        plan, "arena_bytes",
-        json_object_new_uint64(latest ? executable_arena_bytes(latest->loaded) : 0));
-    json_object_object_add(plan, "weight_bytes",
-                           json_object_new_uint64(latest ? weight_bytes(latest->code) : 0));
-    json_object_object_add(plan, "states", state_updates(latest ? latest->code : NULL));
-    json_object_object_add(plan, "kernels_compiled", json_object_new_int(model->kernels_compiled));
-    pthread_mutex_unlock(&model->lock);
-    const char *chars = json_object_to_json_string_ext(plan, JSON_C_TO_STRING_NOSLASHESCAPE);
-    *out_json = chars ? strdup(chars) : NULL;
-    json_object_put(plan);
-    return *out_json ? NULL : error_no_memory();
+    plan_writer w = {model, loops};
+    frit_error *error = look_at_plan(&w, write_plan);
+    *out_json = w.text;
+    return error;
+}
+
+frit_error *frit_model_verify(frit_model *model) {
+    return look_at_plan(&(plan_writer){model}, verify_plan);
 }

@@ -1,73 +1,132 @@
-/* Sessions: their models, their operators and their variables. */
-#include "base/tensor.h"
-#include "ops/builtin.h"
+/* Sessions: their models and their operators. */
+#include "base/options.h"
 #include "ops/registered.h"
-#include "runtime/ports.h"
 #include "session/model.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 const char *frit_version(void) { return FRIT_VERSION; }
 
-frit_session *frit_session_new(void) {
-    frit_session *session = malloc(sizeof *session);
-    if (!session) return NULL;
-    *session =
-        (frit_session){arena_new(), PTHREAD_MUTEX_INITIALIZER, .operators = builtin_operators()};
-    if (session->memory) return session;
-    free(session);
-    return NULL;
-}
-
-void frit_session_free(frit_session *session) {
-    if (!session) return;
-    EACH (model, session->models) model_free(*model);
+void session_release(frit_session *session) {
+    if (--session->references) return;
+    arena_free(session->variables.memory);
     arena_free(session->memory);
     free(session);
 }
 
-static frit_error *with_lock(frit_session *session, void (*work)(void *), void *context) {
+frit_session *frit_session_new_with(const frit_allocator *allocator,
+                                    const frit_thread_pool *threads) {
+    frit_session *session = malloc(sizeof *session);
+    if (!session) return NULL;
+    *session = (frit_session){1, .variables = {arena_new(), PTHREAD_MUTEX_INITIALIZER},
+                              PTHREAD_MUTEX_INITIALIZER, arena_new()};
+    if (allocator) {
+        session->own_allocator = *allocator;
+        session->allocator = &session->own_allocator;
+    }
+    if (threads) {
+        session->own_pool = *threads;
+        session->pool = &session->own_pool;
+    }
+    if (session->memory && session->variables.memory) return session;
+    session_release(session);
+    return NULL;
+}
+
+frit_session *frit_session_new(void) { return frit_session_new_with(NULL, NULL); }
+
+void frit_session_free(frit_session *session) {
+    if (!session) return;
+    jobs_end_all(session);
+    EACH (model, session->models) frit_model_release(*model);
+    session_release(session);
+}
+
+frit_error *session_check(const frit_session *session) {
     if (!session) return error_no_memory();
+    if (session->allocator && !(session->allocator->allocate && session->allocator->release))
+        return error_new(FRIT_BAD_INPUT, "the session's allocator lacks a function");
+    if (session->pool && !session->pool->run)
+        return error_new(FRIT_BAD_INPUT, "the session's thread pool lacks its function");
+    return NULL;
+}
+
+static frit_error *with_lock(frit_session *session, arena *memory, void (*work)(void *),
+                             void *context) {
     pthread_mutex_lock(&session->lock);
-    frit_error *error = arena_try(session->memory, work, context);
+    frit_error *error = arena_try(memory, work, context);
     pthread_mutex_unlock(&session->lock);
     return error;
 }
 
-static frit_model *find_model(const frit_session *session, const char *id) {
+/* ---- Models ---- */
+
+static frit_model **find_model(const frit_session *session, const char *id) {
     EACH (model, session->models)
-        if (id && (*model)->id && !strcmp((*model)->id, id)) return *model;
+        if (id && same_string((*model)->id, id)) return model;
     return NULL;
 }
 
-frit_model *frit_session_find(frit_session *session, const char *id) {
+typedef enum finding { LOOK, RETAIN, TAKE } finding;
+
+static frit_model *look_up(frit_session *session, const char *id, finding what) {
     if (!session) return NULL;
     pthread_mutex_lock(&session->lock);
-    frit_model *model = find_model(session, id);
+    frit_model **place = find_model(session, id), *model = place ? *place : NULL;
+    if (what == RETAIN) frit_model_retain(model);
+    if (place && what == TAKE) REMOVE(session->models, place);
     pthread_mutex_unlock(&session->lock);
     return model;
+}
+
+static frit_error *no_such_model(const char *id) {
+    return error_new(FRIT_BAD_INPUT, "the session has no model with id \"%s\"", id ? id : "");
+}
+
+frit_model *frit_session_find(frit_session *session, const char *id) {
+    return look_up(session, id, LOOK);
+}
+
+frit_error *frit_session_run(frit_session *session, const char *id, const frit_tensor *inputs,
+                             int input_count, frit_tensor *outputs, int output_count) {
+    frit_model *model = look_up(session, id, RETAIN);
+    if (!model) return no_such_model(id);
+    frit_error *error = frit_run(model, inputs, input_count, outputs, output_count);
+    frit_model_release(model);
+    return error;
+}
+
+frit_error *frit_session_remove(frit_session *session, const char *id) {
+    frit_model *model = look_up(session, id, TAKE);
+    frit_model_release(model);
+    return model ? NULL : no_such_model(id);
+}
+
+static frit_error *id_in_use(const char *id) {
+    return error_new(FRIT_BAD_INPUT, "the session already has a model with id \"%s\"", id);
 }
 
 static void list_model(void *context) {
     frit_model *model = context;
     frit_session *session = model->session;
-    if (find_model(session, model->id))
-        fail(session->memory, FRIT_BAD_INPUT, "the session already has a model with id \"%s\"",
-             model->id);
+    if (find_model(session, model->id)) fail_on(session->memory, id_in_use(model->id));
     PUSH(session->memory, session->models, model);
 }
 
 static frit_error *add_model(frit_session *session, const frit_graph *graph,
-                             const frit_loops *loops, const frit_options *options,
+                             const frit_loops *loops, const frit_options *given,
                              frit_model **out_model) {
+    if (out_model) *out_model = NULL;
+    frit_options options;
+    TRY(session_check(graph || loops ? session : NULL));
+    TRY(options_read(given, &options));
+    /* Before the work, and before it makes any variable. */
+    if (frit_session_find(session, options.id)) return id_in_use(options.id);
     frit_model *model = NULL;
-    frit_error *error = session && (graph || loops)
-                            ? model_new(session, graph, loops, options, &model)
-                            : error_no_memory();
-    if (!error) error = with_lock(session, list_model, model);
-    if (error) model_free(model);
-    if (out_model) *out_model = error ? NULL : model;
+    frit_error *error = model_new(session, graph, loops, &options, &model);
+    if (!error) error = with_lock(session, session->memory, list_model, model);
+    if (error) frit_model_release(model);
+    if (out_model && !error) *out_model = model;
     return error;
 }
 
@@ -81,86 +140,42 @@ frit_error *frit_session_add_loops(frit_session *session, const frit_loops *loop
     return add_model(session, NULL, loops, options, out_model);
 }
 
-typedef struct new_operator {
+/* ---- Operators ---- */
+
+typedef struct operator_work {
     frit_session *session;
+    arena *owner;
     const char *domain, *name;
     const frit_loops *loops;
-} new_operator;
+    const op_registry *all;
+} operator_work;
+
+static void gather_operators(void *context) {
+    operator_work *work = context;
+    work->all = current_operators(work->owner);
+    if (!work->session->operators.count) return;
+    def_list defs = work->all->defs;
+    DETACH(work->owner, defs);
+    EACH (def, work->session->operators) PUSH(work->owner, defs, *def);
+    work->all = registry_new(work->owner, defs, work->all->passes);
+}
+
+const op_registry *session_operators(frit_session *session, arena *owner) {
+    operator_work work = {session, owner};
+    fail_on(owner, with_lock(session, owner, gather_operators, &work));
+    return work.all;
+}
 
 static void register_operator(void *context) {
-    const new_operator *op = context;
-    frit_session *session = op->session;
-    session->operators =
-        registry_with_loops(session->operators, op->domain, op->name, op->loops, session->memory);
+    operator_work *work = context;
+    gather_operators(work);
+    PUSH(work->owner, work->session->operators,
+         loop_operator_def(work->all, work->domain, work->name, work->loops, work->owner));
 }
 
 frit_error *frit_session_register_loops(frit_session *session, const char *domain, const char *name,
                                         const frit_loops *loops) {
-    return with_lock(session, register_operator, &(new_operator){session, domain, name, loops});
-}
-
-typedef struct variable_access {
-    frit_session *session;
-    const char *name;
-    const frit_tensor *given;
-    const blob *initial;
-    frit_tensor *copy;
-    void *data;
-} variable_access;
-
-/* The variable, which must have the dtype and shape of `given` if that is set. */
-static frit_tensor *find_variable(const variable_access *access) {
-    arena *memory = access->session->memory;
-    frit_tensor *value =
-        access->name ? map_get_name(&access->session->variables, access->name) : NULL;
-    if (!value)
-        fail(memory, FRIT_BAD_INPUT, "the session has no variable \"%s\"",
-             access->name ? access->name : "");
-    if (access->given &&
-        strcmp(tensor_describe(value).chars, tensor_describe(access->given).chars) != 0)
-        fail(memory, FRIT_BAD_INPUT, "variable \"%s\" is %s in the session, not %s", access->name,
-             tensor_describe(value).chars, tensor_describe(access->given).chars);
-    return value;
-}
-
-static void provide_variable(void *context) {
-    variable_access *access = context;
-    frit_session *session = access->session;
-    if (!map_get_name(&session->variables, access->name)) {
-        frit_tensor *value = arena_copy(session->memory, access->given, 1, sizeof *value);
-        value->data = access->initial->data;
-        value->data = tensor_to_blob(session->memory, value)->data;
-        map_put_name(session->memory, &session->variables,
-                     arena_string(session->memory, access->name), value);
-    }
-    access->data = find_variable(access)->data;
-}
-
-frit_error *session_variable_data(frit_session *session, const program_variable *wanted,
-                                  void **out) {
-    variable_access access = {session, wanted->name, &wanted->form, wanted->initial};
-    frit_error *error = with_lock(session, provide_variable, &access);
-    *out = access.data;
-    return error;
-}
-
-static void read_variable(void *context) {
-    const variable_access *access = context;
-    fail_on(access->session->memory,
-            copy_to_output(find_variable(access), access->copy, access->name));
-}
-
-frit_error *frit_session_read(frit_session *session, const char *name, frit_tensor *out_value) {
-    return with_lock(session, read_variable, &(variable_access){session, name, .copy = out_value});
-}
-
-static void write_variable(void *context) {
-    const variable_access *access = context;
-    const char *fault = tensor_fault(access->given);
-    if (fault) fail(access->session->memory, FRIT_BAD_INPUT, "the variable's new value %s", fault);
-    tensor_copy_dense(access->given, find_variable(access)->data);
-}
-
-frit_error *frit_session_write(frit_session *session, const char *name, const frit_tensor *value) {
-    return with_lock(session, write_variable, &(variable_access){session, name, value});
+    TRY(session_check(session));
+    return with_lock(session, session->memory, register_operator,
+                     &(operator_work){session, session->memory, domain, name, loops});
 }

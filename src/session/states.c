@@ -79,10 +79,10 @@ static void free_values(void *resource) {
 }
 
 state_set *states_new(const signature *ports, const frit_state named[], int count,
-                      size_t memory_bytes, arena *owner) {
+                      run_setting setting, arena *owner) {
     state_set *self = NEW(owner, state_set);
     *self = (state_set){PTHREAD_MUTEX_INITIALIZER, .at = NEW_ARRAY(owner, kept_state, count),
-                        .memory_bytes = memory_bytes,
+                        .setting = setting,
                         .inputs = NEW_ARRAY(owner, const frit_tensor *, ports->inputs.count),
                         .outputs = NEW_ARRAY(owner, frit_tensor *, ports->outputs.count)};
     arena_defer(owner, free_values, self);
@@ -127,11 +127,11 @@ static frit_error *reserve_spare(const state_set *self, int k, double bytes) {
     for (int other = 0; other < self->pairs.count; other++)
         held +=
             other == k ? 0 : (double)(self->at[other].value.bytes + self->at[other].spare.bytes);
-    if (held > (double)self->memory_bytes)
+    if (held > (double)self->setting.memory_bytes)
         return error_new(FRIT_NO_MEMORY, "the states need %.0f bytes, but memory_limit is %zu",
-                         held, self->memory_bytes);
+                         held, self->setting.memory_bytes);
     slab_free(spare->data);
-    *spare = (frit_tensor){.data = slab_new((size_t)bytes), .owned = true};
+    *spare = (frit_tensor){.data = slab_new(self->setting.allocator, (size_t)bytes), .owned = true};
     if (!spare->data) return error_new(FRIT_NO_MEMORY, "cannot allocate %.0f bytes", bytes);
     spare->bytes = (size_t)bytes;
     return NULL;
@@ -192,8 +192,11 @@ static frit_error *move_to_spare(const state_set *self, int k, int axis, int64_t
 
 /* ---- Runs ---- */
 
+static const uint64_t zero;
+
+bool state_is_unset(const frit_tensor *input) { return input->data == &zero; }
+
 static frit_tensor zeros_for(const frit_port *declared) {
-    static const uint64_t zero;
     frit_tensor zeros = {declared->dtype, declared->rank, .data = (void *)&zero, .strided = true};
     for (int d = 0; d < declared->rank; d++)
         zeros.shape[d] = declared->shape[d] < 0 ? 0 : declared->shape[d];
@@ -249,6 +252,8 @@ static frit_error *settle_shape(const state_set *self, int k, const program *cod
     TRY(evaluate(code->states.at[k].first_shape, symbols, shape));
     for (int d = 0; d < state->before.rank; d++) state->before.shape[d] = shape[d].i;
     const char *fault = tensor_shape_fault(&state->before);
+    if (!fault && !port_accepts(input_port(self, k), &state->before))
+        fault = "would start outside the range of its sizes, so feed it first";
     return fault ? error_new(FRIT_BAD_INPUT, "state \"%s\" %s", name, fault) : NULL;
 }
 
@@ -307,7 +312,8 @@ static frit_error *finish(const state_set *self, int k, const program_state *pla
         return ports_complaint(error_new(FRIT_BAD_INPUT, "output \"%s\" is %s, and is a state",
                                          name, tensor_describe(&state->after).chars),
                                "expects", declared, 1);
-    return state->copy ? copy_to_output(&state->after, state->copy, name) : NULL;
+    return state->copy ? copy_to_output(&state->after, state->copy, name, self->setting.allocator)
+                       : NULL;
 }
 
 static void commit(kept_state *state, const program_state *plan) {

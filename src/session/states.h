@@ -13,7 +13,7 @@ typedef struct state_set {
     signature ports;                         /* as callers see them: the states come last */
     int *input_positions, *output_positions; /* by port of the program: its place in `ports` */
     kept_state *at;
-    size_t memory_bytes;
+    run_setting setting;
 
     /* The run in progress, by port of the program. */
     const frit_tensor **inputs;
@@ -23,12 +23,14 @@ typedef struct state_set {
 /* Fails unless the names are distinct ports, and each output could be fed to its input. It is freed
  * with `owner`, as `ports` must be. */
 state_set *states_new(const signature *ports, const frit_state named[], int count,
-                      size_t memory_bytes, arena *owner);
+                      run_setting setting, arena *owner);
 void states_reset(state_set *self);
 
 /* The two parts of a run, both under the lock. The first takes a request in the order of `ports`
  * and leaves it in the program's order and with every input, so that a program can be chosen. */
 frit_error *states_begin(state_set *self, run_request *request);
+/* Whether an input that the first part gave has yet to get its sizes. */
+bool state_is_unset(const frit_tensor *input);
 /* After an error the states are as they were. */
 frit_error *states_run(state_set *self, const program *code, executable *loaded,
                        const run_request *request);

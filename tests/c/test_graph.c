@@ -1,6 +1,5 @@
 /* The public graph builder, and copies of graphs. */
 #include "graph/graph.h"
-#include "graph/lower.h"
 
 #include <frit/frit.h>
 
@@ -92,33 +91,22 @@ static frit_graph *loop_graph(void) {
     return g;
 }
 
-typedef struct copying {
-    arena *memory;
-    const frit_graph *source, *copy;
-} copying;
-
-static void make_copy(void *context) {
-    copying *job = context;
-    job->copy = graph_copy(job->source, job->memory);
-}
-
 static void a_copy_outlives_its_source_and_shares_its_weights(void **state) {
     (void)state;
-    frit_graph *g = loop_graph();
-    copying job = {arena_new(), g};
-    assert_null(arena_try(job.memory, make_copy, &job));
-    frit_value trips = g->nodes.at[0]->inputs.at[0].value;
-    frit_value twin = job.copy->nodes.at[0]->inputs.at[0].value;
+    frit_graph *g = loop_graph(), *copy;
+    assert_null(frit_graph_copy(g, &copy));
+    frit_value trips = frit_node_input(frit_graph_next_node(g, NULL), 0);
+    frit_value twin = frit_node_input(frit_graph_next_node(copy, NULL), 0);
     assert_ptr_not_equal(trips, twin);
-    assert_ptr_equal(trips->tensor->data, twin->tensor->data);
+    assert_ptr_equal(frit_value_constant(trips)->data, frit_value_constant(twin)->data);
     frit_graph_free(g);
-    assert_gives((frit_graph *)job.copy, (frit_tensor[]){pair_of((float[]){1, 2})}, 1, 8, -54);
+    assert_gives(copy, (frit_tensor[]){pair_of((float[]){1, 2})}, 1, 8, -54);
 }
 
 static void description_counts_the_operators_of_subgraphs(void **state) {
     (void)state;
     frit_graph *g = loop_graph();
-    frit_node_new(g, "com.example.Odd\"", NULL);
+    frit_output(g, "odd", frit_op(g, "com.example.Odd\"", NULL, 0));
     char *json;
     assert_null(frit_graph_describe(g, &json));
     assert_string_equal(json, "{\"name\":\"loop\",\"producer\":\"\",\"domain\":\"\","
@@ -139,7 +127,8 @@ static void the_first_error_is_kept(void **state) {
         {{FRIT_F32, "2x3"}, "size 0 of its shape is \"2x3\""},
         {{FRIT_F32, "1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1"}, "above the limit of 16"},
         {{FRIT_F32, "2,3", FRIT_NHWC}, "layout NHWC has 4 axes, but its shape has 2"},
-        {{FRIT_NO_DTYPE, "2"}, "0 is not a dtype"},
+        {{(frit_dtype)8, "2"}, "8 is not a dtype"},
+        {{FRIT_F32, "n=4..2"}, "size 0 of its shape is \"n=4..2\""},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         frit_graph *g = frit_graph_new(NULL);
@@ -170,7 +159,7 @@ static void wrong_ports_are_named(void **state) {
         {"gradients", "feature", "backprops",
          "node \"grad\" (SoftplusGrad): there is no input \"feature\"; Frit knows: gradients, "
          "features"},
-        {"gradients", "gradients", "backprops", "input \"gradients\" is connected twice"},
+        {"gradients", "gradients", "backprops", "input \"features\" is not connected"},
         {"gradients", "features", "y", "there is no output \"y\"; Frit knows: backprops"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -186,9 +175,9 @@ static void wrong_ports_are_named(void **state) {
 
 static void wrong_wiring_is_refused(void **state) {
     (void)state;
-    frit_value x, foreign;
-    frit_graph *other = with_input(&foreign), *g = with_input(&x);
-    frit_op(g, "Add", FRIT_IN(x, foreign));
+    frit_value x, stranger;
+    frit_graph *other = with_input(&stranger), *g = with_input(&x);
+    frit_op(g, "Add", FRIT_IN(x, stranger));
     frit_graph_free(other);
     assert_refused(g, "belongs to another graph");
 
@@ -203,6 +192,10 @@ static void wrong_wiring_is_refused(void **state) {
     g = with_input(&x);
     frit_output(g, "same", frit_op(g, "Neg", FRIT_IN(x)));
     assert_refused(g, "two outputs are named \"same\"");
+
+    g = with_input(&x);
+    frit_input(g, "untyped", FRIT_NO_DTYPE, "2");
+    assert_refused(g, "input \"untyped\": 0 is not a dtype");
 
     g = with_input(&x);
     frit_assign(g, x, x);

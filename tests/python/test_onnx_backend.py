@@ -23,6 +23,7 @@ DTYPES = {helper.np_dtype_to_tensor_dtype(np.dtype(dtype)) for dtype in ALL_DTYP
 # Cases that have only supported operators and types, by pattern, and why Frit refuses them.
 REFUSED = {
     r"training_dropout.*|batchnorm_.*training_mode": "training mode is not supported",
+    r"scan_sum": "as opset 8 had it",
     r"scatter.*mean.*": 'there is no reduction "mean"',
 }
 

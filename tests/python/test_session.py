@@ -102,7 +102,7 @@ def test_each_target_is_used_when_asked_for(target):
         ({"precision": "fp8"}, 'no precision "fp8"'),
         ({"exact_nodes": ["nobody"]}, 'no node "nobody"'),
         ({"exact_nodes": "it"}, "list of names"),
-        ({"gears": {"batch": [1, 8]}}, "gears"),
+        ({"gears": {"beam": [1, 8]}}, 'no input has a size named "beam"'),
         ({"state": ["x"]}, "state must be a dict"),
         ({"device": "cuda"}, "cuda"),
         ({"providers": ["CUDAExecutionProvider"]}, "CUDAExecutionProvider"),
@@ -140,7 +140,8 @@ def test_plan(session):
     assert plan["arena_bytes"] == 0
     assert plan["kernels_compiled"] >= 1
     assert plan["tasks"]
-    assert all(task.keys() == {"nodes", "engine", "after", "border"} for task in plan["tasks"])
+    keys = {"nodes", "engine", "after", "border", "inputs", "outputs"}
+    assert all(task.keys() == keys for task in plan["tasks"])
     assert all(task["loops"] for task in session.plan(loops=True)["tasks"])
 
 

@@ -1,0 +1,217 @@
+"""A compiled model, all but `run`, which is in C."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeAlias, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from frit import _inputs, _loops, _native
+from frit._arguments import count, named, path_of
+from frit._graph import Graph
+from frit._jobs import Job
+from frit._library import c, given, given_json, listed
+from frit._loops import Loops
+from frit._native import Error
+from frit._resources import Resources
+from frit._settings import Options, Settings
+
+Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Graph | Loops
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or output. A size is a number, a symbol's name, or None if it has neither."""
+
+    name: str
+    shape: list[int | str | None]
+    type: str
+    layout: str = "ND"
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    graph_name: str
+    producer_name: str
+    domain: str
+    description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+@contextlib.contextmanager
+def _opened(source: object, borrowed: list[object]) -> Iterator[int]:
+    """The address of a graph that no other thread can reach."""
+    if isinstance(source, Graph):
+        copy = source.copy()
+        borrowed += copy._root.borrowed
+        yield copy._address
+        return
+    if isinstance(source, bytes | bytearray | memoryview):
+        content = np.frombuffer(
+            source.tobytes() if isinstance(source, memoryview) else source, np.uint8
+        )
+        address = given(c.graph_view, content.ctypes.data, content.size)
+    elif isinstance(source, str | os.PathLike):
+        address = given(c.graph_open, path_of(source))
+    else:
+        kind = type(source).__name__
+        raise Error(f"a model is a path or bytes, a frit.Graph or a frit.Loops, not {kind}")
+    try:
+        yield address
+    finally:
+        c.graph_free(address)
+
+
+class Model(_native.Model):
+    """A graph that is compiled, once for all its symbolic sizes. `Session.add` makes one."""
+
+    def __init__(
+        self,
+        resources: Resources,
+        model_id: str | None,
+        source: Source,
+        /,
+        **options: Unpack[Options],
+    ) -> None:
+        borrowed: list[object] = []
+        with Settings(borrowed) as settings:
+            settings.set_options(model_id, **options)
+            if isinstance(source, Loops):
+                facts = ModelMetadata(source.name, "", "", "", 0, {})
+                with _loops.built(source) as loops:
+                    address = given(c.session_add_loops, resources.address, loops, settings.pointer)
+            else:
+                with _opened(source, borrowed) as graph:
+                    described = given_json(c.graph_describe, graph)
+                    address = given(c.session_add, resources.address, graph, settings.pointer)
+                keys = ("name", "producer", "domain", "description", "version", "metadata")
+                facts = ModelMetadata(*(described[key] for key in keys))
+            super().__init__(address)
+            self._resources, self._borrowed, self._facts = resources, borrowed, facts
+        fed = [
+            port
+            for ports in (c.model_input, c.model_state, c.model_initializer)
+            for port in self._ports(ports)
+        ]
+        self._input_dtypes = {port[0]: port[1] for port in fed}
+        self._output_ports = self._ports(c.model_output)
+
+    def _ports(self, function: Callable[[int, int], Any]) -> list[_native._Port]:
+        return [_native.port_at(port) for port in listed(function, self._address())]
+
+    def _node_args(self, function: Callable[[int, int], Any]) -> list[NodeArg]:
+        """An unknown rank gives an empty shape, as in ONNX Runtime."""
+        return [
+            NodeArg(name, [size for size, _, _ in sizes or ()], f"tensor({kind})", layout)
+            for name, _, kind, sizes, layout in self._ports(function)
+        ]
+
+    def get_inputs(self) -> list[NodeArg]:
+        return self._node_args(c.model_input)
+
+    def get_outputs(self) -> list[NodeArg]:
+        return self._node_args(c.model_output)
+
+    def get_states(self) -> list[NodeArg]:
+        """The inputs that the option `state` has the model keep."""
+        return self._node_args(c.model_state)
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have an initialiser, and so need not be fed."""
+        return self._node_args(c.model_initializer)
+
+    def get_modelmeta(self) -> ModelMetadata:
+        self._address()
+        return self._facts
+
+    def compile(self) -> None:
+        """Compiles a model that was added with `compile_later`, unless that has been done."""
+        c.model_compile(self._address())
+
+    def submit(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, object],
+        *,
+        out: Mapping[str, NDArray[Any]] | None = None,
+        callback: Callable[[Job], object] | None = None,
+    ) -> Job:
+        """Starts `run` in the background. The arrays must not change until it has ended, and then
+        `callback` is called with the job."""
+        job = Job(self, output_names, input_feed, out)
+        if callback is not None:
+            job.add_done_callback(callback)  # type: ignore[arg-type]
+        return job
+
+    def reset_state(self) -> None:
+        """Makes the states as they were before the first run."""
+        c.model_reset_state(self._address())
+
+    def plan(self, loops: bool = False) -> dict[str, Any]:
+        """The tasks and memory of the latest run, or of the compiled program before any.
+
+        With `loops`, each task also has its loops as text.
+        """
+        plan: dict[str, Any] = given_json(c.model_plan, self._address(), bool(loops))
+        return plan
+
+    def verify(self) -> None:
+        """Proves that no two tasks of that plan that may overlap share bytes."""
+        c.model_verify(self._address())
+
+    def _output_buffers(self, names: Sequence[str] | None, out: object) -> list[object]:
+        """`run` calls this if it is given `out`, for the array of each output, or None."""
+        arrays = dict(named("out", out))
+        names = names or [port[0] for port in self._output_ports]
+        ports = {port[0]: port for port in self._output_ports}
+        for name, array in arrays.items():
+            if name not in names:
+                raise Error(f'out has "{name}", which is not among the outputs of this run')
+            _check_buffer(name, array, ports.get(name))
+        return [arrays.get(name) for name in names]
+
+    def _size_pairs(self, sizes: object) -> list[tuple[str, int]]:
+        """`run` calls this if it is given sizes."""
+        return [(name, count(f'size "{name}"', size, 63)) for name, size in named("sizes", sizes)]
+
+    # `run` calls the next two for an input that it cannot read as it is.
+
+    def _to_array(self, name: str, value: object) -> NDArray[Any]:
+        try:
+            return _inputs.to_array(value, self._input_dtypes.get(name))
+        except Exception as cause:  # array-like objects may raise anything
+            raise self._input_error(name, f"cannot be read as a tensor: {cause}") from cause
+
+    def _refuse_array(self, name: str, array: NDArray[Any]) -> NoReturn:
+        raise self._input_error(name, f"is {array.dtype} of rank {array.ndim}, which Frit lacks")
+
+    def _input_error(self, name: str, fault: str) -> Error:
+        inputs, others = self.get_inputs(), self.get_states() + self.get_overridable_initializers()
+        ports = [port for port in inputs + others if port.name == name] or inputs
+        expected = ", ".join(f'"{port.name}" {port.type} {port.shape}' for port in ports)
+        return Error(f'input "{name}" {fault}; the model expects {expected or "no inputs"}')
+
+
+def _check_buffer(name: str, array: object, port: _native._Port | None) -> None:
+    if not isinstance(array, np.ndarray) or not (array.flags.c_contiguous and array.flags.behaved):
+        raise Error(f'out["{name}"] must be a writable, C-contiguous NumPy array')
+    _, dtype, kind, sizes, _ = port or (name, None, "", None, "")
+    fits = sizes is None or (
+        len(sizes) == array.ndim
+        and all(
+            not isinstance(own, int) or own == size
+            for (own, _, _), size in zip(sizes, array.shape, strict=True)
+        )
+    )
+    if not fits or (dtype is not None and dtype != array.dtype):
+        shape = [size for size, _, _ in sizes or ()]
+        raise Error(
+            f'out["{name}"] is {array.dtype} {list(array.shape)}, '
+            f"but the output is tensor({kind}) {shape}"
+        )

@@ -1,0 +1,150 @@
+/* The arguments and results of a run. With a dict of ordinary arrays it executes no Python code. */
+#include "native.h"
+
+static bool take_name(call *run, int slot, PyObject *name) {
+    Py_ssize_t length = 0;
+    const char *text = PyUnicode_AsUTF8AndSize(name, &length);
+    if (!text || strlen(text) != (size_t)length) {
+        PyErr_Clear();
+        PyErr_Format(error_class, "%R cannot be the name of an input or output", name);
+        return false;
+    }
+    run->kept[slot].name = Py_NewRef(name);
+    run->tensors[slot].name = text;
+    return true;
+}
+
+static bool take_inputs(PyObject *self, call *run, PyObject *feed) {
+    /* Converting runs Python code, which could change the dict, so read it all first. */
+    PyObject *name, *value;
+    Py_ssize_t position = 0;
+    for (int slot = 0; slot < run->input_count && PyDict_Next(feed, &position, &name, &value);
+         slot++) {
+        if (!take_name(run, slot, name)) return false;
+        run->kept[slot].array = Py_NewRef(value);
+    }
+    for (int slot = 0; slot < run->input_count; slot++) {
+        keepalive *kept = &run->kept[slot];
+        if (array_view(kept->array, &run->tensors[slot])) continue;
+        PyObject *array = PyObject_CallMethod(self, "_to_array", "OO", kept->name, kept->array);
+        if (!array) return false;
+        Py_DECREF(kept->array);
+        kept->array = array;
+        if (!array_view(array, &run->tensors[slot])) {
+            Py_XDECREF(PyObject_CallMethod(self, "_refuse_array", "OO", kept->name, array));
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool take_output_names(call *run, PyObject *names) {
+    for (int i = 0; names && i < run->output_count; i++)
+        if (!take_name(run, run->input_count + i, PyTuple_GetItem(names, i))) return false;
+    return true;
+}
+
+/* Python has checked each array against its port. */
+static bool take_buffers(PyObject *self, call *run, PyObject *names, PyObject *buffers) {
+    PyObject *arrays =
+        PyObject_CallMethod(self, "_output_buffers", "OO", names ? names : Py_None, buffers);
+    for (int i = 0; arrays && i < run->output_count; i++) {
+        PyObject *array = PyList_GetItem(arrays, i);
+        if (!array || !PyArray_Check(array)) continue;
+        run->kept[run->input_count + i].array = Py_NewRef(array);
+        run->tensors[run->input_count + i].data = PyArray_DATA((PyArrayObject *)array);
+        run->tensors[run->input_count + i].bytes = (size_t)PyArray_NBYTES((PyArrayObject *)array);
+    }
+    Py_XDECREF(arrays);
+    return !PyErr_Occurred();
+}
+
+/* Also takes other mappings, such as the one that a tokenizer returns. */
+static PyObject *as_dict(PyObject *feed) {
+    if (PyDict_Check(feed)) return Py_NewRef(feed);
+    if (!PyObject_HasAttrString(feed, "keys"))
+        return PyErr_Format(error_class, "input_feed must map names to arrays, but it is a %R",
+                            Py_TYPE(feed));
+    return PyObject_CallFunctionObjArgs((PyObject *)&PyDict_Type, feed, NULL);
+}
+
+static PyObject *as_tuple(PyObject *names) {
+    if (PyUnicode_Check(names) || !PySequence_Check(names))
+        return PyErr_Format(error_class, "output_names must be None or a list of names, not %R",
+                            names);
+    return PySequence_Tuple(names);
+}
+
+static bool make_slots(call *run, Py_ssize_t input_count, Py_ssize_t output_count) {
+    size_t count = (size_t)(input_count + output_count);
+    if (count > SLOTS_AT_HAND) {
+        frit_tensor *many = PyMem_Malloc(count * (sizeof(frit_tensor) + sizeof(keepalive)));
+        if (!many) return PyErr_NoMemory();
+        run->tensors = many;
+        run->kept = (keepalive *)(many + count);
+    }
+    memset(run->tensors, 0, count * sizeof(frit_tensor));
+    memset(run->kept, 0, count * sizeof(keepalive));
+    run->input_count = (int)input_count;
+    run->output_count = (int)output_count;
+    return true;
+}
+
+bool call_begin(call *run, PyObject *self, PyObject *output_names, PyObject *input_feed,
+                PyObject *buffers) {
+    run->tensors = run->few_tensors;
+    run->kept = run->few_kept;
+    run->input_count = run->output_count = 0;
+    const frit_model *model = loaded_model(self);
+    if (!model) return false;
+    PyObject *names = NULL; /* for every output */
+    if (output_names != Py_None) {
+        names = as_tuple(output_names);
+        if (!names) return false;
+        if (!PyTuple_Size(names)) Py_CLEAR(names);
+    }
+    PyObject *feed = as_dict(input_feed);
+    bool ready = feed &&
+                 make_slots(run, PyDict_Size(feed),
+                            names ? PyTuple_Size(names) : frit_model_output_count(model)) &&
+                 take_inputs(self, run, feed) && take_output_names(run, names) &&
+                 (!buffers || buffers == Py_None || take_buffers(self, run, names, buffers));
+    Py_XDECREF(feed);
+    Py_XDECREF(names);
+    return ready;
+}
+
+static PyObject *filled_buffer(PyObject *buffer, const frit_tensor *output, int position) {
+    frit_tensor given = {0};
+    if (array_view(buffer, &given) && given.dtype == output->dtype && given.rank == output->rank &&
+        !output->strided &&
+        !memcmp(given.shape, output->shape, sizeof *given.shape * (size_t)given.rank))
+        return Py_NewRef(buffer);
+    return PyErr_Format(
+        error_class,
+        "output %d has %lld elements, and another dtype, shape or order than its array in `out`",
+        position, (long long)frit_tensor_count(output));
+}
+
+PyObject *call_results(call *run) {
+    frit_tensor *outputs = run->tensors + run->input_count;
+    PyObject *results = PyList_New(run->output_count);
+    for (int i = 0; i < run->output_count; i++) {
+        PyObject *buffer = run->kept[run->input_count + i].array;
+        PyObject *array = !results ? NULL
+                          : buffer ? filled_buffer(buffer, &outputs[i], i)
+                                   : array_adopt(&outputs[i]);
+        if (array && PyList_SetItem(results, i, array) == 0) continue;
+        frit_tensor_free(&outputs[i]);
+        Py_CLEAR(results);
+    }
+    return results;
+}
+
+void call_end(call *run) {
+    for (int slot = 0; slot < run->input_count + run->output_count; slot++) {
+        Py_XDECREF(run->kept[slot].name);
+        Py_XDECREF(run->kept[slot].array);
+    }
+    if (run->tensors != run->few_tensors) PyMem_Free(run->tensors);
+}

@@ -1,0 +1,46 @@
+/* The recipe of a stage that calls a kernel in C. */
+#include "program/calls.h"
+#include "compile/assembly.h"
+#include "loop/build.h"
+
+/* Nothing is known of the kernel, so each element that it touches is taken to cost this much. */
+enum { CYCLES_AN_ELEMENT = 2 };
+
+recipe call_recipe(const stage *s, arena *owner) {
+    routine *r = s->owner;
+    const kernel_call *call = s->call;
+    int count = call->inputs.count + call->outputs.count;
+    frit_tensor *forms = NEW_ARRAY(owner, frit_tensor, count);
+    recipe way = {.code.host = kernel_task_run};
+    expr_list sizes = {0};
+    expr elements = size_of(r, 0);
+    for (int i = 0; i < count; i++) {
+        buffer *tensor =
+            i < call->inputs.count ? call->inputs.at[i] : call->outputs.at[i - call->inputs.count];
+        if (!tensor) continue;
+        forms[i] = (frit_tensor){tensor->dtype, tensor->shape.rank};
+        for (int d = 0; d < tensor->shape.rank; d++) PUSH(r->memory, sizes, tensor->shape.at[d]);
+        elements = add(elements, element_count(r, tensor->shape));
+        PUSH(r->memory, way.buffers, tensor);
+    }
+    kernel_task made = {call->kernel,
+                        call->inputs.count,
+                        call->outputs.count,
+                        forms,
+                        tape_new(owner, (tape_source){sizes.count, sizes.at}),
+                        sizes.count,
+                        arena_copy(owner, call->parameters, call->parameter_bytes, 1)};
+    way.code.context = arena_copy(owner, &made, 1, sizeof made);
+    way.code.label = arena_string(owner, call->label);
+    way.code.formulas = host_formulas(owner, call->parts, kernel_task_scratch_bytes(&made),
+                                      times(elements, CYCLES_AN_ELEMENT));
+    return way;
+}
+
+const tape *host_formulas(arena *owner, expr tiles, size_t scratch_bytes, expr cycles) {
+    expr formulas[] = {[VARIANT_APPLIES] = bool_constant(tiles->pool, true),
+                       [VARIANT_TILES] = tiles,
+                       [VARIANT_SCRATCH_BYTES] = integer(tiles, (int64_t)scratch_bytes),
+                       [VARIANT_CYCLES] = cycles};
+    return tape_new(owner, (tape_source){VARIANT_FORMULAS, formulas});
+}

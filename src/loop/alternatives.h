@@ -1,0 +1,31 @@
+/* Values that come from one of several places, and so may differ in size and rank from run to run.
+ */
+#pragma once
+
+#include "loop/control.h"
+
+/* The shapes that a value may have. All zero covers none. */
+typedef struct envelope {
+    frit_dtype dtype;
+    bool any_rank;
+    dims_list shapes; /* one for each rank; NULL where the size varies */
+} envelope;
+
+/* Widens it to cover a tensor of its dtype, and tells whether it had to. With `fleeting`, the
+ * tensor's symbols will not mean the same where the envelope is used. */
+bool envelope_cover(envelope *self, const buffer *value, bool fleeting);
+/* A carried buffer that can be handed whatever the envelope covers. */
+buffer *envelope_carrier(routine *r, const envelope *self);
+/* A tensor with `ranks` as it is when it has `shape`, which is one of those. */
+buffer *buffer_with_shape(const buffer *flat, dims shape);
+
+typedef struct alternatives {
+    int count;
+    const expr *conditions; /* in each run exactly one holds */
+    buffer_list (*build)(void *context, int which);
+    void *context;
+} alternatives;
+
+/* Builds each in a branch of its own, and gives the values of the one that runs. One that cannot be
+ * built fails only the runs that take it, unless none can. */
+buffer_list build_alternatives(routine *r, alternatives choices);

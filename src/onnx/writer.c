@@ -1,0 +1,305 @@
+/* Turning a graph into ONNX's messages. */
+#include "onnx/writer.h"
+
+#include "graph/infer.h"
+#include "graph/order.h"
+#include "graph/ports.h"
+#include "onnx/extras.h"
+#include "onnx/reader.h"
+
+#include <string.h>
+
+enum {
+    FORMAT_VERSION = 10, /* the first with metadata on nodes */
+    UPGRADED_OPSET = 18, /* the oldest that spells nodes as upgrade_node leaves them */
+    BUILDER_OPSET = 24,  /* newer ones add little, and other tools lag */
+    EXTERNAL_FROM_BYTES = 1024,
+    DATA_ALIGNMENT = 64,
+};
+
+static void put_properties(output *out, uint32_t tag, property_list properties) {
+    EACH (entry, properties) put_property(out, tag, entry->key, entry->value);
+}
+
+/* ---- Tensors and ports ---- */
+
+static void write_elsewhere(writer *self, const blob *data) {
+    static const char padding[DATA_ALIGNMENT];
+    output *out = &self->out;
+    put_raw(&self->data, padding, -self->data.bytes % DATA_ALIGNMENT);
+    put_property(out, onnx_Tensor_external_tag, "location", self->data_file);
+    put_property(out, onnx_Tensor_external_tag, "offset",
+                 arena_format(out->memory, "%zu", self->data.bytes));
+    put_property(out, onnx_Tensor_external_tag, "length",
+                 arena_format(out->memory, "%zu", data->bytes));
+    put_number(out, onnx_Tensor_location_tag, LOCATION_EXTERNAL);
+    put_raw(&self->data, data->data, data->bytes);
+}
+
+void write_tensor(writer *self, uint32_t tag, const char *name, const weight *tensor,
+                  bool is_variable) {
+    output *out = &self->out;
+    const blob *data = tensor->data;
+    open_field field = field_begin(out, tag);
+    if (tensor->unsupported) {
+        if (!data->bytes)
+            fail(out->memory, FRIT_UNSUPPORTED,
+                 "a tensor of the unsupported type %s has external data, and cannot be saved",
+                 tensor->unsupported);
+        put_raw(out, data->data, data->bytes);
+    } else {
+        for (int d = 0; d < tensor->form.rank; d++)
+            put_number(out, onnx_Tensor_shape_tag, tensor->form.shape[d]);
+        put_number(out, onnx_Tensor_dtype_tag, tensor->form.dtype);
+        if (self->data_file && data->bytes >= EXTERNAL_FROM_BYTES)
+            write_elsewhere(self, data);
+        else
+            put_bytes(out, onnx_Tensor_raw_tag, data->data, data->bytes);
+    }
+    /* Of two names, the later counts. */
+    put_any_text(out, onnx_Tensor_name_tag, name);
+    if (is_variable) put_property(out, onnx_Tensor_metadata_tag, VARIABLE_KEY, "1");
+    field_end(out, field);
+}
+
+static void write_type(output *out, const frit_port *type) {
+    open_field whole = field_begin(out, onnx_Port_type_tag),
+               tensor = field_begin(out, onnx_Type_tensor_tag);
+    if (type->dtype) put_number(out, onnx_TensorType_dtype_tag, type->dtype);
+    if (type->rank >= 0) {
+        open_field shape = field_begin(out, onnx_TensorType_shape_tag);
+        for (int d = 0; d < type->rank; d++) {
+            open_field size = field_begin(out, onnx_Shape_sizes_tag);
+            if (type->shape[d] >= 0) put_number(out, onnx_Size_value_tag, type->shape[d]);
+            put_any_text(out, onnx_Size_name_tag, type->symbols[d]);
+            field_end(out, size);
+        }
+        field_end(out, shape);
+    }
+    field_end(out, tensor);
+    field_end(out, whole);
+}
+
+static bool contradicts(const frit_port *hint, const frit_port *found) {
+    bool differs = hint->dtype && found->dtype && hint->dtype != found->dtype;
+    if (hint->rank < 0 || found->rank < 0) return differs;
+    differs |= hint->rank != found->rank;
+    for (int d = 0; !differs && d < hint->rank; d++)
+        differs = hint->shape[d] >= 0 && found->shape[d] >= 0 && hint->shape[d] != found->shape[d];
+    return differs;
+}
+
+/* Other tools want a type, and hold it against their own inference. */
+static frit_port type_to_save(const graph_port *end, frit_value value, bool is_input) {
+    const frit_port *found = value_type(value);
+    frit_port type = end->declared;
+    if (!end->checked && !is_input && contradicts(&type, found)) type = (frit_port){.rank = -1};
+    if (!type.dtype) type.dtype = found->dtype;
+    if (type.rank >= 0 || end->checked || is_input) return type;
+    type.rank = found->rank;
+    for (int d = 0; d < found->rank; d++) {
+        type.shape[d] = found->shape[d];
+        type.symbols[d] = size_has_name(value_facts(value)->owner, value_facts(value)->shape.at[d])
+                              ? found->symbols[d]
+                              : NULL;
+    }
+    return type;
+}
+
+static void write_port(writer *self, uint32_t tag, const char *name, const graph_port *end,
+                       frit_value value) {
+    output *out = &self->out;
+    open_field field = field_begin(out, tag);
+    put_text(out, onnx_Port_name_tag, name);
+    frit_port type = type_to_save(end, value, tag == onnx_Graph_inputs_tag);
+    if (end->unsupported)
+        put_bytes(out, onnx_Port_type_tag, end->type.start, end->type.bytes);
+    else if (type.dtype || type.rank >= 0)
+        write_type(out, &type);
+    put_any_text(out, onnx_Port_description_tag, end->said.description);
+    put_properties(out, onnx_Port_metadata_tag, end->said.metadata);
+    put_properties(out, onnx_Port_metadata_tag, port_extras(out->memory, end));
+    field_end(out, field);
+}
+
+/* ---- Nodes ---- */
+
+static void write_graph(writer *self, uint32_t tag, const frit_graph *graph,
+                        const name_scope *outer);
+
+static void write_attribute(writer *self, attribute item, const op_def *def,
+                            const name_scope *scope) {
+    output *out = &self->out;
+    if (item.kind == FRIT_ATTR_OTHER) {
+        put_bytes(out, onnx_Node_attributes_tag, item.other.start, item.other.bytes);
+        return;
+    }
+    for (int i = 0; def && item.kind == FRIT_ATTR_INT && i < FRIT_MAX_ATTRIBUTES; i++)
+        if (same_string(def->attributes[i].name, item.name) &&
+            def->attributes[i].kind == FRIT_ATTR_FLOAT)
+            item = (attribute){item.name, FRIT_ATTR_FLOAT, .real = (double)item.whole};
+    open_field field = field_begin(out, onnx_Node_attributes_tag);
+    put_text(out, onnx_Attribute_name_tag, item.name);
+    switch (item.kind) {
+    case FRIT_ATTR_INT: put_number(out, onnx_Attribute_whole_tag, item.whole); break;
+    case FRIT_ATTR_FLOAT: put_float(out, onnx_Attribute_real_tag, (float)item.real); break;
+    case FRIT_ATTR_STRING: put_text(out, onnx_Attribute_string_tag, item.string); break;
+    case FRIT_ATTR_TENSOR:
+        write_tensor(self, onnx_Attribute_tensor_tag, NULL, item.tensor, false);
+        break;
+    case FRIT_ATTR_GRAPH: write_graph(self, onnx_Attribute_graph_tag, item.subgraph, scope); break;
+    case FRIT_ATTR_STRINGS:
+        EACH (string, item.strings) put_text(out, onnx_Attribute_strings_tag, *string);
+        break;
+    default:
+        for (int64_t i = 0; i < item.tensor->form.shape[0]; i++)
+            if (item.kind == FRIT_ATTR_INTS)
+                put_number(out, onnx_Attribute_wholes_tag,
+                           ((const int64_t *)item.tensor->form.data)[i]);
+            else
+                put_float(out, onnx_Attribute_reals_tag,
+                          ((const float *)item.tensor->form.data)[i]);
+    }
+    put_number(out, onnx_Attribute_kind_tag, attribute_codes[item.kind]);
+    field_end(out, field);
+}
+
+static const char *saved_domain(const writer *self, const frit_node *node) {
+    const op_def *def = node_def(node, self->operators);
+    return def ? domain_of(def) : node->domain ? node->domain : ANY_DOMAIN;
+}
+
+static void write_node(writer *self, const frit_node *node, const name_scope *scope) {
+    output *out = &self->out;
+    const op_def *def = node_def(node, self->operators);
+    open_field field = field_begin(out, onnx_Graph_nodes_tag);
+    EACH (input, node->inputs)
+        put_text(out, onnx_Node_inputs_tag,
+                 (*input)->value ? self->names[(*input)->value->id] : "");
+    EACH (value, node->outputs)
+        put_text(out, onnx_Node_outputs_tag, *value ? self->names[(*value)->id] : "");
+    put_text(out, onnx_Node_name_tag, saved_node_name(self, node));
+    put_text(out, onnx_Node_type_tag, node->type);
+    EACH (item, node->attributes) write_attribute(self, *item, def, scope);
+    /* Frit counts the outputs, as ONNX once did. */
+    if (def && !strcmp(def->name, "Split") && !node_input(node, 1) &&
+        !node_attribute(node, "num_outputs"))
+        write_attribute(self, (attribute){"num_outputs", FRIT_ATTR_INT, node->outputs.count}, def,
+                        scope);
+    put_any_text(out, onnx_Node_description_tag, node->said.description);
+    put_any_text(out, onnx_Node_domain_tag, saved_domain(self, node));
+    put_properties(out, onnx_Node_metadata_tag, node->said.metadata);
+    bool older = !def && node->opset != self->opset && same_string(node->domain, "");
+    put_properties(out, onnx_Node_metadata_tag,
+                   node_extras(out->memory, node, &self->node_numbers, older ? node->opset : 0));
+    field_end(out, field);
+}
+
+static void write_alias(output *out, const char *source, const char *name) {
+    open_field field = field_begin(out, onnx_Graph_nodes_tag);
+    put_text(out, onnx_Node_inputs_tag, source);
+    put_text(out, onnx_Node_outputs_tag, name);
+    put_text(out, onnx_Node_type_tag, "Identity");
+    put_property(out, onnx_Node_metadata_tag, ALIAS_KEY, "1");
+    field_end(out, field);
+}
+
+/* ---- Graphs and the model ---- */
+
+static void write_initializer(writer *self, frit_value value) {
+    write_tensor(self, onnx_Graph_initializers_tag, self->names[value->id], value->tensor,
+                 value->kind == VALUE_VARIABLE);
+}
+
+static void write_graph(writer *self, uint32_t tag, const frit_graph *graph,
+                        const name_scope *outer) {
+    output *out = &self->out;
+    name_scope scope = {outer};
+    string_list outputs = name_values(self, graph, &scope);
+    open_field field = field_begin(out, tag);
+    node_list order = graph_order(out->memory, graph);
+    EACH (node, order) write_node(self, *node, &scope);
+    for (int i = 0; i < outputs.count; i++) {
+        const char *source = self->names[graph->outputs.at[i].link->value->id];
+        if (strcmp(source, outputs.at[i]) != 0) write_alias(out, source, outputs.at[i]);
+    }
+    put_text(out, onnx_Graph_name_tag, graph->name && *graph->name ? graph->name : "graph");
+    EACH (value, graph->constants) write_initializer(self, *value);
+    EACH (value, graph->variables) write_initializer(self, *value);
+    EACH (input, graph->initialized) write_initializer(self, input->link->value);
+    put_any_text(out, onnx_Graph_description_tag, graph->said.description);
+    port_pointers inputs = all_inputs(out->memory, graph);
+    EACH (input, inputs) {
+        frit_value value = (*input)->link->value;
+        write_port(self, onnx_Graph_inputs_tag, self->names[value->id], *input, value);
+    }
+    for (int i = 0; i < outputs.count; i++)
+        write_port(self, onnx_Graph_outputs_tag, outputs.at[i], &graph->outputs.at[i],
+                   graph->outputs.at[i].link->value);
+    EACH (node, order)
+        EACH (value, (*node)->outputs)
+            if (*value && (*value)->hint)
+                write_port(self, onnx_Graph_hints_tag, self->names[(*value)->id],
+                           &(graph_port){*(*value)->hint}, *value);
+    put_properties(out, onnx_Graph_metadata_tag, graph->said.metadata);
+    field_end(out, field);
+}
+
+void complete_outputs(frit_graph *root, arena *memory) {
+    graph_infer(root);
+    node_list nodes = graph_all_nodes(memory, root);
+    EACH (node, nodes) {
+        const op_def *def = node_def(*node, inference_operators(root));
+        if (!def || (*node)->opset || *domain_of(def)) continue;
+        int count = !def->outputs[1] || def->calls_library ? node_given_count(*node) : 1;
+        for (int i = 0; i < count; i++) node_output(*node, i);
+    }
+    graph_infer(root);
+}
+
+static opset_import *import_of(arena *memory, model_facts *facts, const char *domain) {
+    EACH (used, facts->opsets)
+        if (!strcmp(used->domain, domain)) return used;
+    PUSH(memory, facts->opsets, (opset_import){domain, 1});
+    return &LAST(facts->opsets);
+}
+
+static void raise_to(opset_import *used, int64_t version) {
+    if (used->version < version) used->version = version;
+}
+
+void write_model(writer *self, frit_graph *root) {
+    output *out = &self->out;
+    arena *memory = out->memory;
+    self->operators = inference_operators(root);
+    model_facts facts = root->facts;
+    DETACH(memory, facts.opsets);
+    raise_to(import_of(memory, &facts, ""), UPGRADED_OPSET);
+    node_list nodes = graph_all_nodes(memory, root);
+    EACH (node, nodes) {
+        const op_def *def = node_def(*node, self->operators);
+        opset_import *used = import_of(memory, &facts, saved_domain(self, *node));
+        if (!*used->domain && !(*node)->opset)
+            raise_to(used, def && def->since ? def->since : BUILDER_OPSET);
+    }
+    self->opset = import_of(memory, &facts, "")->version;
+    self->names = NEW_ARRAY(memory, const char *, root->value_count);
+
+    put_number(out, onnx_Model_format_version_tag,
+               facts.format_version > FORMAT_VERSION ? facts.format_version : FORMAT_VERSION);
+    put_any_text(out, onnx_Model_producer_tag, facts.producer ? facts.producer : "frit");
+    put_any_text(out, onnx_Model_producer_version_tag, facts.producer_version);
+    put_any_text(out, onnx_Model_domain_tag, facts.domain);
+    if (facts.version) put_number(out, onnx_Model_version_tag, facts.version);
+    put_any_text(out, onnx_Model_description_tag, facts.said.description);
+    write_graph(self, onnx_Model_graph_tag, root, NULL);
+    EACH (used, facts.opsets) {
+        open_field field = field_begin(out, onnx_Model_opsets_tag);
+        put_text(out, onnx_Opset_domain_tag, used->domain);
+        put_number(out, onnx_Opset_version_tag, used->version);
+        field_end(out, field);
+    }
+    put_properties(out, onnx_Model_metadata_tag, facts.said.metadata);
+    EACH (function, facts.functions)
+        put_bytes(out, onnx_Model_functions_tag, function->start, function->bytes);
+}

@@ -1,0 +1,34 @@
+/* The parts of the ONNX writer. */
+#pragma once
+
+#include "graph/operator.h"
+#include "onnx/output.h"
+
+typedef struct writer {
+    output out;
+    const op_registry *operators;
+    int64_t opset;
+    const char **names; /* by value id */
+    map node_numbers, node_names;
+    const char *data_file; /* where large weights go; NULL: nowhere else */
+    output data;
+} writer;
+
+/* The names that a graph's values have taken. */
+typedef struct name_scope {
+    const struct name_scope *outer;
+    map taken;
+} name_scope;
+
+/* Names each value of the graph in `names`. Gives the name of each of its outputs, which is that of
+ * the output's value unless the two need an Identity between them. */
+string_list name_values(writer *self, const frit_graph *graph, name_scope *scope);
+/* Its own, unless it only helps a node of that name. */
+const char *saved_node_name(writer *self, const frit_node *node);
+
+void write_tensor(writer *self, uint32_t tag, const char *name, const weight *tensor,
+                  bool is_variable);
+/* Infers the graph, and asks each node for the outputs that other tools cannot do without. */
+void complete_outputs(frit_graph *root, arena *memory);
+/* Adds the model to `out`, and perhaps weights to `data`. */
+void write_model(writer *self, frit_graph *root);

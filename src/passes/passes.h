@@ -1,0 +1,30 @@
+/* Passes from graph to graph. Each may take the root to be sorted, and leaves it so. What inference
+ * knows is brought up to date before each, and holds for every run. */
+#pragma once
+
+#include "graph/infer.h"
+
+typedef struct pass_context {
+    frit_graph *root;
+    arena *scratch;
+    const op_registry *operators;
+    bool compiles; /* then work on constants is better left to the init step */
+} pass_context;
+
+void remove_dead_branches(const pass_context *context);
+void fold_constants(const pass_context *context);
+void fold_shapes(const pass_context *context);
+void remove_no_ops(const pass_context *context);
+void simplify_algebra(const pass_context *context);
+void share_subexpressions(const pass_context *context);
+void remove_dead_code(const pass_context *context);
+/* `pass` has a pattern. */
+void replace_pattern(const pass_context *context, const frit_pass *pass);
+
+/* Gives the uses of a node's output to another value; `alike` is as for value_replace. */
+void replace_result(frit_value old, frit_value replacement, bool alike);
+/* Whether two tensors, or two attributes of any names, are the same to the bit. */
+bool same_weight(const weight *a, const weight *b);
+bool same_attribute(const attribute *a, const attribute *b);
+/* Whether each attribute of one node is that of the other, or its operator's default. */
+bool same_settings(const frit_node *a, const frit_node *b, const op_def *def);

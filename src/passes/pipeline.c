@@ -1,0 +1,133 @@
+/* The passes in order: the user's, those of packages, and the built-in ones. */
+#include "passes/pipeline.h"
+
+#include "base/options.h"
+#include "graph/order.h"
+#include "passes/passes.h"
+
+static const struct {
+    const char *name;
+    void (*run)(const pass_context *context);
+} builtins[] = {
+    {"dead_branches", remove_dead_branches},
+    {"fold_constants", fold_constants},
+    {"fold_shapes", fold_shapes},
+    {"algebra", simplify_algebra},
+    {"no_ops", remove_no_ops}, /* algebra leaves some */
+    {"common_subexpressions", share_subexpressions},
+    {"dead_code", remove_dead_code},
+};
+
+string_list builtin_pass_names(arena *memory) {
+    string_list names = {0};
+    for (int i = 0; i < COUNT_OF(builtins); i++) PUSH(memory, names, builtins[i].name);
+    return names;
+}
+
+typedef struct user_pass {
+    const pass_context *context;
+    const frit_pass *pass;
+} user_pass;
+
+static void apply(void *work) {
+    const user_pass *self = work;
+    const frit_pass *pass = self->pass;
+    frit_graph *root = self->context->root;
+    if (!pass->run == !pass->pattern || !pass->pattern != !pass->replacement)
+        fail(root->memory, FRIT_BAD_INPUT,
+             "it needs either a function, or a pattern and a replacement");
+    graph_infer(root);
+    if (pass->pattern) replace_pattern(self->context, pass);
+    const frit_error *given =
+        pass->run ? arena_adopt_error(root->memory, pass->run(root, pass->context)) : NULL;
+    fail_on(root->memory, frit_graph_take_error(root));
+    fail_on(root->memory, error_copy(given));
+    graph_sort(root);
+}
+
+static void run_user_pass(const pass_context *context, const frit_pass *pass) {
+    arena *memory = context->root->memory;
+    frit_error *error = arena_try(memory, apply, &(user_pass){context, pass});
+    if (!error) return;
+    arena_set_context(memory,
+                      arena_format(context->scratch, "pass \"%s\"", pass->name ? pass->name : ""));
+    fail_with(memory, error);
+}
+
+typedef struct optimization {
+    pass_context context;
+    const frit_options *options;
+    const frit_pass *only;
+} optimization;
+
+static string_list checked_names(const optimization *job, pass_list supplied) {
+    arena *memory = job->context.scratch;
+    string_list known = {0}, builtin = builtin_pass_names(memory);
+    EACH (item, supplied) {
+        if (!item->pass->name || !*item->pass->name)
+            fail(memory, FRIT_BAD_INPUT, "each pass needs a name");
+        PUSH(memory, known, item->pass->name);
+    }
+    EACH (name, builtin) PUSH(memory, known, *name);
+    string_list disabled = {(const char **)job->options->disabled_passes,
+                            job->options->disabled_pass_count};
+    EACH (name, disabled)
+        if (find_name(known, *name) < 0)
+            fail(memory, FRIT_BAD_INPUT, "there is no pass \"%s\" to disable; there are: %s",
+                 *name ? *name : "", joined_names(memory, known));
+    return disabled;
+}
+
+static void run_all(void *work) {
+    optimization *job = work;
+    pass_context *context = &job->context;
+    arena *memory = context->scratch = arena_new_within(context->root->memory);
+    graph_check_built(memory, context->root);
+    if (!context->operators) context->operators = current_operators(memory);
+    graph_sort(context->root);
+    if (!inference_is_cautious(context->root))
+        inference_begin(context->root, context->operators, true);
+    if (job->only) {
+        context->operators = inference_operators(context->root);
+        run_user_pass(context, job->only);
+        return;
+    }
+    pass_list supplied = {0};
+    for (int i = 0; i < job->options->pass_count; i++)
+        PUSH(memory, supplied, (supplied_pass){&job->options->passes[i]});
+    EACH (item, context->operators->passes) PUSH(memory, supplied, *item);
+    string_list disabled = checked_names(job, supplied);
+    EACH (item, supplied)
+        if (find_name(disabled, item->pass->name) < 0) run_user_pass(context, item->pass);
+    for (int i = 0; i < COUNT_OF(builtins); i++) {
+        if (find_name(disabled, builtins[i].name) >= 0) continue;
+        graph_infer(context->root);
+        builtins[i].run(context);
+    }
+}
+
+static frit_error *optimize(optimization job) {
+    frit_graph *root = job.context.root;
+    if (!root) return error_no_memory();
+    bool within_a_pass = inference_is_cautious(root->root);
+    frit_error *error = arena_try(root->memory, run_all, &job);
+    arena_free(job.context.scratch);
+    if (!within_a_pass) inference_end(root->root);
+    return error;
+}
+
+void graph_optimize(frit_graph *root, const op_registry *operators, const frit_options *options,
+                    bool compiles) {
+    fail_on(root->memory, optimize((optimization){{root, NULL, operators, compiles}, options}));
+}
+
+frit_error *frit_graph_apply(frit_graph *graph, const frit_pass *pass) {
+    if (!pass) return error_new(FRIT_BAD_INPUT, "the pass is NULL");
+    return optimize((optimization){{graph}, .only = pass});
+}
+
+frit_error *frit_graph_optimize(frit_graph *graph, const frit_options *given) {
+    frit_options options;
+    TRY(options_read(given, &options));
+    return optimize((optimization){{graph}, &options});
+}

@@ -1,0 +1,20 @@
+/* Tasks that call a kernel in C, from the library or a package. */
+#pragma once
+
+#include "program/program.h"
+
+#include <frit/kernel.h>
+
+/* The task's buffers are those of the tensors that have a dtype, inputs first. */
+typedef struct kernel_task {
+    frit_kernel *kernel;
+    int input_count, output_count;
+    const frit_tensor *forms; /* only dtypes and ranks */
+    const tape *shapes;       /* the sizes of each in turn */
+    int size_count;
+    const void *parameters;
+} kernel_task;
+
+size_t kernel_task_scratch_bytes(const kernel_task *call);
+/* Its context is a kernel_task. */
+const char *kernel_task_run(const host_run *run);

@@ -1,0 +1,226 @@
+/* Compiling the programs of a model, and keeping those that only some runs need. */
+#include "base/platform.h"
+#include "graph/lower.h"
+#include "loop/build.h"
+#include "session/model.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MOST_CACHED = 32 };
+
+typedef struct compilation {
+    frit_model *model;
+    version wanted;
+    const frit_tensor *const *inputs; /* of the run that waits for it; NULL for a standing one */
+    const frit_loops *loops;
+    const frit_options *options; /* on the first lowering */
+    arena *scratch, *owner;
+    routine *lowered;
+    instance *made;
+} compilation;
+
+executable_list model_executables(const frit_model *model, arena *memory) {
+    executable_list all = {0};
+    for (int i = 0; i <= model->names.gear_count; i++)
+        if (model->standing[i]) PUSH(memory, all, model->standing[i]->loaded);
+    for (const instance *other = model->cached; other; other = other->next)
+        PUSH(memory, all, other->loaded);
+    return all;
+}
+
+/* Even a lowering that then has to wait for inputs has found them. */
+static void adopt_ports(void *context) {
+    const compilation *c = context;
+    frit_model *model = c->model;
+    arena *memory = model->memory;
+    model->ports = routine_signature(c->lowered, memory);
+    int count = model->ports.inputs.count;
+    model->pins = NEW_ARRAY(memory, pin, count);
+    model->kept = NEW_ARRAY(memory, bool, count);
+    model->initialized_count = model->graph ? model->graph->initialized.count : 0;
+    if (c->options->state_count) {
+        model->states = states_new(&model->ports, c->options->states, c->options->state_count,
+                                   model->setting, memory);
+        model->options.states = model->states->pairs;
+    }
+    EACH (pair, model->options.states) {
+        if (pair->input >= count - model->initialized_count)
+            fail(memory, FRIT_UNSUPPORTED, "state: input \"%s\" has an initialiser",
+                 model->ports.inputs.at[pair->input].name);
+        model->kept[pair->input] = true;
+    }
+    if (model->graph) model->names = size_names_new(model->graph, model->kept, c->options, memory);
+    model->standing =
+        arena_alloc(memory, 1 + (size_t)model->names.gear_count, sizeof *model->standing);
+    model->uses_variables = model->graph && model->graph->variables.count;
+    if (model->uses_variables)
+        fail_on(memory, session_adopt_variables(model->session, model->graph));
+}
+
+static frit_tensor *keep_examples(const compilation *c) {
+    int count = c->model->ports.inputs.count;
+    frit_tensor *examples = NEW_ARRAY(c->owner, frit_tensor, count);
+    for (int i = 0; i < count; i++) {
+        if (!c->inputs[i]) continue;
+        examples[i] = *c->inputs[i];
+        examples[i].data =
+            c->model->pins[i] == PIN_VALUE ? tensor_to_blob(c->owner, c->inputs[i])->data : NULL;
+        examples[i].strided = false;
+    }
+    return examples;
+}
+
+static void lower_model(compilation *c, instance *made) {
+    const frit_model *model = c->model;
+    routine *r = c->lowered = routine_new(c->scratch);
+    if (c->inputs) {
+        r->pins = model->pins;
+        r->examples = made->examples = keep_examples(c);
+    }
+    for (int i = 0; c->wanted.gear != NO_GEAR && i < model->names.geared.count; i++) {
+        int64_t size = gear_size(&model->names, c->wanted.gear, i);
+        routine_limit_size(r, model->names.geared.at[i].name, size, size);
+    }
+    if (c->loops)
+        loops_lower(c->loops, r);
+    else
+        graph_lower(
+            model->graph,
+            (lowering_choices){model->operators, c->wanted.loose, model->kept, c->wanted.fed}, r);
+    arena_set_context(c->scratch, NULL);
+}
+
+static void compile_instance(void *context) {
+    compilation *c = context;
+    frit_model *model = c->model;
+    c->owner = arena_new_within(c->scratch);
+    instance *made = NEW(c->owner, instance);
+    *made = (instance){.memory = c->owner, c->wanted};
+    if (c->wanted.fed)
+        made->serves.fed =
+            arena_copy(c->owner, c->wanted.fed, (size_t)model->ports.inputs.count, sizeof(bool));
+    lower_model(c, made);
+    if (c->options) fail_on(c->scratch, arena_try(model->memory, adopt_ports, c));
+    if (c->options && c->options->compile_later) return;
+    program *code = made->code = compile_routine(c->lowered, model->options, c->owner);
+    void **variables = NEW_ARRAY(c->scratch, void *, code->variables.count);
+    for (int i = 0; i < code->variables.count; i++)
+        variables[i] = session_variable_data(model->session, code->variables.at[i].name);
+    made->loaded = executable_load(c->owner, code, model->setting, variables,
+                                   model_executables(model, c->scratch));
+    c->made = made;
+}
+
+static bool wants_inputs(const routine *r) {
+    bool wants = false;
+    if (r)
+        EACH (input, r->inputs) wants |= input->wanted != PIN_NONE;
+    return wants;
+}
+
+/* Gives an instance, or else pins the inputs that compilation turned out to need. */
+static frit_error *try_compiling(compilation c, instance **out) {
+    frit_model *model = c.model;
+    c.scratch = arena_new();
+    uint64_t mode = platform_reset_float_mode();
+    frit_error *error = arena_try(c.scratch, compile_instance, &c);
+    platform_restore_float_mode(mode);
+    *out = c.made;
+    if (c.made)
+        model->kernels_compiled += c.made->code->objects.count;
+    else
+        arena_free(c.owner);
+    if (error && wants_inputs(c.lowered)) {
+        frit_error_free(error);
+        error = c.options ? arena_try(model->memory, adopt_ports, &c) : NULL;
+        for (int i = 0; !error && i < c.lowered->inputs.count; i++)
+            if (c.lowered->inputs.at[i].wanted) model->pins[i] = c.lowered->inputs.at[i].wanted;
+        for (instance *old = model->cached; old; old = old->next) old->examples = NULL;
+    }
+    arena_free(c.scratch);
+    return error;
+}
+
+frit_error *compile_first(frit_model *model, const frit_loops *loops, const frit_options *options) {
+    instance *made;
+    TRY(try_compiling((compilation){model, {NO_GEAR}, NULL, loops, options}, &made));
+    model->standing[0] = model->latest = made;
+    model->awaits_compilation = true;
+    return made ? compile_standing(model) : NULL;
+}
+
+static frit_error *in_gear(const frit_model *model, int gear, frit_error *cause) {
+    for (int i = model->names.geared.count - 1; gear != NO_GEAR && i >= 0; i--) {
+        frit_error *inner = cause;
+        cause = error_new(frit_error_status(inner), "with %s=%" PRId64 ": %s",
+                          model->names.geared.at[i].name, gear_size(&model->names, gear, i),
+                          frit_error_message(inner));
+        frit_error_free(inner);
+    }
+    return cause;
+}
+
+frit_error *compile_standing(frit_model *model) {
+    for (int gear = NO_GEAR; model->awaits_compilation && gear < model->names.gear_count; gear++) {
+        instance *made = model->standing[1 + gear];
+        frit_error *error = made ? NULL : try_compiling((compilation){model, {gear}}, &made);
+        if (error) return in_gear(model, gear, error);
+        if (!made) break;
+        model->standing[1 + gear] = made;
+        if (!model->latest) model->latest = made;
+    }
+    model->awaits_compilation = false;
+    return NULL;
+}
+
+/* ---- The cache ---- */
+
+/* Frees those that are beyond the bound, unless they are running. */
+static void evict(frit_model *model, int keep) {
+    for (instance **link = &model->cached; *link;) {
+        instance *old = *link;
+        if (keep-- > 0 || old->users) {
+            link = &old->next;
+            continue;
+        }
+        *link = old->next;
+        arena_free(old->memory);
+    }
+}
+
+void free_instances(frit_model *model) {
+    evict(model, 0);
+    for (int i = 0; model->standing && i <= model->names.gear_count; i++)
+        if (model->standing[i]) arena_free(model->standing[i]->memory);
+}
+
+static bool suits(const frit_model *model, const instance *candidate, version wanted,
+                  const frit_tensor *const inputs[]) {
+    version own = candidate->serves;
+    int count = model->ports.inputs.count;
+    if (!candidate->examples || own.gear != wanted.gear || own.loose != wanted.loose ||
+        !own.fed != !wanted.fed || (own.fed && memcmp(own.fed, wanted.fed, (size_t)count) != 0))
+        return false;
+    for (int i = 0; i < count; i++) {
+        const frit_tensor *example = &candidate->examples[i];
+        if (!model->pins[i] || !inputs[i]) continue;
+        if (example->rank != inputs[i]->rank) return false;
+        if (model->pins[i] == PIN_VALUE && !tensor_equals(example, inputs[i])) return false;
+    }
+    return true;
+}
+
+frit_error *acquire_instance(frit_model *model, version wanted, const frit_tensor *const inputs[],
+                             instance **out) {
+    instance **link = &model->cached;
+    while (*link && !suits(model, *link, wanted, inputs)) link = &(*link)->next;
+    instance *found = *link;
+    if (found) *link = found->next;
+    while (!found) TRY(try_compiling((compilation){model, wanted, inputs}, &found));
+    found->next = model->cached;
+    *out = model->cached = model->latest = found;
+    found->users++;
+    evict(model, MOST_CACHED);
+    return NULL;
+}

@@ -1,0 +1,101 @@
+/* Running a model: matching tensors to ports, and choosing a program for them. */
+#include "runtime/ports.h"
+#include "session/model.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static frit_error *run_instance(frit_model *model, const instance *chosen,
+                                const run_request *request) {
+    pthread_mutex_t *turns = model->uses_variables ? &model->session->variables.lock : NULL;
+    if (turns) pthread_mutex_lock(turns);
+    frit_error *error = model->states
+                            ? states_run(model->states, chosen->code, chosen->loaded, request)
+                            : executable_run(chosen->loaded, request);
+    if (turns) pthread_mutex_unlock(turns);
+    return error;
+}
+
+static frit_error *run_cached(frit_model *model, version wanted, const run_request *request) {
+    instance *chosen;
+    pthread_mutex_lock(&model->lock);
+    frit_error *error = acquire_instance(model, wanted, request->inputs, &chosen);
+    pthread_mutex_unlock(&model->lock);
+    if (error) return error;
+    error = run_instance(model, chosen, request);
+    pthread_mutex_lock(&model->lock);
+    chosen->users--;
+    pthread_mutex_unlock(&model->lock);
+    return error;
+}
+
+/* `fed` is zeroed, with room for each input. */
+static frit_error *choose_and_run(frit_model *model, const run_request *request, bool fed[]) {
+    /* A gear's program has no symbol for a size to be bound to. */
+    version wanted = {request->size_count ? NO_GEAR : choose_gear(&model->names, request->inputs),
+                      breaks_hints(&model->names, request->inputs)};
+    for (int i = model->ports.inputs.count - model->initialized_count;
+         i < model->ports.inputs.count; i++)
+        if ((fed[i] = request->inputs[i])) wanted.fed = fed;
+    _Atomic(instance *) *standing = &model->standing[1 + wanted.gear];
+    if (!*standing) TRY(frit_model_compile(model));
+    instance *chosen = *standing;
+    if (!chosen || wanted.loose || wanted.fed) return run_cached(model, wanted, request);
+    if (model->latest != chosen) model->latest = chosen;
+    return run_instance(model, chosen, request);
+}
+
+/* Room for what a run holds for each port. */
+typedef struct port_room {
+    const frit_tensor **inputs;
+    frit_tensor **outputs;
+    bool *fed;
+} port_room;
+
+static frit_error *run_in(frit_model *model, const run_arguments *given, port_room room) {
+    const signature *ports = shown_ports(model);
+    TRY(match_inputs(&ports->inputs, frit_model_input_count(model), given->inputs,
+                     given->input_count, room.inputs));
+    TRY(match_outputs(&ports->outputs, given->outputs, given->output_count, room.outputs));
+    run_request request = {given->sizes, given->size_count, room.inputs, room.outputs,
+                           given->cancelled};
+    frit_size deduced[(model->rules ? size_rules_count(model->rules) : 0) + 1];
+    if (model->rules) {
+        TRY(size_rules_apply(model->rules, given->sizes, given->size_count, room.inputs, deduced));
+        request.sizes = deduced;
+        request.size_count = size_rules_count(model->rules);
+    }
+    if (!model->states) return choose_and_run(model, &request, room.fed);
+    pthread_mutex_lock(&model->states->lock);
+    frit_error *error = states_begin(model->states, &request);
+    if (!error) error = choose_and_run(model, &request, room.fed);
+    pthread_mutex_unlock(&model->states->lock);
+    return error;
+}
+
+frit_error *model_run(frit_model *model, const run_arguments *given) {
+    enum { MOST_ON_STACK = 4096 };
+    if (!model) return error_new(FRIT_BAD_INPUT, "there is no model to run");
+    size_t inputs = (size_t)model->ports.inputs.count, outputs = (size_t)model->ports.outputs.count;
+    size_t words = inputs + outputs + inputs / sizeof(void *) + 1;
+    void *on_stack[words > MOST_ON_STACK ? 1 : words];
+    void **room = words > MOST_ON_STACK ? (void **)malloc(words * sizeof(void *)) : on_stack;
+    if (!room) return error_no_memory();
+    bool *fed = memset((void *)(room + inputs + outputs), 0, inputs);
+    frit_error *error = run_in(
+        model, given, (port_room){(const frit_tensor **)room, (frit_tensor **)room + inputs, fed});
+    if (room != on_stack) free((void *)room);
+    return error;
+}
+
+frit_error *frit_run_sized(frit_model *model, const frit_size *sizes, int size_count,
+                           const frit_tensor *inputs, int input_count, frit_tensor *outputs,
+                           int output_count) {
+    return model_run(
+        model, &(run_arguments){sizes, size_count, inputs, input_count, outputs, output_count});
+}
+
+frit_error *frit_run(frit_model *model, const frit_tensor *inputs, int input_count,
+                     frit_tensor *outputs, int output_count) {
+    return frit_run_sized(model, NULL, 0, inputs, input_count, outputs, output_count);
+}

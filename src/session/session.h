@@ -1,0 +1,41 @@
+/* Sessions, as their files share them. */
+#pragma once
+
+#include "graph/registry.h"
+#include "program/program.h"
+#include "session/jobs.h"
+
+#include <pthread.h>
+
+typedef struct session_variables {
+    arena *memory;
+    pthread_mutex_t lock; /* also held through a run that uses them */
+    map by_name;          /* frit_tensor */
+    string_list names;
+    job_line line;
+} session_variables;
+
+struct frit_session {
+    atomic_int references;           /* the caller's, and one for each model */
+    const frit_allocator *allocator; /* or NULL */
+    const frit_thread_pool *pool;    /* or NULL */
+    frit_allocator own_allocator;
+    frit_thread_pool own_pool;
+    session_variables variables;
+
+    pthread_mutex_t lock; /* of all that follows */
+    arena *memory;
+    LIST(frit_model *) models;
+    def_list operators; /* its own */
+};
+
+/* Fails for NULL, which was short of memory, and for an allocator or pool that is incomplete. */
+frit_error *session_check(const frit_session *session);
+void session_release(frit_session *session);
+/* The process's operators and the session's own, as they are now. */
+const op_registry *session_operators(frit_session *session, arena *owner);
+
+/* Makes those of the graph's variables that the session lacks, unless another does not fit. */
+frit_error *session_adopt_variables(frit_session *session, const frit_graph *graph);
+/* The variable exists. */
+void *session_variable_data(frit_session *session, const char *name);

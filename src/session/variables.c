@@ -1,0 +1,155 @@
+/* A session's variables: making, reading, writing, saving and restoring them. */
+#include "runtime/ports.h"
+#include "session/session.h"
+
+#include <string.h>
+
+typedef struct access {
+    frit_session *session;
+    const char *name; /* of a variable or a file */
+    const frit_tensor *given;
+    frit_tensor *copy;
+    const frit_graph *graph;
+    bool overwrites;
+} access;
+
+static frit_error *with_variables(void (*work)(void *), access request) {
+    TRY(session_check(request.session));
+    session_variables *all = &request.session->variables;
+    if (!request.name) request.name = "";
+    pthread_mutex_lock(&all->lock);
+    frit_error *error = arena_try(all->memory, work, &request);
+    pthread_mutex_unlock(&all->lock);
+    return error;
+}
+
+/* NULL if there is none. It must have the dtype and shape of `given`, if that is set. */
+static frit_tensor *find_fitting(session_variables *all, const char *name,
+                                 const frit_tensor *given) {
+    frit_tensor *value = map_get_name(&all->by_name, name);
+    if (value && given && strcmp(tensor_describe(value).chars, tensor_describe(given).chars) != 0)
+        fail(all->memory, FRIT_BAD_INPUT, "variable \"%s\" is %s in the session, not %s", name,
+             tensor_describe(value).chars, tensor_describe(given).chars);
+    return value;
+}
+
+static frit_tensor *find_variable(const access *request) {
+    session_variables *all = &request->session->variables;
+    frit_tensor *value = find_fitting(all, request->name, request->given);
+    if (!value)
+        fail(all->memory, FRIT_BAD_INPUT, "the session has no variable \"%s\"", request->name);
+    return value;
+}
+
+static void make_variable(frit_session *session, const char *name, const frit_tensor *initial) {
+    session_variables *all = &session->variables;
+    frit_tensor *value = arena_copy(all->memory, initial, 1, sizeof *value);
+    value->data = blob_new_from(all->memory, session->allocator, tensor_dense_bytes(initial))->data;
+    tensor_copy_dense(initial, value->data);
+    PUSH(all->memory, all->names, arena_string(all->memory, name));
+    map_put_name(all->memory, &all->by_name, LAST(all->names), value);
+}
+
+/* All that can fail comes before any value is overwritten. */
+static void adopt(void *context) {
+    const access *request = context;
+    session_variables *all = &request->session->variables;
+    value_list given = request->graph->variables;
+    EACH (value, given) find_fitting(all, (*value)->name, &(*value)->tensor->form);
+    EACH (value, given)
+        if (!map_get_name(&all->by_name, (*value)->name))
+            make_variable(request->session, (*value)->name, &(*value)->tensor->form);
+    if (!request->overwrites) return;
+    EACH (value, given)
+        tensor_copy_dense(&(*value)->tensor->form, find_fitting(all, (*value)->name, NULL)->data);
+}
+
+frit_error *session_adopt_variables(frit_session *session, const frit_graph *graph) {
+    return graph->variables.count ? with_variables(adopt, (access){session, .graph = graph}) : NULL;
+}
+
+void *session_variable_data(frit_session *session, const char *name) {
+    pthread_mutex_lock(&session->variables.lock);
+    const frit_tensor *value = map_get_name(&session->variables.by_name, name);
+    pthread_mutex_unlock(&session->variables.lock);
+    return value->data;
+}
+
+const char *frit_session_variable(frit_session *session, int index) {
+    if (!session) return NULL;
+    session_variables *all = &session->variables;
+    pthread_mutex_lock(&all->lock);
+    const char *name = index >= 0 && index < all->names.count ? all->names.at[index] : NULL;
+    pthread_mutex_unlock(&all->lock);
+    return name;
+}
+
+static void read_variable(void *context) {
+    const access *request = context;
+    fail_on(request->session->variables.memory,
+            copy_to_output(find_variable(request), request->copy, request->name,
+                           request->session->allocator));
+}
+
+frit_error *frit_session_read(frit_session *session, const char *variable, frit_tensor *out_value) {
+    return with_variables(read_variable, (access){session, variable, .copy = out_value});
+}
+
+static void write_variable(void *context) {
+    const access *request = context;
+    const char *fault = tensor_fault(request->given);
+    if (fault)
+        fail(request->session->variables.memory, FRIT_BAD_INPUT, "the variable's new value %s",
+             fault);
+    tensor_copy_dense(request->given, find_variable(request)->data);
+}
+
+frit_error *frit_session_write(frit_session *session, const char *variable,
+                               const frit_tensor *value) {
+    return with_variables(write_variable, (access){session, variable, value});
+}
+
+/* ---- Files ---- */
+
+typedef struct listing {
+    const session_variables *all;
+    frit_graph *graph;
+} listing;
+
+static void list_variables(void *context) {
+    const listing *job = context;
+    arena *memory = job->graph->memory;
+    EACH (name, job->all->names) {
+        const frit_tensor *value = map_get_name(&job->all->by_name, *name);
+        blob *data = blob_borrow(memory, value->data, tensor_dense_bytes(value), LENDER_USER);
+        graph_add_output(job->graph, (graph_port){{*name, .rank = -1}},
+                         variable_value_new(job->graph, *name, weight_over(memory, value, data)));
+    }
+}
+
+static void save(void *context) {
+    const access *request = context;
+    session_variables *all = &request->session->variables;
+    frit_graph *graph = frit_graph_new("variables");
+    frit_error *error =
+        arena_try(graph ? graph->memory : NULL, list_variables, &(listing){all, graph});
+    if (!error) error = frit_graph_save(graph, request->name, false);
+    frit_graph_free(graph);
+    fail_on(all->memory, error);
+}
+
+frit_error *frit_session_save(frit_session *session, const char *path) {
+    return with_variables(save, (access){session, path});
+}
+
+frit_error *frit_session_restore(frit_session *session, const char *path) {
+    frit_graph *graph;
+    TRY(frit_graph_open(path, &graph));
+    bool is_other_model = !graph->variables.count && (graph->first || graph->outputs.count);
+    frit_error *error =
+        is_other_model
+            ? error_new(FRIT_BAD_INPUT, "\"%s\" is a model without variables", path)
+            : with_variables(adopt, (access){session, .graph = graph, .overwrites = true});
+    frit_graph_free(graph);
+    return error;
+}
