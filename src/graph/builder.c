@@ -35,8 +35,9 @@ frit_error *frit_graph_take_error(frit_graph *graph) {
 
 static void *add_input(const request *asked) {
     frit_port declared = requested_port(asked, subject_of(asked, "input"));
-    return graph_add_input(asked->graph,
-                           (graph_port){declared, .index = asked->index, .checked = true}, NULL);
+    return graph_add_input(
+        asked->graph,
+        (graph_port){declared, .index = asked->index, .checked = !asked->graph->outer}, NULL);
 }
 
 frit_value frit_placeholder(frit_graph *graph, int index, const char *name,

@@ -146,22 +146,25 @@ static bool checks_nothing(const block *body) {
     const segment *only = body->segments.at[0];
     if (body->segments.count > 1 || only->requirements.count) return false;
     EACH (s, only->stages)
-        if ((*s)->call || stage_nodes(*s, OP_BIT(OP_CHECK)).count) return false;
+        EACH (out, (*s)->results)
+            if ((*s)->call || (!out->target->elements && stage_nodes(*s, OP_BIT(OP_CHECK)).count))
+                return false;
     return true;
 }
 
+/* What a buffer is a plain copy of, or NULL. */
+static const buffer *copy_source(const buffer *copy) {
+    const stage *s = copy->writer;
+    expr value = s && stage_is_map(s) ? stage_result_for(s, copy)->value : NULL;
+    const buffer *source = value && value->op == OP_LOAD ? loaded_buffer(value) : NULL;
+    bool same = source && source->dtype == copy->dtype && same_dims(&source->shape, &copy->shape);
+    return same && value == load(source, s->index) ? source : NULL;
+}
+
 static int copied_input(const trial *self, const buffer *output) {
-    const stage *s = output->writer;
-    const buffer *source = output;
-    expr value = s && stage_is_map(s) ? stage_result_for(s, output)->value : NULL;
-    if (value && value->op == OP_LOAD) {
-        source = loaded_buffer(value);
-        if (source->dtype != output->dtype || !same_dims(&source->shape, &output->shape) ||
-            value != load(source, s->index))
-            return 0;
-    }
+    while (copy_source(output)) output = copy_source(output);
     for (int i = 0; i < self->call.node->inputs.count; i++)
-        if (self->connected[i] == source) return i + 1;
+        if (self->connected[i] == output) return i + 1;
     return 0;
 }
 
@@ -211,7 +214,8 @@ void infer_node(inference *all, frit_node *node) {
     all->nodes.at[node->id] = state;
     bool lowered = !state.fault && !self.undecided;
     EACH (item, node->attributes) {
-        if (!item->subgraph || (lowered && !item->subgraph->skipped)) continue;
+        /* While a body is being built, what its first turn is given is worth knowing. */
+        if (!item->subgraph || ((lowered || !all->cautious) && !item->subgraph->skipped)) continue;
         item->subgraph->skipped = lowered;
         settle_alone(all, item->subgraph);
     }

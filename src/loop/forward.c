@@ -9,9 +9,11 @@ static void forward(stage *copy, segment *const last_read[]) {
     if (read->op != OP_LOAD || !is_true(read->args[0])) return;
     buffer *source = loaded_buffer(read), *target = out->target;
     routine *r = copy->owner;
+    /* A kernel in C needs only dense memory that no input shares. */
+    bool from_call = source->writer && source->writer->call && target->role == BUFFER_OUTPUT;
     if (!target->kept || target->strides || last_read[target->id] ||
-        source->dtype != target->dtype || source->role != BUFFER_TEMPORARY || source->kept ||
-        source->shares ||
+        source->dtype != target->dtype || source->role != BUFFER_TEMPORARY ||
+        (source->kept && !from_call) || source->shares ||
         (source->writer ? source->writer->home : source->pieced_in) != copy->home ||
         element_count(r, source->shape) != element_count(r, target->shape) ||
         buffer_offset(source, loaded_index(read)) != buffer_offset(target, out->index))

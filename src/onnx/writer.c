@@ -111,7 +111,7 @@ static void write_port(writer *self, uint32_t tag, const char *name, const graph
     output *out = &self->out;
     open_field field = field_begin(out, tag);
     put_text(out, onnx_Port_name_tag, name);
-    frit_port type = type_to_save(end, value, tag == onnx_Graph_inputs_tag);
+    frit_port type = type_to_save(end, value, tag == onnx_Graph_inputs_tag && !value->owner->outer);
     if (end->unsupported)
         put_bytes(out, onnx_Port_type_tag, end->type.start, end->type.bytes);
     else if (type.dtype || type.rank >= 0)

@@ -129,7 +129,10 @@ def sessions(model: Model) -> Iterator[frit.InferenceSession]:
 def run(session: Any, inputs: Sequence[Any]) -> list[Array]:
     arrays = [given for given in inputs if given is not None and not isinstance(given, Fixed)]
     names = [port.name for port in session.get_inputs()]
-    return list(session.run(None, dict(zip(names, arrays, strict=True))))
+    outputs = list(session.run(None, dict(zip(names, arrays, strict=True))))
+    if isinstance(session, frit.InferenceSession):
+        session.verify()
+    return outputs
 
 
 def run_peer(model: Model, inputs: Sequence[Any]) -> list[Array]:

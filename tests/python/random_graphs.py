@@ -102,7 +102,11 @@ def fault(case, engine):
     else:
         settings = [{"target": engine, "threads": count} for count in (1, 2)]
     try:
-        runs = [frit.InferenceSession(model, **options).run(None, feed) for options in settings]
+        if engine == ENGINES[-1]:  # saving must change nothing
+            model = frit.Graph.load(model).to_bytes()
+        sessions = [frit.InferenceSession(model, **options) for options in settings]
+        runs = [session.run(None, feed) for session in sessions]
+        sessions[-1].verify()
     except frit.Error as error:
         return f"error: {error}"
     for value, first, last in zip(case.outputs, runs[0], runs[-1], strict=True):

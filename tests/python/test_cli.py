@@ -231,3 +231,23 @@ def test_inspect_counts_the_operators_of_the_file_in_an_older_opset():
     graph = "g (float[2,3,4] x) => (float[2,3,4] y) { y = Softmax(x) }"
     onnx.save(onnx.parser.parse_model(f"{header} {graph}"), "old.onnx")
     assert json.loads(command("inspect old.onnx --json"))["operators"] == {"Softmax": 1}
+
+
+def test_gears_layouts_passes_and_initialisers():
+    Path("pool.onnx").write_bytes(
+        serialize("""g (float[n,2,4,4] x, float scale) => (y) <float scale = {1}> {
+            m = GlobalMaxPool(x)
+            y = Mul(m, scale)
+        }""")
+    )
+    image = np.arange(96, dtype=np.float32).reshape(3, 4, 4, 2)
+    np.save("image.npy", image)
+    np.save("two.npy", np.float32(2))
+    options = "pool.onnx -i x=image.npy --layout x=NHWC --gear n=1,3 --disable-pass algebra"
+    command(f"run {options} -i scale=two.npy --engine Mul_1=generated")
+    np.testing.assert_array_equal(np.load("y.npy")[..., 0, 0], 2 * image.max((1, 2)))
+    assert json.loads(command(f"inspect {options} --json"))["plan"]["gear"] == {"n": 3}
+    assert "reads f32[3,4,4,2]: input x" in command(f"inspect {options}")
+    for wrong in ("--gear n", "--gear n=1,", "--gear n=-1", "--layout x=HWC", "--engine x"):
+        assert wrong.split("=")[-1].split()[-1] in command(f"inspect pool.onnx {wrong}", status=2)
+    assert "takes no model" in command("ops pool.onnx", status=2)

@@ -1,4 +1,4 @@
-"""If and Loop."""
+"""If and Loop, from files."""
 
 from typing import Any
 
@@ -99,17 +99,11 @@ def choice_of_rank(source: str) -> Any:
     }}""")
 
 
-@pytest.mark.parametrize(("source", "dtype"), [("bool", np.bool_), ("int64", np.int64)])
+@pytest.mark.parametrize(("source", "dtype"), [("bool", np.bool_), ("float", np.float32)])
 def test_an_input_may_choose_between_ranks(source: str, dtype: Any) -> None:
     for session in sessions(choice_of_rank(source)):
         for flag in (1, 0, 1):
             assert_agrees(run(session, [np.array(flag, dtype), X])[0], -X if flag else X.max())
-
-
-def test_floats_may_not_choose_between_ranks() -> None:
-    model = choice_of_rank("float")
-    message = r"\(If\): branch output 0 is f32\[n\] and then f32\[\], so its condition decides"
-    check_refused(model, [np.array(1, np.float32), X], message)
 
 
 def loop(body: str, outputs: str = "y", inputs: str = "trips, go, x") -> Any:

@@ -69,7 +69,9 @@ class Graph:
 
     def run(self, session: frit.InferenceSession, at_end: bool = True) -> list[Array]:
         inputs = {name: fenced(array, at_end) for name, array in self.inputs.items()}
-        return list(session.run(None, inputs))
+        outputs = list(session.run(None, inputs))
+        session.verify()
+        return outputs
 
     def interpret(self) -> list[Array]:
         return self.run(self.load(interpret=True))
