@@ -8,6 +8,7 @@ import secrets
 import sys
 import tempfile
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 from bench.engines import FAMILIES, NOT_HELD_TO_AVX2, Settings, family
@@ -16,6 +17,7 @@ from bench.runner import Runner
 from bench.suites import Suite, suites
 
 ROUNDS, QUICK_ROUNDS = 7, 3
+GRAPH_ENGINE = "graph-engine"  # a suite with tables of its own
 QUICK_ENGINES = ["frit", "onnxruntime", "openvino"]
 LEGEND = """\
 Times are lower quartiles. In brackets: the error against float64, as a share of the result's norm.
@@ -24,7 +26,7 @@ over Frit's. Columns in ms beside times in us run from loading to a first result
 
 
 def parse_arguments() -> argparse.Namespace:
-    names = list(suites(0, lambda _: True, []))
+    names = [*suites(0, lambda _: True, []), GRAPH_ENGINE]
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(names)} (default: all)")
@@ -50,17 +52,20 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def is_wanted(arguments: argparse.Namespace, case: str) -> bool:
+    return any(text.lower() in case.lower() for text in arguments.cases or [""])
+
+
 def chosen_suites(arguments: argparse.Namespace) -> dict[str, Suite]:
     def takes_part(name: str) -> bool:
         return family(name) in arguments.engines and (name != "frit-symbolic" or arguments.symbolic)
 
-    def wanted(case: str) -> bool:
-        return any(text.lower() in case.lower() for text in arguments.cases or [""])
-
     every = suites(arguments.seed, takes_part, NOT_HELD_TO_AVX2 if arguments.target else [])
     chosen = {}
-    for name in arguments.suites:
-        cases = {case: pose for case, pose in every[name].cases.items() if wanted(case)}
+    for name in filter(every.__contains__, arguments.suites):
+        cases = {
+            case: pose for case, pose in every[name].cases.items() if is_wanted(arguments, case)
+        }
         if cases and every[name].engines:
             chosen[name] = replace(every[name], cases=cases)
     return chosen
@@ -70,6 +75,17 @@ def main() -> None:
     arguments = parse_arguments()
     settings = Settings(arguments.threads, arguments.target)
     chosen = chosen_suites(arguments)
+    tables = {}
+    if GRAPH_ENGINE in arguments.suites:
+        from bench import graph_engine  # only here, since it loads engines into this process
+
+        tables = graph_engine.report(
+            settings.threads, arguments.rounds, partial(is_wanted, arguments)
+        )
+        if arguments.json:
+            arguments.json.write_text(json.dumps({GRAPH_ENGINE: tables}, indent=1) + "\n")
+    if tables and not chosen:
+        return
     if not chosen:
         sys.exit("no case is left by these suites, -k and --engines")
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as running:
@@ -86,6 +102,7 @@ def main() -> None:
                 "seed": arguments.seed,
                 "peak_flops": peaks,
                 "engines": runner.descriptions,
+                GRAPH_ENGINE: tables,
                 "suites": {suite: list(map(asdict, rows)) for suite, rows in results.items()},
             }
             if arguments.json:

@@ -63,5 +63,9 @@ bool has_varying_size(const buffer *tensor);
 void order_access(assembly *a, int index, bool writes);
 /* Makes task `id` wait for task `earlier`, if they are in one segment. */
 void order_after(assembly *a, int id, int earlier);
+typedef enum task_size { TASK_SMALL, TASK_FILLS_THREADS, TASK_LONG_AND_LONE } task_size;
+
+/* By task id: what it is even when symbolic sizes are small. */
+const task_size *find_task_sizes(const assembly *a);
 /* Gives each storage of the arena its place among the others. */
 void plan_memory(assembly *a);

@@ -203,9 +203,11 @@ static const char *unprofitable(const grouper *self, const placed_group *host, c
     if (!same_axes && (s->partial || LAST(kernel->stages)->partial))
         return "a long reduction is split among threads, and all its parts come first";
     contraction product;
-    if (!reads_results && (!own.count || as_contraction(s, &product) ||
-                           as_contraction(kernel->stages.at[0], &product)))
-        return "they have no loop to share";
+    /* What reads a sibling of a product would also have to wait for the product. */
+    bool multiplies = as_contraction(s, &product);
+    EACH (member, kernel->stages)
+        multiplies = multiplies || (!reads_results && as_contraction(*member, &product));
+    if (!reads_results && (!own.count || multiplies)) return "they have no loop to share";
     double cycles = host->cycles + estimate(stage_cycles(s, TYPICAL_LANES));
     if (same_axes || cycles <= SMALL_CYCLES) return NULL;
     if (s->axes.count > own.count && find_loop(own, LAST(s->axes).axis) &&
