@@ -98,12 +98,14 @@ struct expr_node {
     int64_t low, high; /* bounds of an index, both included */
     uint64_t leaves;   /* a bit for each symbol, axis, variable and lane below, modulo 64 */
     uint64_t ops;      /* a bit for each primitive here and below */
+    uint64_t mark;     /* of the latest search that met it */
 };
 
 enum { MAX_OPERANDS = FRIT_MAX_RANK + 1, MOST_LANES = 64 };
 
 expr_pool *expr_pool_new(arena *memory);
 arena *pool_arena(const expr_pool *pool);
+uint64_t pool_next_mark(expr_pool *pool);
 static inline arena *expr_arena(expr e) { return pool_arena(e->pool); }
 
 /* Makes `shape`'s operation on its first seven fields, simplified. */

@@ -57,20 +57,31 @@ void walk_add(expr_walk *walk, expr e) {
     if (walk->ops & OP_BIT(e->op)) PUSH(expr_arena(e), walk->nodes, e);
 }
 
-expr_list loads_of(expr e) {
-    expr_walk walk = {OP_BIT(OP_LOAD), .seen = BRIEF_MAP};
-    walk_add(&walk, e);
-    return walk.nodes;
+expr_search search_begin(expr_pool *pool, uint64_t ops) {
+    return (expr_search){ops, pool_next_mark(pool)};
 }
 
-/* Shallow expressions are cheaper to search again than to remember. */
-static bool search(expr e, expr leaf, map *seen) {
+void search_add(expr_search *search, expr e) {
+    if (!e || !(e->ops & search->ops) || e->mark == search->mark) return;
+    ((struct expr_node *)e)->mark = search->mark;
+    for (int i = 0; i < e->count; i++) search_add(search, e->args[i]);
+    if (search->ops & OP_BIT(e->op)) PUSH(expr_arena(e), search->nodes, e);
+}
+
+expr_list loads_of(expr e) {
+    if (!e) return (expr_list){0};
+    expr_search loads = search_begin(e->pool, OP_BIT(OP_LOAD));
+    search_add(&loads, e);
+    return loads.nodes;
+}
+
+static bool reaches(expr e, expr leaf, uint64_t mark) {
     if (e == leaf) return true;
-    if (!(e->leaves & leaf->leaves) || map_get(seen, e)) return false;
-    if (e->depth > 4) map_put(expr_arena(e), seen, e, e);
+    if (!(e->leaves & leaf->leaves) || e->mark == mark) return false;
+    ((struct expr_node *)e)->mark = mark;
     for (int i = 0; i < e->count; i++)
-        if (search(e->args[i], leaf, seen)) return true;
+        if (reaches(e->args[i], leaf, mark)) return true;
     return false;
 }
 
-bool depends_on(expr e, expr leaf) { return e && search(e, leaf, &(map){0}); }
+bool depends_on(expr e, expr leaf) { return e && reaches(e, leaf, pool_next_mark(e->pool)); }

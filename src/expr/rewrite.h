@@ -36,5 +36,14 @@ typedef struct expr_walk {
 
 /* NULL is passed over. */
 void walk_add(expr_walk *walk, expr e);
+/* A walk that marks the nodes themselves, and so takes no memory to remember them. Nothing else may
+ * be done with the pool's expressions until it is over. */
+typedef struct expr_search {
+    uint64_t ops, mark;
+    expr_list nodes;
+} expr_search;
+
+expr_search search_begin(expr_pool *pool, uint64_t ops);
+void search_add(expr_search *search, expr e);
 /* The distinct loads of an expression. */
 expr_list loads_of(expr e);

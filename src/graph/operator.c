@@ -1,6 +1,8 @@
 /* Holding a node against its operator's tables. */
 #include "graph/operator.h"
 
+#include "loop/control.h"
+
 #include <string.h>
 
 /* ---- Names ---- */
@@ -226,6 +228,11 @@ void call_bind(op_call *call, buffer *const connected[]) {
         if (check_dtypes(call, def == &LAST(choices))) break;
     }
     if (!call->def->checks_own_attributes) check_attributes(call);
+}
+
+void call_build(op_call *call) {
+    (call->def->pointwise ? lower_pointwise : call->def->lower)(call);
+    EACH (output, call->out) *output = with_shallow_sizes(*output);
 }
 
 void leave_undecided(routine *r, const char *lacking) {

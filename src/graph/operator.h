@@ -117,9 +117,7 @@ void lower_pointwise(op_call *call);
 /* Chooses the node's implementation and checks the node against it. `connected` has the values of
  * the node's inputs; one without a dtype fits any port. */
 void call_bind(op_call *call, buffer *const connected[]);
-static inline void call_build(op_call *call) {
-    (call->def->pointwise ? lower_pointwise : call->def->lower)(call);
-}
+void call_build(op_call *call);
 /* Of those that a finished call gave, the one for an output of its node. */
 buffer *call_output(const op_call *call, buffer_list given, frit_value output);
 

@@ -85,6 +85,22 @@ void hand_over(routine *r, int transfer_count, const transfer transfers[], int u
     end_segment(r, then);
 }
 
+buffer *with_shallow_sizes(buffer *tensor) {
+    enum { DEEPEST_SIZE = 96 };
+    routine *r = tensor->owner;
+    dims shape = tensor->shape;
+    for (int d = 0; d < shape.rank; d++) {
+        expr size = shape.at[d];
+        if (size->depth <= DEEPEST_SIZE) continue;
+        shape.at[d] = routine_symbol(r, NULL, size->low > 0 ? size->low : 0,
+                                     size->high < MAX_EXTENT ? size->high : MAX_EXTENT, true);
+        hand_over(r, 0, NULL, 1, &(size_update){shape.at[d], size});
+    }
+    if (same_dims(&shape, &tensor->shape)) return tensor;
+    stage *s = stage_begin(r, shape);
+    return stage_end(s, tensor->dtype, load(tensor, s->index));
+}
+
 void branch(routine *r, expr condition, block *then) {
     end_segment(r, (action){ACTION_BRANCH, .condition = condition, .body = then});
 }

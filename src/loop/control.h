@@ -22,5 +22,9 @@ buffer *carried_buffer(routine *r, frit_dtype dtype, dims shape);
 void hand_over(routine *r, int transfer_count, const transfer transfers[], int update_count,
                const size_update updates[]);
 
+/* The tensor itself; or, if a long chain of nodes has made the formula of a size deep, a view whose
+ * size is a symbol that the run sets from that formula. */
+buffer *with_shallow_sizes(buffer *tensor);
+
 void branch(routine *r, expr condition, block *then);
 void repeat(routine *r, expr condition, block *body);

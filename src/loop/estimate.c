@@ -66,8 +66,10 @@ double estimate_loops(loop_list loops) {
 }
 
 int expressions_cost(int count, const expr roots[]) {
-    expr_walk walk = {ALL_OPS, {.at = (expr[64]){0}, .capacity = 64}, BRIEF_MAP};
-    for (int i = 0; i < count; i++) walk_add(&walk, roots[i]);
+    if (!count) return 0;
+    expr_search walk = search_begin(roots[0]->pool, ALL_OPS);
+    walk.nodes = (expr_list){.at = (expr[256]){0}, .capacity = 256};
+    for (int i = 0; i < count; i++) search_add(&walk, roots[i]);
     int cost = 0;
     EACH (node, walk.nodes) {
         expr e = *node;

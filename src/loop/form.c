@@ -74,11 +74,11 @@ void stage_rewrite(stage *s, rewriter *change) {
 }
 
 expr_list stage_nodes(stage *s, uint64_t ops) {
-    expr_walk walk = {ops, .seen = BRIEF_MAP};
+    expr_search walk = search_begin(s->owner->pool, ops);
     expr_slots slots = slots_after(s, BRIEF_SLOTS);
-    EACH (slot, slots) walk_add(&walk, **slot);
+    EACH (slot, slots) search_add(&walk, **slot);
     if (s->call)
-        EACH (read, s->call->reads) walk_add(&walk, *read);
+        EACH (read, s->call->reads) search_add(&walk, *read);
     return walk.nodes;
 }
 

@@ -9,6 +9,7 @@
 
 enum {
     MOST_STAGES = 48,
+    MOST_INSTRUCTIONS = 2500, /* past this, LLVM takes ever longer for each */
     TYPICAL_LANES = 8,
     TYPICAL_PANEL = 64,
     SMALL_CYCLES = 16000, /* work that one thread does alone anyway */
@@ -37,6 +38,7 @@ typedef struct placed_group {
     int position;
     bool has_dependents;
     double cycles;
+    int instructions;
 } placed_group;
 
 typedef struct grouper {
@@ -193,7 +195,8 @@ static const char *unprofitable(const grouper *self, const placed_group *host, c
     if (s->joins == JOINS_ALWAYS && reads_results && host->kernel->stages.at[0]->joins) return NULL;
     if (s->joins || kernel->stages.at[0]->joins)
         return "a transform's tiles lie across the axes around it";
-    if (kernel->stages.count >= MOST_STAGES) return "the kernel is long enough";
+    if (kernel->stages.count >= MOST_STAGES || host->instructions > MOST_INSTRUCTIONS)
+        return "the kernel is long enough";
     if (s->packs || (LAST(kernel->stages)->packs && !packs_in_scratch(self, kernel, s, pairs)))
         return "a packed operand is made once for all rows";
     loop_list own = {0};
@@ -301,6 +304,7 @@ static void place_stage(grouper *self, stage *s) {
         move_to_end(self, home);
     }
     if (!home->kernel->border) home->kernel->border = border;
+    home->instructions += stage_step_cost(s);
     home->cycles += estimate(stage_cycles(s, TYPICAL_LANES));
     EACH (producer, producers) (*producer)->has_dependents |= *producer != home;
     EACH (out, s->results) map_put(self->memory, &self->writers, buffer_storage(out->target), home);

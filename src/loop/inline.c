@@ -8,9 +8,10 @@
 #include "loop/known.h"
 
 enum {
-    WRITTEN_OUT_STEPS = 4, /* a reduction this short is arithmetic */
-    REPEAT_BUDGET = 4,     /* instructions an element: about what storing and loading it costs */
-    DEEPEST = 300,         /* bounds recursion over expressions */
+    WRITTEN_OUT_STEPS = 4,    /* a reduction this short is arithmetic */
+    REPEAT_BUDGET = 4,        /* instructions an element: about what storing and loading it costs */
+    DEEPEST = 100,            /* bounds recursion over expressions, and the work of building them */
+    MOST_INLINED_COST = 2000, /* in one stage */
     MOST_SITES = 64,
     MANY_USES = 4,
     LARGE_SIDE = 32,
@@ -32,9 +33,10 @@ typedef LIST(site) site_list;
 typedef struct inliner {
     routine *r;
     const bool *constant;
-    site_list *sites; /* by buffer */
-    bool *inlined;    /* by buffer */
-    map latest_root;  /* by load */
+    site_list *sites;  /* by buffer */
+    bool *inlined;     /* by buffer */
+    int *inlined_cost; /* by the first buffer of a stage that is stored */
+    map latest_root;   /* by load */
     const stage *
         *epilogue_of; /* by buffer: the contraction that could store it instead of its sums */
 } inliner;
@@ -107,7 +109,9 @@ static double repeated_work(const inliner *self, stage *s) {
     int cost = extra_cost(s, points);
     if (is_transposed_once(self, s, sites)) return -1;
     EACH (use, sites) {
-        if (use->depth + out->value->depth > DEEPEST) return -1;
+        if (use->depth + out->value->depth > DEEPEST ||
+            (cost && self->inlined_cost[use->root->results.at[0].target->id] > MOST_INLINED_COST))
+            return -1;
         bool elsewhere = use->root->home->home != s->home->home;
         bool ahead = runs_ahead(self, s, use);
         const stage *product = self->epilogue_of[out->target->id];
@@ -147,6 +151,9 @@ static void decide(inliner *self, stage *s) {
     }
     const result *out = &s->results.at[0];
     self->inlined[out->target->id] = true;
+    int cost = expressions_cost(1, &out->value);
+    EACH (use, self->sites[out->target->id])
+        self->inlined_cost[use->root->results.at[0].target->id] += cost;
     EACH (use, self->sites[out->target->id])
         add_sites(self, loads_of(result_at(out, loaded_index(use->read))),
                   (site){use->root, NULL, use->evaluations, use->depth + out->value->depth + 1,
@@ -226,8 +233,11 @@ void inline_maps(routine *r) {
     stage_list all = routine_stages(r);
     EACH (s, all)
         if (!wants_packing(*s)) stage_write_out_steps(*s, WRITTEN_OUT_STEPS);
-    inliner self = {r, find_constant_buffers(r), NEW_ARRAY(r->memory, site_list, r->buffers.count),
+    inliner self = {r,
+                    find_constant_buffers(r),
+                    NEW_ARRAY(r->memory, site_list, r->buffers.count),
                     NEW_ARRAY(r->memory, bool, r->buffers.count),
+                    NEW_ARRAY(r->memory, int, r->buffers.count),
                     .epilogue_of = find_epilogues(r, all)};
     for (int i = all.count - 1; i >= 0; i--) decide(&self, all.at[i]);
     EACH (s, all)

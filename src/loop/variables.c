@@ -51,10 +51,34 @@ static bool reads_in_time(const group *kernel, const buffer *current, first_writ
     return true;
 }
 
-static bool update_in_place(const segment *last, const variable *held) {
+static void note_use(group_list uses[], const buffer *tensor, const map *variables, group *kernel) {
+    const variable *held = map_get(variables, tensor);
+    group_list *own = held ? &uses[held->current->position] : NULL;
+    if (own && (!own->count || LAST(*own) != kernel)) PUSH(tensor->owner->memory, *own, kernel);
+}
+
+/* By variable: the kernels that read it or write its next value. */
+static group_list *find_uses(const routine *r, const segment *last) {
+    group_list *uses = NEW_ARRAY(r->memory, group_list, r->variables.count);
+    map variables = {0};
+    EACH (held, r->variables) {
+        map_put(r->memory, &variables, held->current, held);
+        if (held->next) map_put(r->memory, &variables, held->next, held);
+    }
+    EACH (kernel, last->groups)
+        EACH (s, (*kernel)->stages) {
+            expr_list loads = stage_loads(*s);
+            EACH (read, loads) note_use(uses, loaded_buffer(*read), &variables, *kernel);
+            EACH (out, (*s)->results)
+                note_use(uses, buffer_storage(out->target), &variables, *kernel);
+        }
+    return uses;
+}
+
+static bool update_in_place(group_list uses, const variable *held) {
     first_write write = {0};
     bool written = false;
-    EACH (kernel, last->groups) {
+    EACH (kernel, uses) {
         if (!write.writer) write = find_write(*kernel, held->next);
         if (!reads_in_time(*kernel, held->current, write, &written)) return false;
     }
@@ -72,10 +96,14 @@ static bool update_in_place(const segment *last, const variable *held) {
 }
 
 void update_variables(routine *r) {
+    if (!r->variables.count) return;
     segment *last = LAST(r->root->segments);
+    const group_list *uses = find_uses(r, last);
     buffer_list late = {0};
     EACH (held, r->variables)
-        PUSH(r->memory, late, held->next && !update_in_place(last, held) ? held->next : NULL);
+        PUSH(r->memory, late,
+             held->next && !update_in_place(uses[held->current->position], held) ? held->next
+                                                                                 : NULL);
     for (int i = 0; i < late.count; i++) {
         if (!late.at[i]) continue;
         buffer *copy = buffer_copy(late.at[i]);

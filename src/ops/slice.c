@@ -35,7 +35,8 @@ static expr tamed(expr value) {
 static expr slice_bound(expr given, expr size, expr low, expr high) {
     if (given->low >= MAX_EXTENT) return high;
     if (given->high <= -MAX_EXTENT) return minimum(low, high);
-    return clamp(from_end(given->low < 0 ? tamed(given) : given, size), low, high);
+    expr place = from_end(given->low < 0 ? tamed(given) : given, size);
+    return place == high ? high : clamp(place, low, high);
 }
 
 static void slice_axis(window *view, int axis, expr start, expr end, expr step) {

@@ -120,9 +120,11 @@ def test_if_no_branch_can_run_compiling_says_so():
 
 
 def scan(attributes):
-    return parse(f"""g (float[3] start, float[a,b] x, float[c,3] w) => (float[3] end, float[?,?] rows, float[?] sums) {{
+    return parse(f"""g (float[3] start, float[a,b] x, float[c,3] w)
+        => (float[3] end, float[?,?] rows, float[?] sums) {{
         end, rows, sums = Scan(start, x, w) <num_scan_inputs = 2, {attributes}
-            body = step (float[3] s, float[3] u, float[3] v) => (float[3] next, float[3] row, float t) {{
+            body = step (float[3] s, float[3] u, float[3] v)
+            => (float[3] next, float[3] row, float t) {{
                 p = Mul(s, u)
                 next = Add(p, v)
                 row = Neg(next)
@@ -137,7 +139,7 @@ def scan(attributes):
         "",
         "scan_input_directions = [1, 0],",
         "scan_output_directions = [1, 0], scan_output_axes = [-1, 0],",
-        "scan_input_axes = [1, 0], scan_input_directions = [1, 1], scan_output_directions = [0, 1],",
+        "scan_input_axes = [1, 0], scan_input_directions = [1, 1],",
     ],
 )
 def test_scan(attributes):

@@ -169,7 +169,7 @@ def test_a_copy_shares_nothing(duplicate):
     assert_allclose(run(g, x=X, c=True), np.where(X < 0, np.expm1(X), X), 1e-6)
     with pytest.raises(frit.Error, match="cannot be copied alone"):
         inner.graph.copy()
-    del g, x
+    g = x = None
     gc.collect()
     assert_array_equal(run(twin, x=X, c=True), np.maximum(X, 0))
 
@@ -243,3 +243,12 @@ def test_long_chains_and_wide_graphs_need_no_deep_stack():
     g.output("y", g.op("Sum", value, *ends))
     assert g.infer() == 23001
     assert_allclose(run(frit.Graph.load(g.to_bytes()), x=X), X + 3000 * np.sin(X), 1e-3)
+
+
+def test_sizes_that_each_node_changes_do_not_nest_without_end():
+    g, value = with_input()
+    for _ in range(2000):
+        value = g.op("Pad", g.op("Slice", value, [1], [1 << 60]), [0, 1])
+    g.output("y", value)
+    assert len(value.shape[0]) < 10000
+    assert_array_equal(run(g, x=normal(2003)), [*normal(2003)[2000:], *[0] * 2000])

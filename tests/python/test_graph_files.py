@@ -173,5 +173,5 @@ def test_a_failed_save_leaves_the_old_file(tmp_path):
 def test_ports_that_onnx_could_not_tell_apart_are_refused():
     g, x = with_input()
     g.output("x", -x)
-    with pytest.raises(frit.Error, match='another name for one of .* "x"'):
+    with pytest.raises(frit.Error, match=r'another name for one of .* "x"'):
         g.to_bytes()

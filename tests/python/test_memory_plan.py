@@ -96,7 +96,8 @@ def test_each_node_has_an_engine_and_can_be_pinned():
         ("generated", ["flip"]),
     ]
     with pytest.raises(
-        frit.Error, match='"top" .*pinned to "generated", but the operator comes only from: library'
+        frit.Error,
+        match=r'"top" .*pinned to "generated", but the operator comes only from: library',
     ):
         frit.InferenceSession(g, engines={"top": "generated"})
     with pytest.raises(frit.Error, match='no node "bottom" to pin'):

@@ -1,4 +1,4 @@
-"""Operator packages, built outside the tree. Each test's process has only those that it asks for."""
+"""Operator packages, built outside the tree. None stays loaded for a later test."""
 
 import json
 import os
@@ -15,7 +15,9 @@ from graphs import normal, run, with_input
 
 ACME = Path(__file__).parents[2] / "examples" / "package" / "acme.c"
 COMMAND = Path(frit.__file__).with_name("frit")
-GIVES = "static frit_expr gives(frit_call *c, const frit_expr in[]) {{ return frit_call_number(c, in[0], {}); }}"
+GIVES = """static frit_expr gives(frit_call *call, const frit_expr in[]) {{
+    return frit_call_number(call, in[0], {});
+}}"""
 
 
 def build(folder, source, name="package"):

@@ -104,7 +104,7 @@ def test_compiling_runs_the_passes_on_a_copy():
     assert "b" not in planned_nodes(frit.InferenceSession(g))
     assert "b" in planned_nodes(frit.InferenceSession(g, disabled_passes=["common_subexpressions"]))
     assert types(g) == ["Sin", "Sin", "Mul"]
-    with pytest.raises(frit.Error, match='no pass "cse" to disable; there are: .*dead_code'):
+    with pytest.raises(frit.Error, match=r'no pass "cse" to disable; there are: .*dead_code'):
         frit.InferenceSession(g, disabled_passes=["cse"])
 
 
@@ -191,7 +191,7 @@ def test_what_a_pass_raises_reaches_the_caller():
     ):
         with pytest.raises(ZeroDivisionError):
             frit.InferenceSession(g, passes=[own])
-    with pytest.raises(frit.Error, match='pass "p": .*as many inputs'):
+    with pytest.raises(frit.Error, match=r'pass "p": .*as many inputs'):
         g.optimize([frit.Pattern("p", lambda x: -x, lambda x, y: x + y)])
     with pytest.raises(frit.Error, match='pass "<lambda>": the graph has a cycle'):
         g.optimize([lambda graph: graph.nodes[0].connect(0, graph.nodes[0].output())])

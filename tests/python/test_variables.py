@@ -1,5 +1,7 @@
 """Variables, the operators that update them, and the gradients that training needs."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -45,7 +47,7 @@ def test_control_edges_order_reads_and_updates(order, seen, left):
     g.node("AssignAdd", v, 3.0, name="add")
     g.node("Assign", v, g.op("ReadVariable", v, name="double") * 2, name="double!")
     names = order.split()
-    for earlier, later in zip(names, names[1:], strict=False):
+    for earlier, later in itertools.pairwise(names):
         g.find(later).wait_for(g.find(earlier.replace("double", "double!")))
     for source in (g, g.to_bytes()):
         session = frit.InferenceSession(source)
@@ -112,7 +114,7 @@ def test_saving_and_restoring(tmp_path):
     misfit = counter(7)
     misfit.variable("wide é", normal(3))
     model = frit.InferenceSession(misfit)
-    with pytest.raises(frit.Error, match='"wide é" is f32.3. in the session'):
+    with pytest.raises(frit.Error, match=r'"wide é" is f32.3. in the session'):
         model.variables.restore(path)
     assert model.variables["count"][0] == 0
     path.write_bytes(path.read_bytes()[:5000])
