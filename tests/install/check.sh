@@ -25,3 +25,7 @@ LD_LIBRARY_PATH=$library_folder "$scratch/by_pkg_config"
 cmake -S "$here" -B "$scratch/by_cmake" -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
 cmake --build "$scratch/by_cmake"
 "$scratch/by_cmake/consumer"
+
+cmake -S "$here/../../examples/package" -B "$scratch/package" -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
+cmake --build "$scratch/package"
+FRIT_OP_PATH=$scratch/package "$prefix/bin/frit" ops | grep 'com.acme.Snake .* acme'
