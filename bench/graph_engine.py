@@ -30,6 +30,10 @@ def normal(*shape: int) -> Any:
     return random.standard_normal(shape, np.float32) / np.float32(shape[0] if shape else 1) ** 0.5
 
 
+def input_for(graph: frit.Graph) -> Any:
+    return normal(*(int(size or 0) for size in graph.inputs[0].shape or ()))
+
+
 def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
@@ -74,7 +78,7 @@ def growth(threads: int, _rounds: int) -> Iterator[Row]:
         for nodes in NODE_COUNTS:
             graph = frit.Graph()
             x = graph.input("x", np.float32, ["rows", 16])
-            steps = {
+            steps: dict[str, Callable[[], object]] = {
                 "build": partial(build, graph, x, nodes),
                 "infer": graph.infer,
                 "save": graph.to_bytes,
@@ -105,9 +109,10 @@ def loop(step: Callable[[frit.Value, frit.Value], Sequence[frit.Value]], size: i
 
 def halving(value: frit.Value) -> frit.Value:
     choice = frit.Graph._for(value).node("If", op("ReduceMax", value, keepdims=0) > 9)
-    for name, build in (("then_branch", lambda: value / 2), ("else_branch", lambda: value + 1)):
-        with choice.subgraph(name) as inner:
-            inner.output("chosen", build())
+    with choice.subgraph("then_branch") as inner:
+        inner.output("half", value / 2)
+    with choice.subgraph("else_branch") as inner:
+        inner.output("more", value + 1)
     return choice.output()
 
 
@@ -139,8 +144,8 @@ def loops(threads: int, rounds: int) -> Iterator[Row]:
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     for name, graph in cases.items():
-        content, shape = graph.to_bytes(), graph.inputs[0].shape
-        feed = {"x": np.ones(shape, np.float32)}  # type: ignore[arg-type]
+        content = graph.to_bytes()
+        feed = {"x": np.ones_like(input_for(graph))}
         sessions = [
             frit.InferenceSession(content, options),
             onnxruntime.InferenceSession(content, options),
@@ -184,7 +189,7 @@ def branches(_threads: int, rounds: int) -> Iterator[Row]:
         "one running sum of 20,000": side_by_side(partial(scans, 1), [20000]),
     }
     for name, graph in cases.items():
-        feed = {"x": normal(*graph.inputs[0].shape)}  # type: ignore[misc]
+        feed = {"x": input_for(graph)}
         runs = [
             partial(frit.InferenceSession(graph, threads=count).run, None, feed) for count in (1, 2)
         ]

@@ -3,10 +3,12 @@
  *
  *     frit_graph *from = frit_graph_new("from"), *to = frit_graph_new("to");
  *     frit_value x = frit_input(from, "x", FRIT_NO_DTYPE, NULL);
- *     frit_output(from, "y", frit_op(from, "Mul", FRIT_IN(x, frit_op(from, "Sigmoid",
- * FRIT_IN(x))))); frit_output(to, "y", frit_op(to, "Swish", FRIT_IN(frit_input(to, "x",
- * FRIT_NO_DTYPE, NULL)))); options.passes = &(frit_pass){"swish", .pattern = from, .replacement =
- * to}; options.pass_count = 1; */
+ *     frit_value gate = frit_op(from, "Sigmoid", FRIT_IN(x));
+ *     frit_output(from, "y", frit_op(from, "Mul", FRIT_IN(x, gate)));
+ *     x = frit_input(to, "x", FRIT_NO_DTYPE, NULL);
+ *     frit_output(to, "y", frit_op(to, "Swish", FRIT_IN(x)));
+ *     options.passes = &(frit_pass){"swish", .pattern = from, .replacement = to};
+ *     options.pass_count = 1; */
 #ifndef FRIT_PASSES_H
 #define FRIT_PASSES_H
 

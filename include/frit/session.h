@@ -56,34 +56,19 @@ typedef struct frit_options {
     const frit_pass *passes;
     const char *const *disabled_passes;
     int gear_count, layout_count, engine_count, pass_count, disabled_pass_count;
-    bool
-        compile_later; /* check the graph now, and compile in frit_model_compile or the first run */
+    bool compile_later; /* check the graph now; compile in frit_model_compile or the first run */
 } frit_options;
 
+#ifdef __cplusplus
 #define FRIT_OPTIONS_INIT                                                                          \
-    {sizeof(frit_options),                                                                         \
-     NULL,                                                                                         \
-     NULL,                                                                                         \
-     NULL,                                                                                         \
-     0,                                                                                            \
-     0,                                                                                            \
-     false,                                                                                        \
-     NULL,                                                                                         \
-     0,                                                                                            \
-     0,                                                                                            \
-     NULL,                                                                                         \
-     NULL,                                                                                         \
-     NULL,                                                                                         \
-     NULL,                                                                                         \
-     NULL,                                                                                         \
-     NULL,                                                                                         \
-     NULL,                                                                                         \
-     0,                                                                                            \
-     0,                                                                                            \
-     0,                                                                                            \
-     0,                                                                                            \
-     0,                                                                                            \
-     false}
+    [] {                                                                                           \
+        frit_options options{};                                                                    \
+        options.struct_size = sizeof options;                                                      \
+        return options;                                                                            \
+    }()
+#else
+#define FRIT_OPTIONS_INIT {.struct_size = sizeof(frit_options)}
+#endif
 
 /* Memory for the tensors of a session: weights, variables, states, working memory and the outputs
  * that runs allocate. Any thread may call it, until the last of those is freed. */

@@ -76,7 +76,8 @@ class Resources:
         allocator: Allocator | None = None,
         thread_pool: concurrent.futures.Executor | None = None,
     ) -> None:
-        self.address, self._free = None, c.session_free
+        self.address: Any = None
+        self._free = c.session_free
         if allocator is not None and not callable(allocator):
             raise Error(f"allocator must be a function from a size to a buffer, not {allocator!r}")
         if thread_pool is not None and not isinstance(

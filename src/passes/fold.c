@@ -5,7 +5,7 @@
 
 enum {
     MOST_STEPS = 1 << 22,               /* about a second of the interpreter */
-    MODEST_BYTES = 1 << 20,             /* a old may be this large, whatever it is made from */
+    MODEST_BYTES = 1 << 20,             /* a result may be this large, whatever it is made from */
     MOST_WHEN_COMPILING = FRIT_MAX_RANK /* elements: a longer iota or fill is better as a formula */
 };
 

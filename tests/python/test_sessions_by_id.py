@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import ctypes
 import gc
 import subprocess
 import sys
@@ -215,3 +216,7 @@ def test_the_thread_pool_takes_the_place_of_frits():
         assert pool.tasks == 2
         assert_array_equal(pool.submit(model.run, None, feed).result(), wanted)
     assert_array_equal(model.run(None, feed), wanted)
+
+
+def test_the_binding_declares_the_options_as_c_does():
+    assert ctypes.sizeof(frit._settings.COptions) == frit._native.options_size
