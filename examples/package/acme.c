@@ -46,8 +46,10 @@ static const char *sort_rows(const frit_kernel_run *run) {
     for (int64_t row = run->begin; row < run->end; row++) {
         const float *in = (const float *)run->inputs[0].data + row * length;
         float *out = (float *)run->outputs[0].data + row * length;
-        for (int64_t i = 0; i < length; i++)
-            if (isnan(out[i] = in[i])) return "a row holds NaN, which has no place in the order";
+        for (int64_t i = 0; i < length; i++) {
+            if (isnan(in[i])) return "a row holds NaN, which has no place in the order";
+            out[i] = in[i];
+        }
         qsort(out, (size_t)length, sizeof *out, *(const bool *)run->parameters ? falling : rising);
     }
     return NULL;

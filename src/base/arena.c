@@ -70,14 +70,10 @@ frit_error *arena_try(arena *memory, void (*work)(void *), void *context) {
     return error;
 }
 
-static _Noreturn void leave(arena *memory, frit_error *error) {
+void arena_leave(arena *memory, frit_error *error) {
     while (!memory->exit) memory = memory->outer;
     memory->error = error;
     longjmp(*memory->exit, 1);
-}
-
-void fail_on(arena *memory, frit_error *error) {
-    if (error) leave(memory, error);
 }
 
 void fail(arena *memory, frit_status status, const char *format, ...) {
@@ -85,7 +81,7 @@ void fail(arena *memory, frit_status status, const char *format, ...) {
     va_start(arguments, format);
     frit_error *error = error_in_context(status, memory->context, format, arguments);
     va_end(arguments);
-    leave(memory, error);
+    arena_leave(memory, error);
 }
 
 static void release_error(void *error) { frit_error_free(error); }
@@ -130,7 +126,7 @@ static void *allocate_or_null(arena *memory, size_t count, size_t size) {
 
 void *arena_alloc(arena *memory, size_t count, size_t size) {
     void *result = allocate_or_null(memory, count, size);
-    if (!result) leave(memory, error_no_memory());
+    if (!result) arena_leave(memory, error_no_memory());
     return result;
 }
 
@@ -165,7 +161,7 @@ void arena_defer(arena *memory, void (*release)(void *), void *resource) {
     deferred *item = allocate_or_null(memory, 1, sizeof(deferred));
     if (!item) {
         release(resource);
-        leave(memory, error_no_memory());
+        arena_leave(memory, error_no_memory());
     }
     *item = (deferred){memory->releases, release, resource};
     memory->releases = item;

@@ -20,8 +20,11 @@ void arena_free(arena *memory);
 
 frit_error *arena_try(arena *memory, void (*work)(void *context), void *context);
 _Noreturn void fail(arena *memory, frit_status status, const char *format, ...) PRINTF_LIKE(3);
-/* Leaves with an error made elsewhere, as it is. Returns if it is NULL. */
-void fail_on(arena *memory, frit_error *error);
+/* Leaves with an error made elsewhere, as it is. */
+_Noreturn void arena_leave(arena *memory, frit_error *error);
+static inline void fail_on(arena *memory, frit_error *error) {
+    if (error) arena_leave(memory, error);
+}
 /* The same for an error that is then freed, with the context before it. */
 void fail_with(arena *memory, frit_error *error);
 /* Frees the error with the arena, and gives it. NULL stays NULL. */

@@ -56,3 +56,10 @@ void frit_error_free(frit_error *error) {
     free((char *)error->message);
     free(error);
 }
+
+frit_error *error_around(const char *before, frit_error *cause, const char *after) {
+    frit_error *error =
+        error_new(frit_error_status(cause), "%s%s%s", before, frit_error_message(cause), after);
+    frit_error_free(cause);
+    return error;
+}

@@ -14,6 +14,8 @@ NEVER_NULL frit_error *error_new(frit_status status, const char *format, ...) PR
 /* `context`, if not NULL, stands before the message with a colon. */
 NEVER_NULL frit_error *error_in_context(frit_status status, const char *context, const char *format,
                                         va_list arguments);
+/* The same error with words before and after its message. It frees `cause`. */
+NEVER_NULL frit_error *error_around(const char *before, frit_error *cause, const char *after);
 frit_error *error_copy(const frit_error *error);
 NEVER_NULL frit_error *error_no_memory(void);
 

@@ -265,6 +265,9 @@ static program_segment assemble_segment(assembly *a, const segment *source) {
     EACH (kernel, source->groups)
         if ((*kernel)->stages.count)
             add_task(a, &work, &made.tasks.at[made.tasks.count++], *kernel);
+    EACH (job, made.tasks)
+        EACH (written, job->writes)
+            made.updates_variables |= a->made->storages.at[*written].where == PLACE_VARIABLE;
     made.size_count = work.sizes.count + source->requirements.count;
     /* A tape runs in the order of its outputs, and the checks must come first. */
     expr_list outputs = source->requirements;

@@ -38,6 +38,10 @@ void value_touch(frit_value value) {
 }
 
 void connection_set(connection *link, frit_value value, bool alike) {
+    if (value && value->unlisted) {
+        PUSH(value->owner->memory, value->owner->constants, value);
+        value->unlisted = false;
+    }
     if (!alike) mark_user(link);
     link->graph->root->has_layouts = false;
     if (link->value) *(link->previous ? &link->previous->next : &link->value->uses) = link->next;

@@ -162,7 +162,8 @@ typedef struct copying {
 
 static void copy_root(void *context) {
     copying *job = context;
-    if (job->source && job->source->outer)
+    if (!job->source) fail(job->memory, FRIT_NO_MEMORY, "there is no graph to copy");
+    if (job->source->outer)
         fail(job->memory, FRIT_BAD_MODEL,
              "subgraph \"%s\" may use the values around it, so it cannot be copied alone; copy its "
              "root graph",

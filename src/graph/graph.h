@@ -60,6 +60,7 @@ struct frit_edge {
     int position; /* among its outputs */
     connection *uses;
     const frit_port *hint; /* taken for its type if nothing can be inferred */
+    bool unlisted;         /* a constant that a pass found unused; a new use lists it again */
 
     frit_layout layout; /* once the root has its layouts */
 };

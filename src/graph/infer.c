@@ -12,6 +12,7 @@
 buffer *described_stand_in(inference *self, const frit_port *described) {
     if (!described->dtype) return NULL;
     if (described->rank < 0) return envelope_carrier(self->r, &(envelope){described->dtype, true});
+    limit_named_sizes(self->r, (graph_port_list){&(graph_port){*described}, 1});
     return buffer_new(self->r, described->dtype, declared_shape(self->r, described));
 }
 
@@ -125,12 +126,30 @@ void inference_begin(frit_graph *root, const op_registry *operators, bool cautio
     root->inferred->r = routine_new(memory);
 }
 
-/* A range changes what a name that other inputs may have stands for. */
+static graph_port_list new_inputs(const inference *self, const frit_graph *root) {
+    int count = root->inputs.count - self->inputs_seen;
+    return (graph_port_list){count ? root->inputs.at + self->inputs_seen : NULL, count};
+}
+
+/* A narrower range changes what a name that is in use stands for. */
 static bool has_new_range(const inference *self, const frit_graph *root) {
-    for (int i = self->inputs_seen; i && i < root->inputs.count; i++)
-        for (int d = 0; d < root->inputs.at[i].declared.rank; d++)
-            if (port_has_range(&root->inputs.at[i].declared, d)) return true;
+    graph_port_list inputs = new_inputs(self, root);
+    EACH (input, inputs)
+        for (int d = 0; d < input->declared.rank; d++) {
+            const char *name = input->declared.symbols[d];
+            expr known = name ? map_get_name(&self->r->named_symbols, name) : NULL;
+            if (known && (input->declared.least[d] > known->low ||
+                          port_most(&input->declared, d) < known->high))
+                return true;
+        }
     return false;
+}
+
+/* Each trial leaves a few kilobytes in the arena, which only a new start frees. */
+static bool is_bloated(const inference *self, const frit_graph *root) {
+    enum { TRIALS_A_NODE = 4, SPARE_TRIALS = 20000 };
+    return !self->cautious &&
+           self->trials > SPARE_TRIALS + (int64_t)TRIALS_A_NODE * root->node_count;
 }
 
 static void take_input(inference *self, const graph_port *input) {
@@ -145,7 +164,7 @@ static void take_input(inference *self, const graph_port *input) {
 static void bring_up_to_date(void *context) {
     frit_graph *root = context;
     inference *self = root->inferred;
-    if (!self || !self->r || has_new_range(self, root) ||
+    if (!self || !self->r || has_new_range(self, root) || is_bloated(self, root) ||
         (!self->own_choice && self->scope.operators != current_operators(root->memory))) {
         inference before = self ? *self : (inference){0};
         inference_begin(
@@ -158,13 +177,14 @@ static void bring_up_to_date(void *context) {
     while (self->values.count < root->value_count)
         PUSH(self->memory, self->values, (value_state){0});
     while (self->nodes.count < root->node_count) PUSH(self->memory, self->nodes, (node_state){0});
-    if (!self->inputs_seen) limit_named_sizes(self->r, root);
+    limit_named_sizes(self->r, new_inputs(self, root));
     while (self->inputs_seen < root->inputs.count)
         take_input(self, &root->inputs.at[self->inputs_seen++]);
     if (first_time)
         EACH (input, root->initialized) take_input(self, input);
     self->nodes_inferred = 0;
     settle(self, root);
+    self->trials += self->nodes_inferred;
 }
 
 int graph_infer(frit_graph *root) {

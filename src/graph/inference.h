@@ -21,6 +21,7 @@ typedef struct inference {
     routine *r;
     bool own_choice, cautious;
     int inputs_seen, nodes_inferred;
+    int64_t trials; /* nodes inferred since it began */
     map names_seen;
     LIST(value_state) values; /* by id */
     LIST(node_state) nodes;   /* by id */
@@ -36,6 +37,6 @@ void record_facts(inference *self, frit_value value, buffer *found);
 /* Brings a graph's own nodes up to date. */
 void settle(inference *self, frit_graph *graph);
 
-void infer_node(inference *self, frit_node *node);
+void infer_node(inference *all, frit_node *node);
 buffer_list enter_to_infer(op_scope *scope, const op_call *call, frit_graph *subgraph,
                            buffer_list inputs);

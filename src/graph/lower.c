@@ -82,6 +82,22 @@ static buffer_list apply(application work) {
     return work.call.out;
 }
 
+static void limit_rank_choices(const application *work) {
+    enum { MOST_COMBINATIONS = 256 };
+    int combinations = 1;
+    map seen = {0};
+    for (int i = 0; i < work->call.node->inputs.count; i++) {
+        const buffer *input = work->connected[i];
+        if (!input || !input->ranks || map_get(&seen, input)) continue;
+        map_put(input->owner->memory, &seen, input, input);
+        combinations *= input->ranks->shapes.count;
+        if (combinations > MOST_COMBINATIONS)
+            fail(input->owner->memory, FRIT_UNSUPPORTED,
+                 "branches decide the ranks of its inputs in more than %d combinations",
+                 MOST_COMBINATIONS);
+    }
+}
+
 static void update_variable(lowering *self, frit_value held, buffer *next) {
     self->latest[held->id] =
         routine_fit_variable(self->r, held->name, self->buffers[held->id], next);
@@ -107,6 +123,7 @@ static void lower_node(lowering *self, const frit_node *node) {
     value_list updated = variables_updated_inside(r->memory, node, self->scope.operators);
     EACH (held, updated) PUSH(r->memory, work.call.variables, self->latest[(*held)->id]);
 
+    limit_rank_choices(&work);
     buffer_list given = apply(work);
     given.count -= updated.count;
     for (int i = 0; i < updated.count; i++)
@@ -204,7 +221,7 @@ static void declare_input(routine *r, const graph_port *input, lowering_choices 
 static void declare_ports(lowering *self, const frit_graph *graph, lowering_choices choices) {
     routine *r = self->r;
     port_pointers inputs = all_inputs(r->memory, graph);
-    limit_named_sizes(r, graph);
+    limit_named_sizes(r, graph->inputs);
     map seen = {0};
     EACH (input, inputs) declare_input(r, *input, choices, &seen);
     declare_outputs(r, graph);

@@ -22,24 +22,24 @@ port_pointers all_inputs(arena *memory, const frit_graph *graph) {
     return (port_pointers){inputs, count, count};
 }
 
-void limit_named_sizes(routine *r, const frit_graph *graph) {
+void limit_named_sizes(routine *r, graph_port_list inputs) {
     typedef struct range {
         const char *name;
         int64_t low, high;
     } range;
-    LIST(range) ranges = {0};
-    map places = {0};
-    EACH (input, graph->inputs)
+    LIST(range *) ranges = {0};
+    map by_name = {0};
+    EACH (input, inputs)
         for (int d = 0; d < input->declared.rank; d++) {
             const frit_port *given = &input->declared;
             const char *name = given->symbols[d];
             if (!name || !port_has_range(given, d)) continue;
-            if (!map_get_name(&places, name)) {
-                map_put_name(r->memory, &places, name,
-                             arena_copy(r->memory, &ranges.count, 1, sizeof(int)));
-                PUSH(r->memory, ranges, (range){name, 0, MAX_EXTENT});
+            range *all = map_get_name(&by_name, name);
+            if (!all) {
+                all = arena_copy(r->memory, &(range){name, 0, MAX_EXTENT}, 1, sizeof *all);
+                map_put_name(r->memory, &by_name, name, all);
+                PUSH(r->memory, ranges, all);
             }
-            range *all = ranges.at + *(int *)map_get_name(&places, name);
             if (given->least[d] > all->low) all->low = given->least[d];
             if (port_most(given, d) < all->high) all->high = port_most(given, d);
             if (all->low > all->high)
@@ -47,8 +47,8 @@ void limit_named_sizes(routine *r, const frit_graph *graph) {
                      name);
         }
     EACH (size, ranges)
-        if (!map_get_name(&r->named_symbols, size->name))
-            routine_limit_size(r, size->name, size->low, size->high);
+        if (!map_get_name(&r->named_symbols, (*size)->name))
+            routine_limit_size(r, (*size)->name, (*size)->low, (*size)->high);
 }
 
 frit_port port_without_repeats(arena *memory, const graph_port *input, map *seen) {

@@ -9,7 +9,7 @@ typedef LIST(const graph_port *) port_pointers;
  * and each name, once. */
 port_pointers all_inputs(arena *memory, const frit_graph *graph);
 /* Gives the routine the range of each named size that has one and is not yet known to it. */
-void limit_named_sizes(routine *r, const frit_graph *graph);
+void limit_named_sizes(routine *r, graph_port_list inputs);
 /* The port as it is when a name that is only a hint says nothing after its first use in `seen`. */
 frit_port port_without_repeats(arena *memory, const graph_port *input, map *seen);
 

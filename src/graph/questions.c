@@ -1,23 +1,21 @@
 /* The public calls that only look into a graph. */
 #include "graph/operator.h"
 
-/* The item of a list, or `otherwise` if the index is out of range. */
-#define ITEM(list, index, field, otherwise)                                                        \
-    ((index) >= 0 && (index) < (list).count ? (list).at[index] field : (otherwise))
+#define HAS(list, index) ((index) >= 0 && (index) < (list).count)
 
 const char *frit_graph_name(const frit_graph *graph) { return graph ? graph->name : NULL; }
 frit_node *frit_graph_holder(const frit_graph *graph) { return graph ? graph->holder : NULL; }
 
 frit_value frit_graph_input(const frit_graph *graph, int index) {
-    return graph ? ITEM(graph->inputs, index, .link->value, NULL) : NULL;
+    return graph && HAS(graph->inputs, index) ? graph->inputs.at[index].link->value : NULL;
 }
 
 frit_value frit_graph_output(const frit_graph *graph, int index) {
-    return graph ? ITEM(graph->outputs, index, .link->value, NULL) : NULL;
+    return graph && HAS(graph->outputs, index) ? graph->outputs.at[index].link->value : NULL;
 }
 
 const char *frit_graph_output_name(const frit_graph *graph, int index) {
-    return graph ? ITEM(graph->outputs, index, .declared.name, NULL) : NULL;
+    return graph && HAS(graph->outputs, index) ? graph->outputs.at[index].declared.name : NULL;
 }
 
 frit_node *frit_graph_next_node(const frit_graph *graph, const frit_node *latest) {
@@ -78,7 +76,8 @@ const char *frit_node_input_port(const frit_node *node, int index) {
 const char *frit_node_output_port(const frit_node *node, int index) {
     if (!node || index < 0) return NULL;
     const op_def *def = def_of(node);
-    if (!def || node_declares_ports(node)) return ITEM(node->ports.outputs, index, , NULL);
+    if (!def || node_declares_ports(node))
+        return HAS(node->ports.outputs, index) ? node->ports.outputs.at[index] : NULL;
     return index < FRIT_MAX_PORTS ? def->outputs[index] : NULL;
 }
 
@@ -108,11 +107,11 @@ const char *frit_node_annotation(const frit_node *node, const char *key) {
 }
 
 const char *frit_node_annotation_key(const frit_node *node, int index) {
-    return node ? ITEM(node->said.metadata, index, .key, NULL) : NULL;
+    return node && HAS(node->said.metadata, index) ? node->said.metadata.at[index].key : NULL;
 }
 
 frit_node *frit_node_waits_for(const frit_node *node, int index) {
-    return node ? ITEM(node->waits_for, index, , NULL) : NULL;
+    return node && HAS(node->waits_for, index) ? node->waits_for.at[index] : NULL;
 }
 
 frit_graph *frit_value_graph(frit_value value) { return value ? value->owner : NULL; }

@@ -120,11 +120,12 @@ void adopt_control_edges(frit_graph *graph) {
 
 /* ---- Ports ---- */
 
-property_list port_extras(arena *memory, const graph_port *end) {
+property_list port_extras(arena *memory, const graph_port *end, const frit_port *saved) {
     property_list extras = {0};
     keys self = {memory, &extras};
     const frit_port *declared = &end->declared;
     put(self, "checked", "", flag(end->checked));
+    put(self, "untyped", "", flag(saved->dtype && !declared->dtype));
     put(self, "layout", "", declared->layout ? frit_layout_name(declared->layout) : NULL);
     put(self, "device", "", flag(declared->placement == FRIT_DEVICE));
     for (int d = 0; d < declared->rank; d++)
@@ -140,6 +141,7 @@ void adopt_port_extras(arena *memory, graph_port *end) {
     keys self = {memory, &end->said.metadata};
     frit_port *declared = &end->declared;
     end->checked = take(self, "checked", "");
+    if (take(self, "untyped", "")) declared->dtype = FRIT_NO_DTYPE;
     declared->placement = take(self, "device", "") ? FRIT_DEVICE : FRIT_HOST;
     const char *layout = take(self, "layout", "");
     while (layout && !same_string(layout, frit_layout_name(declared->layout)))

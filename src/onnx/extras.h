@@ -14,7 +14,8 @@
 /* `numbers` has one for each node that others wait for. `opset` is 0 unless the node's own counts.
  */
 property_list node_extras(arena *memory, const frit_node *node, map *numbers, int64_t opset);
-property_list port_extras(arena *memory, const graph_port *end);
+/* `saved` is the type that the file gets. */
+property_list port_extras(arena *memory, const graph_port *end, const frit_port *saved);
 
 /* These take the keys that they know out of the metadata. The node has its attributes. */
 void adopt_node_extras(frit_node *node);

@@ -1,5 +1,6 @@
 /* Putting a written model into files or memory. */
 
+#include "graph/copy.h"
 #include "onnx/writer.h"
 
 #include <limits.h>
@@ -12,6 +13,7 @@ typedef struct saving {
     bool external;
     arena *memory;
     span bytes;
+    frit_graph *complete; /* a copy with the outputs that ONNX requires */
 } saving;
 
 static writer written(const saving *job, bool external) {
@@ -19,7 +21,7 @@ static writer written(const saving *job, bool external) {
     writer self = {{job->memory}, .data = {job->memory}};
     if (external)
         self.data_file = arena_format(job->memory, "%s.data", slash ? slash + 1 : job->path);
-    write_model(&self, job->graph);
+    write_model(&self, job->complete);
     return self;
 }
 
@@ -34,8 +36,8 @@ static span joined(const output *out) {
 static void save(void *context) {
     saving *job = context;
     job->memory = arena_new_within(job->graph->memory);
-    graph_check_built(job->memory, job->graph);
-    complete_outputs(job->graph, job->memory);
+    job->complete = graph_copy(job->graph, (copier){job->memory, blob_share});
+    complete_outputs(job->complete, job->memory);
     writer self = written(job, job->external);
     /* Protocol buffers end there. */
     if (self.out.bytes > INT_MAX && job->path && !job->external) self = written(job, true);

@@ -91,6 +91,14 @@ static void upgrade_resize(frit_node *node) {
     set_string(node, "nearest_mode", "floor");
 }
 
+static void upgrade_top_k(frit_node *node) {
+    attribute k;
+    if (take(node, "k", FRIT_ATTR_INT, &k))
+        node_set_input(
+            node, 1,
+            constant_new(node->owner, NULL, weight_of(node->owner->memory, FRIT_I64, 1, &k.whole)));
+}
+
 static void upgrade_scatter(frit_node *node) { node->type = "ScatterElements"; }
 
 static void drop_ratio(frit_node *node) { take(node, "ratio", FRIT_ATTR_FLOAT, &(attribute){0}); }
@@ -154,6 +162,7 @@ static const struct {
     {"Softmax", 13, upgrade_softmax},
     {"Split", 13, upgrade_split},
     {"Squeeze", 13, axes_to_input},
+    {"TopK", 10, upgrade_top_k},
     {"Unsqueeze", 13, axes_to_input},
     {"Upsample", NEWEST_OPSET + 1, upgrade_resize},
 };

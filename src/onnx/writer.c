@@ -118,7 +118,7 @@ static void write_port(writer *self, uint32_t tag, const char *name, const graph
         write_type(out, &type);
     put_any_text(out, onnx_Port_description_tag, end->said.description);
     put_properties(out, onnx_Port_metadata_tag, end->said.metadata);
-    put_properties(out, onnx_Port_metadata_tag, port_extras(out->memory, end));
+    put_properties(out, onnx_Port_metadata_tag, port_extras(out->memory, end, &type));
     field_end(out, field);
 }
 

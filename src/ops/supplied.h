@@ -8,7 +8,7 @@
 const op_def *supplied_operator(arena *owner, const frit_operator *source, const char *package,
                                 const op_def *namesake);
 /* The `lower` of such a definition. */
-void lower_supplied(op_call *call);
+void lower_supplied(op_call *inner);
 
 typedef struct supplied_def {
     op_def def; /* first, so that a call's `def` leads back here */

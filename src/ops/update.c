@@ -16,7 +16,7 @@ static void lower_assign(op_call *call) {
 /* `rule` gets an element of each input, broadcast to the first, and changes those that are updated.
  */
 static void update_by(op_call *call, void (*rule)(const op_call *call, expr in[])) {
-    expr in[FRIT_MAX_PORTS];
+    expr in[FRIT_MAX_PORTS] = {0};
     for (int i = 1; i < call->input_count; i++) {
         if (call->def->inputs[i].access == UPDATES_IT)
             call->in[i] =

@@ -94,8 +94,8 @@ static const struct {
 
 /* What a package supplies under the name of a built-in stays as its vendor expects it. */
 static bool is_plain(const pass_context *context, const frit_node *node, const char *type) {
-    if (!node || strcmp(node->type, type) != 0 || !node_is_pure(node, context->operators) ||
-        node->engine || !node_is_used(node) || node_fault(node))
+    if (strcmp(node->type, type) != 0 || !node_is_pure(node, context->operators) || node->engine ||
+        !node_is_used(node) || node_fault(node))
         return false;
     const buffer *found = value_facts(node->outputs.at[0]);
     const op_def *def = node_def(node, context->operators);
@@ -108,7 +108,8 @@ void simplify_algebra(const pass_context *context) {
         for (int i = 0; i < COUNT_OF(rules); i++) {
             if (!is_plain(context, *node, rules[i].outer)) continue;
             const frit_node *inner = node_input(*node, rules[i].operand)->producer;
-            if (!is_plain(context, inner, rules[i].inner) || !node_cannot_fail(inner)) continue;
+            if (!inner || !is_plain(context, inner, rules[i].inner) || !node_cannot_fail(inner))
+                continue;
             rules[i].rewrite(*node, inner);
             break;
         }

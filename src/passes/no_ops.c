@@ -7,7 +7,8 @@ void remove_no_ops(const pass_context *context) {
         if (!node_is_pure(*node, context->operators) || !node_is_used(*node)) continue;
         EACH (output, (*node)->outputs) {
             frit_value source = *output ? value_copied_from(*output) : NULL;
-            if (source && source->kind != VALUE_VARIABLE) replace_result(*output, source, true);
+            if (source && source->kind != VALUE_VARIABLE && can_join(context, *output, source))
+                replace_result(*output, source, true);
         }
         if (!node_is_used(*node)) node_remove(*node);
     }

@@ -8,7 +8,8 @@ typedef struct pass_context {
     frit_graph *root;
     arena *scratch;
     const op_registry *operators;
-    bool compiles; /* then work on constants is better left to the init step */
+    bool compiles;      /* then work on constants is better left to the init step */
+    bool keeps_layouts; /* each value has its layout, and they will be found again */
 } pass_context;
 
 void remove_dead_branches(const pass_context *context);
@@ -21,6 +22,10 @@ void remove_dead_code(const pass_context *context);
 /* `pass` has a pattern. */
 void replace_pattern(const pass_context *context, const frit_pass *pass);
 
+/* Whether one of two equal values may serve for both, without making two layouts meet. */
+static inline bool can_join(const pass_context *context, frit_value a, frit_value b) {
+    return !context->keeps_layouts || a->layout == b->layout;
+}
 /* Gives the uses of a node's output to another value; `alike` is as for value_replace. */
 void replace_result(frit_value old, frit_value replacement, bool alike);
 /* Whether two tensors, or two attributes of any names, are the same to the bit. */

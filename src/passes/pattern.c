@@ -77,7 +77,9 @@ static bool same_operator(const matcher *self, const frit_node *wanted, const fr
             : !same_string(wanted->type, found->type) || node_has_control_edges(found) ||
                   (wanted->domain && !same_string(wanted->domain, found->domain)))
         return false;
-    return same_settings(wanted, found, def);
+    /* A variadic port's values may depend on how many there are, as those of Split do. */
+    return same_settings(wanted, found, def) &&
+           (!def || def->outputs[1] || wanted->outputs.count == found->outputs.count);
 }
 
 static bool solve(matcher *self, const goal *todo);

@@ -2,6 +2,7 @@
 #include "passes/pipeline.h"
 
 #include "base/options.h"
+#include "graph/layouts.h"
 #include "graph/order.h"
 #include "passes/passes.h"
 
@@ -102,6 +103,8 @@ static void run_all(void *work) {
     for (int i = 0; i < COUNT_OF(builtins); i++) {
         if (find_name(disabled, builtins[i].name) >= 0) continue;
         graph_infer(context->root);
+        context->keeps_layouts = !context->compiles && context->root->declares_layouts;
+        if (context->keeps_layouts) graph_find_layouts(context->root);
         builtins[i].run(context);
     }
 }

@@ -38,13 +38,16 @@ static uint64_t node_hash(const frit_node *node) {
     return hash + settings;
 }
 
-static bool same_node(const frit_node *a, const frit_node *b, const op_registry *operators) {
+static bool same_node(const frit_node *a, const frit_node *b, const pass_context *context) {
+    const op_registry *operators = context->operators;
     bool same = a->owner == b->owner && node_def(a, operators) == node_def(b, operators) &&
                 a->inputs.count == b->inputs.count && a->outputs.count == b->outputs.count &&
                 same_string(a->engine, b->engine) && same_settings(a, b, NULL);
     for (int i = 0; same && i < a->inputs.count; i++) same = node_input(a, i) == node_input(b, i);
     for (int i = 0; same && i < a->outputs.count; i++)
-        same = !a->outputs.at[i] == !b->outputs.at[i];
+        same = a->outputs.at[i]
+                   ? b->outputs.at[i] && can_join(context, a->outputs.at[i], b->outputs.at[i])
+                   : !b->outputs.at[i];
     return same;
 }
 
@@ -58,7 +61,8 @@ static void share_constant(sharer *self, frit_value value) {
     const void *key = hash_as_key(weight_hash(value->tensor, (uintptr_t)value->owner));
     for (const candidate *known = map_get(&self->constants, key); known; known = known->next) {
         frit_value earlier = known->thing;
-        if (earlier->owner != value->owner || !same_weight(earlier->tensor, value->tensor))
+        if (earlier->owner != value->owner || !same_weight(earlier->tensor, value->tensor) ||
+            !can_join(self->context, earlier, value))
             continue;
         value_replace(value, earlier, true);
         return;
@@ -74,7 +78,7 @@ static void share_node(sharer *self, frit_node *node) {
     const void *key = hash_as_key(node_hash(node));
     for (const candidate *known = map_get(&self->nodes, key); known; known = known->next) {
         const frit_node *earlier = known->thing;
-        if (!same_node(earlier, node, operators)) continue;
+        if (!same_node(earlier, node, self->context)) continue;
         EACH (output, node->outputs)
             if (*output) replace_result(*output, earlier->outputs.at[(*output)->position], true);
         node_remove(node);

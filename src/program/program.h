@@ -105,6 +105,7 @@ typedef struct program_segment {
     int first_size, size_count; /* of its outputs; those before are the checks */
     LIST(allocation) allocations;
     LIST(task) tasks;
+    bool updates_variables;
 
     step_kind step;
     const tape *formulas; /* a condition, or the new values of `symbols` */

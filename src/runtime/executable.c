@@ -138,7 +138,11 @@ frit_error *frame_launch(frame *run, const task_graph *graph) {
                 call->sizes[j] = run->symbols[way->sizes.at[j]];
     }
     return tasks_run(&(task_run){graph, run->symbols, scratch->data, run->loaded->setting.pool,
-                                 run->request ? run->request->cancelled : NULL});
+                                 run->request && !run->updating ? run->request->cancelled : NULL});
+}
+
+static bool is_cancelled(const frame *run) {
+    return run->request && run->request->cancelled && *run->request->cancelled;
 }
 
 static frit_error *run_tasks(frame *run, const program_segment *part) {
@@ -147,6 +151,10 @@ static frit_error *run_tasks(frame *run, const program_segment *part) {
     /* After the first segment's checks, whose errors say more than a failed allocation. */
     if (!run->placed) TRY(place_arena(run));
     TRY(allocate(run, part, state->sizes + part->first_size));
+    if (part->updates_variables && !run->updating) {
+        if (is_cancelled(run)) return cancellation();
+        run->updating = true;
+    }
     return part->tasks.count ? frame_launch(run, &state->graph) : NULL;
 }
 
@@ -194,7 +202,7 @@ static frit_error *take_step(frame *run, const program_segment *part) {
         scalar holds;
         TRY(frame_evaluate(run, part->formulas, &holds));
         if (!holds.i) return NULL;
-        if (run->request->cancelled && *run->request->cancelled) return cancellation();
+        if (is_cancelled(run)) return cancellation();
         TRY(run_block(run, &part->body));
         if (part->step == STEP_BRANCH) return NULL;
     }
@@ -260,10 +268,12 @@ frit_error *executable_run(executable *loaded, const run_request *request) {
     TRY(frame_take(loaded, &run));
     run->request = request;
     run->output_bytes = 0;
-    run->placed = false;
+    run->placed = run->updating = false;
     uint64_t mode = platform_reset_float_mode();
     frit_error *error = run_program(run);
     platform_restore_float_mode(mode);
+    if (error && run->updating)
+        error = error_around("", error, "; the run may have changed some of its variables");
     for (int i = 0; i < loaded->code->ports.outputs.count; i++) {
         if (error && run->allocated[i]) frit_tensor_free(request->outputs[i]);
         run->allocated[i] = false;

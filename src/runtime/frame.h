@@ -28,6 +28,7 @@ typedef struct frame {
     arena *memory;
     executable *loaded;
     const run_request *request;
+    bool updating; /* it has begun on the variables, and so can no longer be cancelled */
     workspace *space;
 
     int64_t *symbols, *bound; /* `bound` is how the run began */

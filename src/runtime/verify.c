@@ -100,6 +100,7 @@ static void check_turns(const verifier *self, const lifetime *first, const lifet
 void verify_memory(const program *p, memory_map places, arena *memory) {
     verifier self = {p, memory, NEW_ARRAY(memory, lifetime, p->storages.count)};
     walk(&self, &p->root);
+    if (!self.segments.at) return;
     /* Storages are numbered by their first use. These are the ones whose bytes no later one has all
      * of. */
     int_list exposed = {0};

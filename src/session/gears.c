@@ -43,7 +43,7 @@ static void add_gear(size_names *names, name_list all, const frit_gear *gear, po
     string_list known = {0};
     EACH (entry, all) PUSH(owner, known, (*entry)->name);
     int position = find_name(known, gear->symbol);
-    if (position < 0)
+    if (position < 0 || position >= all.count)
         fail(owner, FRIT_BAD_INPUT, "gears: no input has a size named \"%s\"; they have: %s",
              gear->symbol ? gear->symbol : "", joined_names(owner, known));
     named_axes *entry = all.at[position];

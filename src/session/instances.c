@@ -35,6 +35,7 @@ static void adopt_ports(void *context) {
     frit_model *model = c->model;
     arena *memory = model->memory;
     model->ports = routine_signature(c->lowered, memory);
+    if (model->graph) loosen_outputs(model);
     int count = model->ports.inputs.count;
     model->pins = NEW_ARRAY(memory, pin, count);
     model->kept = NEW_ARRAY(memory, bool, count);
@@ -53,9 +54,11 @@ static void adopt_ports(void *context) {
     if (model->graph) model->names = size_names_new(model->graph, model->kept, c->options, memory);
     model->standing =
         arena_alloc(memory, 1 + (size_t)model->names.gear_count, sizeof *model->standing);
-    model->uses_variables = model->graph && model->graph->variables.count;
-    if (model->uses_variables)
-        fail_on(memory, session_adopt_variables(model->session, model->graph));
+    if (!model->graph || model->variables.count) return;
+    string_list names = {0};
+    EACH (value, model->graph->variables) PUSH(memory, names, arena_string(memory, (*value)->name));
+    fail_on(memory, session_claim_variables(model->session, model->graph));
+    model->variables = names;
 }
 
 static frit_tensor *keep_examples(const compilation *c) {

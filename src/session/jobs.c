@@ -150,9 +150,9 @@ frit_error *frit_run_async(frit_model *model, const frit_tensor *inputs, int inp
                       {NULL, 0, inputs, input_count, outputs, output_count, &job->cancelled},
                       callback,
                       context,
-                      model->uses_variables ? &model->session->variables.line
-                      : model->states       ? &model->line
-                                            : NULL,
+                      model->variables.count ? &model->session->variables.line
+                      : model->states        ? &model->line
+                                             : NULL,
                       .references = out_job ? 2 : 1};
     lock_queue();
     bool served = find_runner();

@@ -39,7 +39,7 @@ struct frit_model {
     bool *kept;              /* by input: it is a state */
     const size_rules *rules; /* of a loop graph */
     size_names names;
-    bool uses_variables;
+    string_list variables; /* that it has claimed */
     job_line line;
 
     /* The symbolic program and then each gear's, which are used with no lock. They are NULL until
@@ -85,6 +85,8 @@ void apply_options(frit_model *model, const frit_options *options, bool is_graph
  */
 frit_graph *prepare_graph(frit_model *model, const frit_graph *graph, const frit_options *options,
                           arena *memory);
+/* Opens the sizes of outputs that the graph leaves open, if a fed initialiser may change them. */
+void loosen_outputs(frit_model *model);
 /* Replaces the model's graph with a copy that it owns, or with none, as later runs may need. */
 void keep_graph(frit_model *model);
 

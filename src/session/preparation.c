@@ -58,6 +58,22 @@ static frit_node *named_nodes(const frit_graph *graph, const char *name, const c
     return latest;
 }
 
+static frit_layout wanted_layout(const frit_options *options, const char *name) {
+    frit_layout layout = FRIT_ND;
+    for (int i = 0; i < options->layout_count; i++)
+        if (same_string(options->layouts[i].port, name)) layout = options->layouts[i].layout;
+    return layout;
+}
+
+static void check_state_layouts(arena *memory, const frit_options *options) {
+    for (const frit_state *pair = options->states; pair < options->states + options->state_count;
+         pair++)
+        if (wanted_layout(options, pair->input) != wanted_layout(options, pair->output))
+            fail(memory, FRIT_BAD_INPUT,
+                 "layouts: \"%s\" and \"%s\" are one state, so give both the same layout",
+                 pair->input ? pair->input : "", pair->output ? pair->output : "");
+}
+
 frit_graph *prepare_graph(frit_model *model, const frit_graph *graph, const frit_options *options,
                           arena *memory) {
     frit_graph *copy = graph_copy(graph, (copier){memory, blob_share});
@@ -72,11 +88,30 @@ frit_graph *prepare_graph(frit_model *model, const frit_graph *graph, const frit
              node = node->namesake)
             if (!node->added) node->engine = arena_string(memory, options->engines[i].engine);
     if (copy->declares_layouts || options->layout_count) {
+        if (options->state_count) check_state_layouts(memory, options);
         inference_begin(copy, model->operators, false);
         graph_set_port_layouts(copy, options->layouts, options->layout_count);
     }
     graph_optimize(copy, model->operators, options, true);
     return copy;
+}
+
+static bool is_meant_to_be_fed(const frit_graph *graph) {
+    return graph->initialized.count && graph->facts.format_version >= FEEDING_MEANT_FROM_FORMAT;
+}
+
+void loosen_outputs(frit_model *model) {
+    if (!is_meant_to_be_fed(model->graph)) return;
+    for (int i = 0; i < model->ports.outputs.count; i++) {
+        frit_port *found = &model->ports.outputs.at[i];
+        const frit_port *declared = &model->graph->outputs.at[i].declared;
+        for (int d = 0; d < found->rank; d++) {
+            bool alike = declared->rank == found->rank;
+            if (found->shape[d] < 0 || (alike && declared->shape[d] >= 0)) continue;
+            found->shape[d] = -1;
+            found->symbols[d] = alike ? arena_string(model->memory, declared->symbols[d]) : NULL;
+        }
+    }
 }
 
 /* ---- What is kept for later compilations ---- */
@@ -110,9 +145,7 @@ static void copy_kept(void *context) {
  * model does not hold them twice for that. */
 void keep_graph(frit_model *model) {
     const frit_graph *graph = model->graph;
-    bool expected =
-        !model->standing[model->names.gear_count] ||
-        (graph->initialized.count && graph->facts.format_version >= FEEDING_MEANT_FROM_FORMAT);
+    bool expected = !model->standing[model->names.gear_count] || is_meant_to_be_fed(graph);
     keeping job = {graph};
     if (expected || graph->initialized.count || model->names.hinted.count) {
         job.how = (copier){NULL, expected || weight_bytes(graph, model->memory) <= ALWAYS_KEPT_BYTES

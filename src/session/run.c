@@ -1,14 +1,24 @@
 /* Running a model: matching tensors to ports, and choosing a program for them. */
+#include "base/threads.h"
 #include "runtime/ports.h"
+#include "runtime/tasks.h"
 #include "session/model.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+/* A job can be cancelled while it waits for its turn. */
+static frit_error *take_turn(pthread_mutex_t *turns, const atomic_bool *cancelled) {
+    if (!cancelled) pthread_mutex_lock(turns);
+    while (cancelled && !mutex_lock_soon(turns))
+        if (*cancelled) return cancellation();
+    return NULL;
+}
+
 static frit_error *run_instance(frit_model *model, const instance *chosen,
                                 const run_request *request) {
-    pthread_mutex_t *turns = model->uses_variables ? &model->session->variables.lock : NULL;
-    if (turns) pthread_mutex_lock(turns);
+    pthread_mutex_t *turns = model->variables.count ? &model->session->variables.lock : NULL;
+    if (turns) TRY(take_turn(turns, request->cancelled));
     frit_error *error = model->states
                             ? states_run(model->states, chosen->code, chosen->loaded, request)
                             : executable_run(chosen->loaded, request);
@@ -35,8 +45,10 @@ static frit_error *choose_and_run(frit_model *model, const run_request *request,
     version wanted = {request->size_count ? NO_GEAR : choose_gear(&model->names, request->inputs),
                       breaks_hints(&model->names, request->inputs)};
     for (int i = model->ports.inputs.count - model->initialized_count;
-         i < model->ports.inputs.count; i++)
-        if ((fed[i] = request->inputs[i])) wanted.fed = fed;
+         i < model->ports.inputs.count; i++) {
+        fed[i] = request->inputs[i];
+        if (fed[i]) wanted.fed = fed;
+    }
     _Atomic(instance *) *standing = &model->standing[1 + wanted.gear];
     if (!*standing) TRY(frit_model_compile(model));
     instance *chosen = *standing;
@@ -66,7 +78,7 @@ static frit_error *run_in(frit_model *model, const run_arguments *given, port_ro
         request.size_count = size_rules_count(model->rules);
     }
     if (!model->states) return choose_and_run(model, &request, room.fed);
-    pthread_mutex_lock(&model->states->lock);
+    TRY(take_turn(&model->states->lock, request.cancelled));
     frit_error *error = states_begin(model->states, &request);
     if (!error) error = choose_and_run(model, &request, room.fed);
     pthread_mutex_unlock(&model->states->lock);

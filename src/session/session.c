@@ -7,11 +7,14 @@
 
 const char *frit_version(void) { return FRIT_VERSION; }
 
-void session_release(frit_session *session) {
-    if (--session->references) return;
+static void destroy(frit_session *session) {
     arena_free(session->variables.memory);
     arena_free(session->memory);
     free(session);
+}
+
+void session_release(frit_session *session) {
+    if (!--session->references) destroy(session);
 }
 
 frit_session *frit_session_new_with(const frit_allocator *allocator,
@@ -29,7 +32,7 @@ frit_session *frit_session_new_with(const frit_allocator *allocator,
         session->pool = &session->own_pool;
     }
     if (session->memory && session->variables.memory) return session;
-    session_release(session);
+    destroy(session);
     return NULL;
 }
 
@@ -125,6 +128,7 @@ static frit_error *add_model(frit_session *session, const frit_graph *graph,
     frit_model *model = NULL;
     frit_error *error = model_new(session, graph, loops, &options, &model);
     if (!error) error = with_lock(session, session->memory, list_model, model);
+    if (error && model) session_unclaim_variables(session, model->variables);
     if (error) frit_model_release(model);
     if (out_model && !error) *out_model = model;
     return error;

@@ -10,7 +10,7 @@
 typedef struct session_variables {
     arena *memory;
     pthread_mutex_t lock; /* also held through a run that uses them */
-    map by_name;          /* frit_tensor */
+    map by_name;          /* of what variables.c holds for each */
     string_list names;
     job_line line;
 } session_variables;
@@ -36,6 +36,8 @@ void session_release(frit_session *session);
 const op_registry *session_operators(frit_session *session, arena *owner);
 
 /* Makes those of the graph's variables that the session lacks, unless another does not fit. */
-frit_error *session_adopt_variables(frit_session *session, const frit_graph *graph);
+frit_error *session_claim_variables(frit_session *session, const frit_graph *graph);
+/* For a model that could not be added after all: removes those that nothing else has claimed. */
+void session_unclaim_variables(frit_session *session, string_list names);
 /* The variable exists. */
 void *session_variable_data(frit_session *session, const char *name);

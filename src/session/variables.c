@@ -4,6 +4,12 @@
 
 #include <string.h>
 
+typedef struct held_variable {
+    frit_tensor value; /* first, so that it leads back here */
+    arena *memory;     /* of its data */
+    int claims;
+} held_variable;
+
 typedef struct access {
     frit_session *session;
     const char *name; /* of a variable or a file */
@@ -11,6 +17,7 @@ typedef struct access {
     frit_tensor *copy;
     const frit_graph *graph;
     bool overwrites;
+    string_list names;
 } access;
 
 static frit_error *with_variables(void (*work)(void *), access request) {
@@ -41,13 +48,26 @@ static frit_tensor *find_variable(const access *request) {
     return value;
 }
 
+static void free_data(void *resource) {
+    held_variable *held = resource;
+    arena_free(held->memory);
+    held->memory = NULL;
+}
+
 static void make_variable(frit_session *session, const char *name, const frit_tensor *initial) {
     session_variables *all = &session->variables;
-    frit_tensor *value = arena_copy(all->memory, initial, 1, sizeof *value);
-    value->data = blob_new_from(all->memory, session->allocator, tensor_dense_bytes(initial))->data;
-    tensor_copy_dense(initial, value->data);
+    held_variable *held = arena_copy(all->memory, &(held_variable){*initial}, 1, sizeof *held);
+    arena_defer(all->memory, free_data, held);
+    held->memory = arena_new_within(all->memory);
+    held->value.data =
+        blob_new_from(held->memory, session->allocator, tensor_dense_bytes(initial))->data;
+    tensor_copy_dense(initial, held->value.data);
     PUSH(all->memory, all->names, arena_string(all->memory, name));
-    map_put_name(all->memory, &all->by_name, LAST(all->names), value);
+    map_put_name(all->memory, &all->by_name, LAST(all->names), held);
+}
+
+static held_variable *held_as(const session_variables *all, const char *name) {
+    return map_get_name(&all->by_name, name);
 }
 
 /* All that can fail comes before any value is overwritten. */
@@ -59,13 +79,36 @@ static void adopt(void *context) {
     EACH (value, given)
         if (!map_get_name(&all->by_name, (*value)->name))
             make_variable(request->session, (*value)->name, &(*value)->tensor->form);
+    EACH (value, given) held_as(all, (*value)->name)->claims++;
     if (!request->overwrites) return;
     EACH (value, given)
         tensor_copy_dense(&(*value)->tensor->form, find_fitting(all, (*value)->name, NULL)->data);
 }
 
-frit_error *session_adopt_variables(frit_session *session, const frit_graph *graph) {
+frit_error *session_claim_variables(frit_session *session, const frit_graph *graph) {
     return graph->variables.count ? with_variables(adopt, (access){session, .graph = graph}) : NULL;
+}
+
+static void unclaim(void *context) {
+    const access *request = context;
+    session_variables *all = &request->session->variables;
+    EACH (name, request->names) held_as(all, *name)->claims--;
+    int kept = 0;
+    EACH (name, all->names) {
+        held_variable *held = held_as(all, *name);
+        if (held && held->claims) {
+            all->names.at[kept++] = *name;
+            continue;
+        }
+        if (!held) continue;
+        free_data(held);
+        map_put_name(all->memory, &all->by_name, *name, NULL);
+    }
+    all->names.count = kept;
+}
+
+void session_unclaim_variables(frit_session *session, string_list names) {
+    frit_error_free(with_variables(unclaim, (access){session, .names = names}));
 }
 
 void *session_variable_data(frit_session *session, const char *name) {

@@ -153,3 +153,12 @@ def test_an_empty_or_uneven_scan():
     check_refused(
         scan(""), [normal(3), normal(4, 3), normal(5, 3)], "must be equal, but are 4 and 5"
     )
+
+
+def test_too_many_combinations_of_ranks_are_refused():
+    g, x = with_input([2])
+    total = g.op("ReduceSum", x, keepdims=0)
+    choices = [branch(g.input(f"c{i}", bool, []), lambda: x, lambda: total) for i in range(20)]
+    g.output("y", g.op("Sum", *choices))
+    with pytest.raises(frit.Error, match="more than 256 combinations"):
+        frit.InferenceSession(g)

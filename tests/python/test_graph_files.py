@@ -175,3 +175,20 @@ def test_ports_that_onnx_could_not_tell_apart_are_refused():
     g.output("x", -x)
     with pytest.raises(frit.Error, match=r'another name for one of .* "x"'):
         g.to_bytes()
+
+
+def test_saving_leaves_the_graph_as_it_was():
+    g, x = with_input([6])
+    split = g.node("Split", x, [2, 2, 2])
+    g.output("y", split.output())
+    g.to_bytes()
+    split.connect(1, [3, 3])
+    assert run(g, x=normal(6)).shape == (3,)
+
+
+def test_a_dtype_that_was_inferred_is_not_required_after_loading():
+    g, x = with_input([2])
+    g.output("y", repeat(2, x, lambda _, value: -value))
+    loaded = frit.Graph.load(g.to_bytes())
+    loaded.outputs["y"].node.connect(2, np.arange(3))
+    assert loaded.outputs["y"].dtype == np.int64

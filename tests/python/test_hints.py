@@ -1,6 +1,7 @@
 """What a file says of shapes is only a hint, and an initialised input can be fed."""
 
 import numpy as np
+import onnx
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import TensorProto, helper, numpy_helper
@@ -90,3 +91,14 @@ def test_an_initialised_input_is_unlisted_but_can_be_fed(format_version):
         for fed in ({}, {"w": w}, {"axes": [1]}, {"w": w, "axes": [1]}, {}):
             wanted = (2 * x * fed.get("w", [1, 2, 3])).sum(fed.get("axes", [0])[0])
             assert_allclose(session.run(None, {"x": x, **fed})[0], wanted, 1e-6)
+
+
+def test_an_output_is_as_open_as_the_initialised_input_that_decides_it():
+    model = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["": 18]>
+        g (float[k] w) => (float[k] y) <float[2] w = {2, 3}> { y = Neg(w) }"""
+    )
+    session, y = frit.InferenceSession(model.SerializeToString()), np.empty(5, np.float32)
+    assert session.get_outputs()[0].shape == ["k"]
+    session.run(None, {"w": np.ones(5, np.float32)}, out={"y": y})
+    assert list(y) == [-1] * 5

@@ -136,3 +136,34 @@ def test_what_only_a_run_can_check_is_checked_there():
     assert_array_equal(run(g, x=normal(2), w=normal(2)), -normal(2))
     with pytest.raises(frit.Error, match=r'output "y" f32\[m\] is given f32\[n\]'):
         run(g, x=normal(2), w=normal(3))
+
+
+def test_a_range_on_a_declared_output():
+    g, x = with_input([2])
+    assert g.node("my.Op", x).declare_output("y", F32, ["k=1..5"]).ranges == ((1, 5),)
+
+
+def test_only_a_narrower_range_starts_inference_again():
+    g, x = with_input(["n=1..64"])
+    negated = -x
+    g.infer()
+    g.input("same", F32, ["n=1..64", "other=2..3"])
+    assert g.infer() == 0
+    g.input("narrower", F32, ["n=1..8"])
+    assert negated.ranges == ((1, 8),)
+
+
+def test_inference_starts_again_before_its_memory_grows_far():
+    g, x = with_input()
+    other, first = g.constant(normal(3)), -x
+    value = first
+    for _ in range(499):
+        value = frit.op("Tanh", value)
+    frit.op("Sin", x)
+    g.infer()
+    counts = []
+    for turn in range(60):
+        first.node.connect(0, x if turn % 2 else other)
+        counts.append(g.infer())
+    assert value.shape == ("n",)
+    assert (counts.count(500), counts.count(501)) == (59, 1)

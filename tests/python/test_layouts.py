@@ -1,5 +1,6 @@
 """The layouts that authors meant, and feeding and fetching in another."""
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
@@ -91,3 +92,31 @@ def test_layouts_that_cannot_be_had(layouts, message):
     g.output("flat", g.op("Flatten", g.op("Conv", x, FILTERS)))
     with pytest.raises(frit.Error, match=message):
         frit.InferenceSession(g, layouts=layouts)
+
+
+@pytest.mark.parametrize("by_reshape", [False, True])
+def test_passes_make_no_layouts_meet(by_reshape):
+    shape = [1, 3, 3, 3]
+    g, x = with_input(shape, layout="NHWC")
+    shifted = x + np.ones(shape, F32)
+    turned = (
+        g.op("Reshape", shifted, shape)
+        if by_reshape
+        else g.op("Transpose", shifted, perm=[0, 3, 1, 2])
+    )
+    g.output("y", g.op("Conv", turned, normal(3, 3, 1, 1)) + np.ones(shape, F32))
+    wanted = run(g, x=normal(*shape))
+    g.optimize()
+    np.testing.assert_array_equal(run(g, x=normal(*shape)), wanted)
+
+
+def test_both_ends_of_a_state_need_one_layout():
+    g, x = with_input([1, 2, 2, 2], layout="NCHW")
+    g.output("next", g.input("total", F32, [1, 2, 2, 2]) + x)
+    state, data = {"total": "next"}, normal(1, 2, 2, 2)
+    with pytest.raises(frit.Error, match="one state, so give both the same layout"):
+        frit.InferenceSession(g, state=state, layouts={"next": "NHWC"})
+    session = frit.InferenceSession(g, state=state, layouts={"next": "NHWC", "total": "NHWC"})
+    for count in (1, 2):
+        (total,) = session.run(["next"], {"x": data})
+        np.testing.assert_array_equal(total, count * data.transpose(0, 2, 3, 1))

@@ -195,3 +195,43 @@ def test_what_a_pass_raises_reaches_the_caller():
         g.optimize([frit.Pattern("p", lambda x: -x, lambda x, y: x + y)])
     with pytest.raises(frit.Error, match='pass "<lambda>": the graph has a cycle'):
         g.optimize([lambda graph: graph.nodes[0].connect(0, graph.nodes[0].output())])
+
+
+def test_a_constant_that_a_pass_dropped_can_be_used_again():
+    g, x = with_input([2])
+    unused = g.constant([5.0, 6.0])
+    g.output("y", -x)
+    g.optimize()
+    g.set_output("y", x + unused)
+    for graph in (g, g.copy(), frit.Graph.load(g.to_bytes())):
+        assert list(run(graph, x=[1, 1])) == [6, 7]
+
+
+def test_a_pattern_counts_the_outputs_of_a_split():
+    def first_half(value):
+        node = value.graph.node("Split", value)
+        node.output(1)
+        return node.output(0)
+
+    half = frit.Pattern("half", first_half, lambda value: frit.op("Slice", value, [0], [3]))
+    for parts in (2, 3):
+        g, x = with_input([6])
+        split = g.node("Split", x)
+        split.output(parts - 1)
+        g.output("y", split.output(0))
+        g.optimize([half])
+        assert types(g) == ["Slice" if parts == 2 else "Split"]
+        assert len(run(g, x=normal(6))) == 6 // parts
+
+
+def test_a_barrier_is_not_replaced_by_an_edge_for_each_pair():
+    g, x = with_input([2])
+    barrier = g.node("Identity", x)
+    for index in range(3):
+        before, after = g.node("Sin", x), g.node("Cos", x)
+        barrier.wait_for(before)
+        after.wait_for(barrier)
+        g.output(f"y{index}", before.output() + after.output())
+    g.optimize()
+    assert sum(len(node.waits_for) for node in g.nodes) == 6
+    np.testing.assert_allclose(run(g, x=[0, 0]), 1)

@@ -7,6 +7,7 @@ import gc
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from pathlib import Path
 
@@ -220,3 +221,28 @@ def test_the_thread_pool_takes_the_place_of_frits():
 
 def test_the_binding_declares_the_options_as_c_does():
     assert ctypes.sizeof(frit._settings.COptions) == frit._native.options_size
+
+
+def test_a_job_that_waits_for_its_turn_can_be_cancelled():
+    blocking, entered, released = threading.Event(), threading.Event(), threading.Event()
+
+    def allocator(size):
+        if blocking.is_set():
+            entered.set()
+            released.wait()
+        return bytearray(size)
+
+    g = frit.Graph()
+    g.output("y", g.op("AssignAdd", g.variable("v", 0.0), 1.0))
+    session = frit.Session(allocator=allocator)
+    model = session.add("count", g)
+    blocking.set()
+    holder = threading.Thread(target=model.run, args=(None, {}))
+    holder.start()
+    entered.wait()
+    job = model.submit(None, {})
+    time.sleep(0.02)
+    assert job.cancel()
+    released.set()
+    holder.join()
+    assert session.variables["v"] == 1

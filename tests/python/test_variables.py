@@ -1,6 +1,7 @@
 """Variables, the operators that update them, and the gradients that training needs."""
 
 import itertools
+import time
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import frit
 from frit import op
-from graphs import branch, normal, repeat, run, with_input
+from graphs import F32, branch, normal, repeat, run, with_input
 
 
 def counter(step):
@@ -165,3 +166,45 @@ def test_cross_entropy_and_its_gradient():
         g = g.copy()
         with pytest.raises(frit.Error, match="the label of row 1 is -1, but there are 19 classes"):
             frit.InferenceSession(g).run([name], {"x": x[:2], "labels": [0, -1]})
+
+
+def test_a_graph_that_cannot_be_added_leaves_no_variable():
+    def pairs(initial):
+        g, x = with_input()
+        total = g.op("ReduceSum", g.op("Reshape", x, [-1, 2]))
+        g.output("y", total + g.variable("shared", 0.0) + g.variable("own", initial))
+        return g
+
+    session, first = frit.Session(), frit.Graph()
+    first.output("y", first.variable("shared", 5.0))
+    session.add("first", first)
+    with pytest.raises(frit.Error, match="with n=3"):
+        session.add("pairs", pairs(1.0), gears={"n": [3]})
+    assert list(session.variables) == ["shared"]
+    assert session.add("pairs", pairs(100.0)).run(None, {"x": [0, 0]})[0] == 105
+
+
+def test_a_run_that_fails_among_its_updates_says_so():
+    g, rows = with_input([4], np.int64)
+    g.node("AssignAdd", g.variable("v", np.zeros(4, F32)), g.op("Gather", np.ones(3, F32), rows))
+    session = frit.InferenceSession(g)
+    with pytest.raises(frit.Error, match="may have changed some of its variables"):
+        session.run(None, {"x": [0, 1, 9, 2]})
+    with pytest.raises(frit.Error) as caught:
+        session.run(None, {"x": [0]})
+    assert "variables" not in str(caught.value)
+
+
+def test_a_cancelled_run_changes_no_variable():
+    g = frit.Graph()
+    value = held = g.variable("v", np.zeros(1 << 22, F32))
+    for _ in range(10):
+        value = g.op("Sin", value) + 1
+    g.node("Assign", held, value)
+    session = frit.InferenceSession(g, threads=1)
+    for pause in (0, 0.002, 0.01):
+        session.variables["v"] = np.zeros(1 << 22, F32)
+        job = session.submit(None, {})
+        time.sleep(pause)
+        cancelled = job.cancel()
+        assert np.all((session.variables["v"] == 0) == cancelled)
