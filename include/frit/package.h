@@ -18,7 +18,7 @@
 #include <frit/passes.h>
 
 enum { FRIT_PACKAGE_ABI = 1 };
-enum { FRIT_MAX_PORTS = 16, FRIT_MAX_ATTRIBUTES = 10, FRIT_MAX_CHOICES = 8 };
+enum { FRIT_MAX_PORTS = 20, FRIT_MAX_ATTRIBUTES = 16, FRIT_MAX_CHOICES = 12 };
 
 #define FRIT_DTYPE_BIT(dtype) (1u << (dtype))
 
@@ -97,8 +97,9 @@ FRIT_API frit_error *frit_package_load(const char *path);
 FRIT_API frit_error *frit_package_register(const frit_package *package);
 
 /* The operators in order of name and then of priority, and the passes in the order of their runs:
- * {"operators": [{"name", "domain", "inputs", "outputs", "attributes", "engine", "package"}],
- * "passes": [{"name", "package"}]}. A built-in's package is null. Release it with free(). */
+ * {"operators": [{"name", "domain", "inputs", "outputs", "attributes", "engine", "package", "doc",
+ * "dtypes"}], "passes": [{"name", "package"}]}. A built-in's package is null. Release it with
+ * free(). */
 FRIT_API frit_error *frit_registry_describe(char **out_json);
 
 /* ---- For an operator's functions ---- */

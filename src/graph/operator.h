@@ -47,6 +47,10 @@ struct op_def {
     frit_attribute_def attributes[FRIT_MAX_ATTRIBUTES];
     bool checks_own_attributes; /* they are in no table */
 
+    /* For the manual, in Markdown: the definition of one of Frit's own, and of any other what is
+     * refused, and what Frit does where the standard is silent. */
+    const char *doc;
+
     axes_rule axes;
     int since;           /* the opset that brought it, if a saved graph would name an older one */
     const char *package; /* that supplies it; NULL for a built-in */

@@ -20,14 +20,6 @@ static void lower_cast(op_call *call) {
 
 static void lower_cast_like(op_call *call) { cast_to(call, call->in[1]->dtype); }
 
-static void lower_dropout(op_call *call) {
-    routine *r = call->r;
-    if (call->in[2] && is_true(buffer_constants(scalar_input(call, 2)).at[0]))
-        fail(r->memory, FRIT_UNSUPPORTED, "training mode is not supported; export for inference");
-    give(call, call->in[0]);
-    give(call, filled(r, FRIT_BOOL, call->in[0]->shape, bool_constant(r->pool, true)));
-}
-
 /* They only concern 8-bit floats. */
 #define NARROWING_ATTRIBUTES                                                                       \
     {"saturate", FRIT_ATTR_INT, 1}, {                                                              \
@@ -42,11 +34,5 @@ const op_def cast_ops[] = {
     {"CastLike", .axes = AXES_OF_FIRST, .inputs = {{"input"}, {"target_type", ALL_DTYPES}},
      .outputs = {"output"}, .types = ALL_DTYPES, .attributes = {NARROWING_ATTRIBUTES},
      .lower = lower_cast_like},
-    {"Dropout", .axes = AXES_OF_FIRST,
-     .inputs = {{"data"},
-                {"ratio", FLOATS, FRIT_OPTIONAL},
-                {"training_mode", BOOLS, FRIT_OPTIONAL}},
-     .outputs = {"output", "mask"}, .types = FLOATS, .attributes = {{"seed"}},
-     .lower = lower_dropout},
     {0},
 };

@@ -4,11 +4,14 @@
 #include "graph/operator.h"
 
 // clang-format off
-#define FAMILIES(X)                                                                                \
-    X(arithmetic) X(logic) X(activation) X(cast) X(reduction) X(normalization)                     \
-    X(matmul) X(creation) X(reshape) X(slice) X(gather) X(segment)                                 \
-    X(convolution) X(transposed_convolution) X(pooling) X(resize) X(attention) X(einsum) \
-    X(quantize) X(qlinear) X(matmul_bits) X(branch) X(repeat) X(update) X(loss) X(selection)
+#define FAMILIES(X) \
+    X(activation) X(activation_gradients) X(arithmetic) X(attention) X(branch) X(cast) \
+    X(convolution) X(creation) X(einsum) X(embedding) X(filtering) X(flex_attention) X(gather) \
+    X(image_gradients) X(indexing) X(linear_algebra) X(linear_attention) X(logic) X(loss) \
+    X(matmul) X(matmul_bits) X(microsoft_attention) X(microsoft_layers) X(norm_gradients) \
+    X(normalization) X(optimizer) X(optional) X(packing) X(pooling) X(qlinear) X(quantize) \
+    X(random) X(recurrent) X(reduction) X(regions) X(repeat) X(reshape) X(resize) X(sampling) \
+    X(segment) X(selection) X(sequence) X(signal) X(slice) X(transposed_convolution) X(update)
 // clang-format on
 
 #define X(family) extern const op_def family##_ops[];

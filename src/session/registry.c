@@ -3,6 +3,8 @@
 #include "graph/operator.h"
 #include "passes/pipeline.h"
 
+#include <limits.h>
+
 static void add_operator(json entry, const op_def *def) {
     json_text(entry, "name", def->name);
     json_text(entry, "domain", domain_of(def));
@@ -16,6 +18,11 @@ static void add_operator(json entry, const op_def *def) {
         json_text(attributes, NULL, def->attributes[i].name);
     json_text(entry, "engine", engine_of(def));
     json_text(entry, "package", def->package);
+    json_text(entry, "doc", def->doc);
+    json dtypes = json_list(entry, "dtypes");
+    for (frit_dtype dtype = 1; dtype < CHAR_BIT * sizeof def->types; dtype++)
+        if (def->types & DTYPE_BIT(dtype) && frit_dtype_name(dtype))
+            json_text(dtypes, NULL, frit_dtype_name(dtype));
 }
 
 static void add_pass(json list, const char *name, const char *package) {

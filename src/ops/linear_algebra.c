@@ -1,0 +1,6 @@
+/* Determinants. */
+#include "ops/common.h"
+
+const op_def linear_algebra_ops[] = {
+    {0},
+};

@@ -1,0 +1,6 @@
+/* Operators on the bits of elements. */
+#include "ops/common.h"
+
+const op_def packing_ops[] = {
+    {0},
+};
