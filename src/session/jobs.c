@@ -11,11 +11,12 @@ enum { FEWEST_RUNNERS = 2 };
 typedef enum job_state { WAITING, TAKEN, DONE } job_state;
 
 struct frit_job {
-    frit_model *model;
+    frit_model *model; /* until the job is done */
     run_arguments arguments;
     frit_job_callback *callback;
     void *context;
-    job_line *line; /* or NULL */
+    /* These are only compared. Jobs of one line, unless it is NULL, run in order. */
+    const void *session, *line;
     atomic_bool cancelled;
     frit_error *error;
 
@@ -55,6 +56,8 @@ static void carry_out(frit_job *job) {
     callbacks_running++;
     if (job->callback) job->callback(job->error, job->context);
     callbacks_running--;
+    /* Before it is done, since freeing a model may call the caller's allocator. */
+    frit_model_release(job->model);
     lock_queue();
     job->state = DONE;
     pthread_cond_broadcast(&queue.job_ended);
@@ -68,15 +71,10 @@ static void make_ready(frit_job *job) {
 
 static void retire(frit_job *job) {
     if (job->next_in_line) make_ready(job->next_in_line);
-    if (job->line && job->line->last == job) job->line->last = NULL;
+
     *(job->newer ? &job->newer->older : &queue.newest) = job->older;
     if (job->older) job->older->newer = job->newer;
-    frit_model *model = job->model;
     release(job);
-    /* Freeing a model may call the caller's allocator. */
-    unlock_queue();
-    frit_model_release(model);
-    lock_queue();
 }
 
 static void *serve(__attribute__((unused)) void *nothing) {
@@ -96,7 +94,7 @@ static void *serve(__attribute__((unused)) void *nothing) {
 /* A child has none of its parent's threads, so there the jobs end as cancelled. */
 static void forget_jobs(void) {
     for (frit_job *job = queue.newest; job; job = job->older) {
-        if (job->line) job->line->last = NULL;
+
         job->cancelled = job->state != DONE;
         if (job->cancelled) job->error = cancellation();
         job->state = DONE;
@@ -123,11 +121,12 @@ static void enqueue(frit_job *job) {
     job->older = queue.newest;
     if (job->older) job->older->newer = job;
     queue.newest = job;
-    if (job->line && job->line->last)
-        job->line->last->next_in_line = job;
+    frit_job *ahead = job->line ? job->older : NULL;
+    while (ahead && ahead->line != job->line) ahead = ahead->older;
+    if (ahead)
+        ahead->next_in_line = job;
     else
         make_ready(job);
-    if (job->line) job->line->last = job;
     pthread_cond_signal(&queue.work_came);
 }
 
@@ -150,9 +149,8 @@ frit_error *frit_run_async(frit_model *model, const frit_tensor *inputs, int inp
                       {NULL, 0, inputs, input_count, outputs, output_count, &job->cancelled},
                       callback,
                       context,
-                      model->variables.count ? &model->session->variables.line
-                      : model->states        ? &model->line
-                                             : NULL,
+                      model->session,
+                      model->variables.count ? (void *)model->session : model->states,
                       .references = out_job ? 2 : 1};
     lock_queue();
     bool served = find_runner();
@@ -203,7 +201,7 @@ void jobs_end_all(const frit_session *session) {
     lock_queue();
     frit_job *first = NULL;
     for (frit_job *job = queue.newest; job; job = job->older) {
-        if (job->model->session != session || job->state == DONE) continue;
+        if (job->session != session || job->state == DONE) continue;
         job->cancelled = true;
         job->references++;
         job->next_ended = first;

@@ -40,7 +40,6 @@ struct frit_model {
     const size_rules *rules; /* of a loop graph */
     size_names names;
     string_list variables; /* that it has claimed */
-    job_line line;
 
     /* The symbolic program and then each gear's, which are used with no lock. They are NULL until
      * they are compiled, and stay so if the values of inputs decide the structure. */

@@ -12,7 +12,7 @@ typedef struct session_variables {
     pthread_mutex_t lock; /* also held through a run that uses them */
     map by_name;          /* of what variables.c holds for each */
     string_list names;
-    job_line line;
+
 } session_variables;
 
 struct frit_session {
