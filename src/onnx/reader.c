@@ -1,18 +1,10 @@
 /* Turning ONNX's messages into a graph. */
-#include "onnx/reader.h"
-
 #include "graph/registry.h"
 #include "onnx/extras.h"
+#include "onnx/scope.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-/* The names of one graph's values. */
-typedef struct scope {
-    const struct scope *outer;
-    frit_graph *graph;
-    map values;
-} scope;
 
 static frit_graph *read_graph(reader *self, span source, const scope *outer, frit_node *holder);
 
@@ -25,11 +17,12 @@ static void define(scope *names, const char *name, frit_value value) {
     map_put_name(memory, &names->values, name, value);
 }
 
-static frit_value look_up(const scope *names, const char *role, const char *name) {
+frit_value look_up(const scope *names, const char *role, const char *name) {
     for (const scope *level = names; level; level = level->outer) {
         frit_value value = map_get_name(&level->values, name);
         if (value) return value;
     }
+    if (names->call && map_get_name(&names->call->absent, name)) return NULL;
     fail(names->graph->memory, FRIT_BAD_MODEL,
          "%s \"%s\" is not a graph input, an initializer or the output of a node", role, name);
 }
@@ -40,15 +33,18 @@ static const char *domain_string(arena *memory, span source) {
 
 /* ---- Inputs, outputs and initialisers ---- */
 
-static void read_inputs(reader *self, scope *names, span_list inputs, span_list initializers) {
+static void read_inputs(reader *self, scope *names, span_list inputs, span_list initializers,
+                        span_list sparse) {
     arena *memory = self->memory;
     frit_graph *graph = names->graph;
     graph_port_list ports = {0};
     map listed = {0};
     EACH (item, inputs) PUSH(memory, ports, read_port(memory, *item));
     EACH (input, ports) map_put_name(memory, &listed, input->declared.name, input);
-    EACH (item, initializers) {
-        named_tensor found = read_tensor(self, *item);
+    for (int i = 0; i < initializers.count + sparse.count; i++) {
+        named_tensor found = i < initializers.count
+                                 ? read_tensor(self, initializers.at[i])
+                                 : read_sparse_tensor(self, sparse.at[i - initializers.count]);
         graph_port *input = graph->outer ? NULL : map_get_name(&listed, found.name);
         if (input && !input->declared.dtype) input->declared.dtype = found.tensor->form.dtype;
         define(names, found.name,
@@ -70,6 +66,9 @@ static void read_inputs(reader *self, scope *names, span_list inputs, span_list 
 static void read_output(const scope *names, span source) {
     graph_port output = read_port(names->graph->memory, source);
     frit_value value = look_up(names, "output", output.declared.name);
+    if (!value)
+        fail(names->graph->memory, FRIT_BAD_MODEL, "output \"%s\" is an input that is left open",
+             output.declared.name);
     frit_node *alias = value->producer;
     if (alias && alias->owner == names->graph && !value->uses && node_input(alias, 0) &&
         same_string(alias->type, "Identity") && find_property(alias->said.metadata, ALIAS_KEY)) {
@@ -103,12 +102,15 @@ const int attribute_codes[] = {
     [FRIT_ATTR_FLOAT] = 1, [FRIT_ATTR_INT] = 2,    [FRIT_ATTR_STRING] = 3, [FRIT_ATTR_TENSOR] = 4,
     [FRIT_ATTR_GRAPH] = 5, [FRIT_ATTR_FLOATS] = 6, [FRIT_ATTR_INTS] = 7,   [FRIT_ATTR_STRINGS] = 8};
 
-static attribute read_attribute(reader *self, span source, const scope *names, frit_node *node) {
+enum { SPARSE_TENSOR_CODE = 11 };
+
+static attribute read_attribute(reader *self, const char *name, span source, const scope *names,
+                                frit_node *node) {
     arena *memory = self->memory;
-    span name = {0}, string = {0}, tensor = {0}, graph = {0};
+    span string = {0}, tensor = {0}, graph = {0}, sparse = {0};
     span_list strings = {memory};
     number_list wholes = {memory}, reals = {memory, sizeof(float)};
-    onnx_Attribute message = {.name = into_span(&name),
+    onnx_Attribute message = {.sparse = into_span(&sparse),
                               .string = into_span(&string),
                               .tensor = into_span(&tensor),
                               .graph = into_span(&graph),
@@ -116,7 +118,10 @@ static attribute read_attribute(reader *self, span source, const scope *names, f
                               .wholes = into_numbers(&wholes),
                               .strings = into_spans(&strings)};
     decode_message(memory, source, onnx_Attribute_fields, &message);
-    attribute made = {span_string(memory, name)};
+    if (message.kind == SPARSE_TENSOR_CODE && same_string(node->type, "Constant"))
+        return (attribute){"value", FRIT_ATTR_TENSOR,
+                           .tensor = read_sparse_tensor(self, sparse).tensor};
+    attribute made = {name};
     while (made.kind < FRIT_ATTR_OTHER && attribute_codes[made.kind] != message.kind) made.kind++;
     switch (made.kind) {
     case FRIT_ATTR_FLOAT: made.real = message.real; break;
@@ -146,8 +151,12 @@ static frit_node *declare_node(const reader *self, scope *names, span source) {
                          .domain = into_span(&domain),
                          .metadata = into_spans(&metadata)};
     decode_message(memory, source, onnx_Node_fields, &message);
-    frit_node *node = node_new(names->graph, domain_string(memory, domain),
-                               span_string(memory, type), span_string(memory, name));
+    const char *own_name = span_string(memory, name);
+    if (names->call)
+        own_name = arena_format(memory, "%s/%s", names->call->node->name,
+                                *own_name ? own_name : span_string(memory, type));
+    frit_node *node =
+        node_new(names->graph, domain_string(memory, domain), span_string(memory, type), own_name);
     if (!*node->type) fail(memory, FRIT_BAD_MODEL, "node %d has no operator type", node->id);
     if (same_string(node->domain, ANY_DOMAIN)) node->domain = NULL;
     node->opset = self->opset;
@@ -170,38 +179,61 @@ static void check_opset(const reader *self) {
              self->opset, OLDEST_OPSET, NEWEST_OPSET);
 }
 
+static void read_attributes(reader *self, const scope *names, frit_node *node, span_list sources) {
+    arena *memory = self->memory;
+    map seen = {0};
+    EACH (item, sources) {
+        const char *name;
+        attribute_source found = resolve_attribute(memory, names, *item, &name);
+        if (map_get_name(&seen, name))
+            fail(memory, FRIT_BAD_MODEL, "attribute \"%s\" is set twice", name);
+        map_put_name(memory, &seen, name, node);
+        if (!found.source.start) continue;
+        attribute value = read_attribute(self, name, found.source, found.names, node);
+        PUSH(memory, node->attributes, value);
+    }
+}
+
 static void complete_node(reader *self, const scope *names, frit_node *node, span source) {
     arena *memory = self->memory;
     bool is_onnx = same_string(node->domain, "");
-    if (is_onnx) check_opset(self);
+    span overload = {0};
     span_list inputs = {memory}, attributes = {memory};
-    onnx_Node message = {.inputs = into_spans(&inputs), .attributes = into_spans(&attributes)};
+    onnx_Node message = {.inputs = into_spans(&inputs),
+                         .attributes = into_spans(&attributes),
+                         .overload = into_span(&overload)};
+    if (is_onnx) check_opset(self);
     decode_message(memory, source, onnx_Node_fields, &message);
     const char *outer = arena_set_context(memory, node_label(memory, node));
     EACH (input, inputs) {
         const char *name = span_string(memory, *input);
         node_set_input(node, node->inputs.count, *name ? look_up(names, "its input", name) : NULL);
     }
-    map seen = {0};
-    EACH (item, attributes) {
-        attribute value = read_attribute(self, *item, names, node);
-        if (map_get_name(&seen, value.name))
-            fail(memory, FRIT_BAD_MODEL, "attribute \"%s\" is set twice", value.name);
-        map_put_name(memory, &seen, value.name, node);
-        PUSH(memory, node->attributes, value);
+    if (!inline_function(self, names, node, overload, attributes)) {
+        read_attributes(self, names, node, attributes);
+        adopt_node_extras(node);
+        if (is_onnx) upgrade_node(node);
     }
-    adopt_node_extras(node);
-    if (is_onnx) upgrade_node(node);
     arena_set_context(memory, outer);
+}
+
+void read_nodes(reader *self, scope *names, span_list nodes, frit_node *later) {
+    node_list declared = {0};
+    EACH (item, nodes) {
+        PUSH(self->memory, declared, declare_node(self, names, *item));
+        if (later) node_move_before(LAST(declared), later);
+    }
+    for (int i = 0; i < declared.count; i++)
+        complete_node(self, names, declared.at[i], nodes.at[i]);
 }
 
 /* ---- Graphs and the model ---- */
 
 static frit_graph *read_graph(reader *self, span source, const scope *outer, frit_node *holder) {
     arena *memory = self->memory;
-    span name = {0}, sparse = {0}, description = {0};
-    span_list nodes = {memory}, initializers = {memory}, inputs = {memory}, outputs = {memory},
-              hints = {memory}, metadata = {memory};
+    span name = {0}, description = {0};
+    span_list nodes = {memory}, sparse = {memory}, initializers = {memory}, inputs = {memory},
+              outputs = {memory}, hints = {memory}, metadata = {memory};
     onnx_Graph message = {.nodes = into_spans(&nodes),
                           .name = into_span(&name),
                           .initializers = into_spans(&initializers),
@@ -209,19 +241,16 @@ static frit_graph *read_graph(reader *self, span source, const scope *outer, fri
                           .inputs = into_spans(&inputs),
                           .outputs = into_spans(&outputs),
                           .hints = into_spans(&hints),
-                          .sparse_initializers = into_span(&sparse),
+                          .sparse_initializers = into_spans(&sparse),
                           .metadata = into_spans(&metadata)};
     decode_message(memory, source, onnx_Graph_fields, &message);
-    if (sparse.start) fail(memory, FRIT_UNSUPPORTED, "sparse initializers are not supported");
+
     frit_graph *graph = graph_new(memory, holder, span_string(memory, name));
     graph->said = decode_notes(description, metadata);
-    scope names = {outer, graph};
+    scope names = {outer, graph, outer ? outer->call : NULL};
 
-    read_inputs(self, &names, inputs, initializers);
-    node_list declared = {0};
-    EACH (item, nodes) PUSH(memory, declared, declare_node(self, &names, *item));
-    for (int i = 0; i < declared.count; i++)
-        complete_node(self, &names, declared.at[i], nodes.at[i]);
+    read_inputs(self, &names, inputs, initializers, sparse);
+    read_nodes(self, &names, nodes, NULL);
     adopt_control_edges(graph);
     EACH (item, outputs) read_output(&names, *item);
     /* One that makes no sense is no hint. */
@@ -230,7 +259,7 @@ static frit_graph *read_graph(reader *self, span source, const scope *outer, fri
     return graph;
 }
 
-static opset_import read_opset(reader *self, span source) {
+opset_import read_opset(reader *self, span source) {
     span name = {0};
     onnx_Opset message = {.domain = into_span(&name)};
     decode_message(self->memory, source, onnx_Opset_fields, &message);
@@ -262,8 +291,10 @@ frit_graph *read_model(reader *self) {
                          span_string(memory, domain),   message.version,
                          message.format_version,        decode_notes(description, metadata)};
     EACH (item, opsets) PUSH(memory, facts.opsets, read_opset(self, *item));
-    EACH (item, functions) PUSH(memory, facts.functions, keep_foreign(memory, *item));
+    EACH (item, functions) declare_function(self, *item);
     frit_graph *graph = read_graph(self, body, NULL, NULL);
+    EACH (item, functions)
+        if (!self->has_inlined) PUSH(memory, facts.functions, keep_foreign(memory, *item));
     graph->facts = facts;
     return graph;
 }

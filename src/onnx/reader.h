@@ -3,7 +3,7 @@
 
 #include "onnx/wire.h"
 
-enum { OLDEST_OPSET = 7, NEWEST_OPSET = 29, LOCATION_EXTERNAL = 1 };
+enum { OLDEST_OPSET = 1, NEWEST_OPSET = 29, LOCATION_EXTERNAL = 1 };
 
 /* ONNX's number for each kind of attribute but the last. */
 extern const int attribute_codes[FRIT_ATTR_OTHER];
@@ -15,6 +15,8 @@ typedef struct reader {
     bool borrows;  /* large weights stay where they lie */
     int64_t opset; /* of ONNX's own domain; 0 if it is not imported */
     map external_files;
+    map functions; /* by function_key */
+    bool has_inlined;
     LIST(span *) mappings; /* undone when reading ends, unless it borrows */
 } reader;
 
@@ -26,6 +28,9 @@ typedef struct named_tensor {
 } named_tensor;
 
 named_tensor read_tensor(reader *self, span source);
+named_tensor read_sparse_tensor(reader *self, span source);
+/* Fails unless the shape is valid. */
+frit_tensor tensor_form(arena *memory, frit_dtype dtype, number_list shape);
 graph_port read_port(arena *memory, span source);
 
 /* The bytes of a file. */
@@ -33,5 +38,7 @@ span map_file(reader *self, const char *path);
 /* The same for a file that the model names, which has to lie in the model's folder. */
 span map_external_file(reader *self, const char *location);
 
+/* Makes a value, with its name and its uses, the first output of a node that has none. */
+void take_over_output(frit_node *node, frit_value value);
 /* Rewrites a node of an older opset, perhaps into several, to mean the same in the newest. */
 void upgrade_node(frit_node *node);

@@ -76,7 +76,7 @@ static span external_bytes(reader *self, span_list properties, size_t bytes) {
     return (span){bytes ? file.start + offset : NULL, bytes};
 }
 
-static frit_tensor form_of(arena *memory, frit_dtype dtype, number_list shape) {
+frit_tensor tensor_form(arena *memory, frit_dtype dtype, number_list shape) {
     if (shape.count > FRIT_MAX_RANK)
         fail(memory, FRIT_UNSUPPORTED, "its rank of %d is above the limit of %d", shape.count,
              FRIT_MAX_RANK);
@@ -144,7 +144,7 @@ named_tensor read_tensor(reader *self, span source) {
 
     const char *outer = arena_context(memory);
     if (*made.name) arena_set_context(memory, arena_format(memory, "tensor \"%s\"", made.name));
-    frit_tensor form = form_of(memory, dtype, shape);
+    frit_tensor form = tensor_form(memory, dtype, shape);
     if (elsewhere) raw = external_bytes(self, external, tensor_dense_bytes(&form));
     made.tensor =
         elsewhere || raw.bytes ? from_raw(self, &form, raw) : from_listed(memory, &form, source);

@@ -24,15 +24,28 @@ static void set_int(frit_node *node, const char *name, int64_t value) {
 static frit_value first_input(const frit_node *node) { return node_input(node, 0); }
 static frit_value result_of(frit_node *node) { return node_output(node, 0); }
 
+void take_over_output(frit_node *node, frit_value value) {
+    value->producer = node;
+    value->position = 0;
+    PUSH(node->owner->memory, node->outputs, value);
+}
+
+static frit_value helped(frit_node *node, const char *type, frit_value a, frit_value b) {
+    return result_of(node_helping(node, type, a, b));
+}
+
+/* A list of one, or with a `count` of -1 a scalar. */
+static frit_value whole_constant(frit_node *node, int count, int64_t value) {
+    return constant_new(node->owner, NULL, weight_of(node->owner->memory, FRIT_I64, count, &value));
+}
+
 /* Passes one of the node's outputs through a helper, whose result its users then see. */
 static frit_node *follow(frit_node *node, int position, const char *type, frit_value second) {
     frit_value seen = node->outputs.at[position];
     node->outputs.at[position] = NULL;
     frit_node *after = node_helping(node, type, node_output(node, position), second);
     node_move_before(after, node->next);
-    seen->producer = after;
-    seen->position = 0;
-    PUSH(node->owner->memory, after->outputs, seen);
+    take_over_output(after, seen);
     return after;
 }
 
@@ -48,8 +61,7 @@ static void float_to_input(frit_node *node, const char *name, double fallback, i
     take(node, name, FRIT_ATTR_FLOAT, &given);
     const weight *tensor = weight_of(node->owner->memory, FRIT_F64, -1, &given.real);
     frit_value value = constant_new(node->owner, NULL, tensor);
-    node_set_input(node, position,
-                   result_of(node_helping(node, "CastLike", value, first_input(node))));
+    node_set_input(node, position, helped(node, "CastLike", value, first_input(node)));
 }
 
 /* ---- Operators ---- */
@@ -94,9 +106,7 @@ static void upgrade_resize(frit_node *node) {
 static void upgrade_top_k(frit_node *node) {
     attribute k;
     if (take(node, "k", FRIT_ATTR_INT, &k))
-        node_set_input(
-            node, 1,
-            constant_new(node->owner, NULL, weight_of(node->owner->memory, FRIT_I64, 1, &k.whole)));
+        node_set_input(node, 1, whole_constant(node, 1, k.whole));
 }
 
 static void upgrade_scatter(frit_node *node) { node->type = "ScatterElements"; }
@@ -138,8 +148,71 @@ static void upgrade_softmax(frit_node *node) {
         set_int(merge, "axis", axis);
     }
     node_set_input(node, 0, result_of(merge));
-    frit_value shape = result_of(node_helping(node, "Shape", x, NULL));
+    frit_value shape = helped(node, "Shape", x, NULL);
     set_int(follow(node, 0, "Reshape", shape), "allowzero", 1);
+}
+
+static void upgrade_dft(frit_node *node) {
+    attribute axis = {.whole = 1};
+    take(node, "axis", FRIT_ATTR_INT, &axis);
+    node_set_input(node, 2, whole_constant(node, -1, axis.whole));
+}
+
+/* Its modes were "bilinear" and "bicubic". */
+static void upgrade_grid_sample(frit_node *node) {
+    attribute *mode = node_attribute(node, "mode");
+    if (mode && mode->string && !strncmp(mode->string, "bi", 2)) mode->string += 2;
+}
+
+static void upgrade_roi_align(frit_node *node) {
+    set_string(node, "coordinate_transformation_mode", "output_half_pixel");
+}
+
+/* ---- Before opset 7 ---- */
+
+static void drop_consumed_inputs(frit_node *node) { node_unset_attribute(node, "consumed_inputs"); }
+
+/* Gives the second input axes of size 1 at its end, so that its first lies at `axis` of the other.
+ */
+static void align_second(frit_node *node, int64_t axis) {
+    frit_value second = node_input(node, 1), shape = helped(node, "Shape", second, NULL);
+    frit_node *tail = node_helping(node, "Shape", first_input(node), NULL);
+    set_int(tail, "start", axis);
+    frit_value missing = helped(node, "Sub", helped(node, "Shape", result_of(tail), NULL),
+                                helped(node, "Shape", shape, NULL));
+    frit_node *pads = node_helping(node, "Concat", whole_constant(node, 1, 0), missing);
+    set_int(pads, "axis", 0);
+    frit_node *longer = node_helping(node, "Pad", shape, result_of(pads));
+    node_set_input(longer, 2, whole_constant(node, -1, 1));
+    node_set_input(node, 1, helped(node, "Reshape", second, result_of(longer)));
+}
+
+static void upgrade_broadcast(frit_node *node) {
+    attribute wanted = {0}, axis;
+    take(node, "broadcast", FRIT_ATTR_INT, &wanted);
+    if (take(node, "axis", FRIT_ATTR_INT, &axis) && wanted.whole) align_second(node, axis.whole);
+}
+
+static void slope_by_channel(frit_node *node) { align_second(node, 1); }
+
+static void require_test_mode(frit_node *node) {
+    attribute testing;
+    if (!take(node, "is_test", FRIT_ATTR_INT, &testing) || !testing.whole)
+        fail(node->owner->memory, FRIT_UNSUPPORTED, "before opset 7, only is_test=1 is supported");
+}
+
+static void upgrade_reshape(frit_node *node) { ints_to_input(node, "shape", 1); }
+
+static void upgrade_concat(frit_node *node) {
+    if (!node_attribute(node, "axis")) set_int(node, "axis", 1);
+}
+
+/* Opset 6 gave its defaults more digits. */
+static void upgrade_selu(frit_node *node) {
+    static const attribute defaults[] = {{"alpha", FRIT_ATTR_FLOAT, .real = 1.6732f},
+                                         {"gamma", FRIT_ATTR_FLOAT, .real = 1.0507f}};
+    for (int i = 0; i < COUNT_OF(defaults); i++)
+        if (!node_attribute(node, defaults[i].name)) node_set_attribute(node, defaults[i]);
 }
 
 static const struct {
@@ -147,17 +220,27 @@ static const struct {
     int changed_in;
     void (*upgrade)(frit_node *node);
 } changes[] = {
+    {"*", 6, drop_consumed_inputs},
+    {"@(Add|Sub|Mul|Div|Pow|And|Or|Xor|Equal|Greater|Less|Gemm)", 7, upgrade_broadcast},
+    {"@(BatchNormalization|Dropout)", 7, require_test_mode},
     {"BatchNormalization", 9, drop_spatial},
     {"Clip", 11, upgrade_clip},
+    {"Concat", 4, upgrade_concat},
+    {"DFT", 20, upgrade_dft},
     {"Dropout", 10, mask_in_data_type},
     {"Dropout", 12, drop_ratio},
+    {"GridSample", 20, upgrade_grid_sample},
     {"Hardmax", 13, upgrade_softmax},
     {"LogSoftmax", 13, upgrade_softmax},
     {"Pad", 11, upgrade_pad},
+    {"PRelu", 7, slope_by_channel},
     {"Reduce*", 18, axes_to_input},
+    {"Reshape", 5, upgrade_reshape},
     {"Resize", 11, upgrade_resize},
+    {"RoiAlign", 16, upgrade_roi_align},
     {"Scan", 9, refuse_batched_scan},
     {"Scatter", NEWEST_OPSET + 1, upgrade_scatter},
+    {"Selu", 6, upgrade_selu},
     {"Slice", 10, upgrade_slice},
     {"Softmax", 13, upgrade_softmax},
     {"Split", 13, upgrade_split},
@@ -169,6 +252,7 @@ static const struct {
 
 void upgrade_node(frit_node *node) {
     for (int i = 0; i < COUNT_OF(changes); i++)
-        if (node->opset < changes[i].changed_in && !fnmatch(changes[i].types, node->type, 0))
+        if (node->opset < changes[i].changed_in &&
+            !fnmatch(changes[i].types, node->type, FNM_EXTMATCH))
             changes[i].upgrade(node);
 }

@@ -279,8 +279,11 @@ void write_model(writer *self, frit_graph *root) {
     EACH (node, nodes) {
         const op_def *def = node_def(*node, self->operators);
         opset_import *used = import_of(memory, &facts, saved_domain(self, *node));
-        if (!*used->domain && !(*node)->opset)
-            raise_to(used, def && def->since ? def->since : BUILDER_OPSET);
+        if (*used->domain) continue;
+        /* Those of a function may be newer than the model. */
+        raise_to(used, (*node)->opset      ? (def ? (*node)->opset : 0)
+                       : def && def->since ? def->since
+                                           : BUILDER_OPSET);
     }
     self->opset = import_of(memory, &facts, "")->version;
     self->names = NEW_ARRAY(memory, const char *, root->value_count);

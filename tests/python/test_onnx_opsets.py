@@ -65,7 +65,7 @@ def test_subgraphs_are_upgraded() -> None:
 @pytest.mark.parametrize(
     ("op", "opset", "inputs", "options", "message"),
     [
-        ("Relu", 6, [X], {}, "uses opset 6, and Frit reads 7 to"),
+        ("Dropout", 6, [X], {}, "only is_test=1 is supported"),
         ("Relu", 1000, [X], {}, "uses opset 1000"),
         ("Squeeze", 13, [X], {"axes": [2]}, 'there is no attribute "axes"'),
         ("Split", 13, [X], {"axis": 3, "outputs": 2}, "size 5 cannot be split into 2 equal parts"),
