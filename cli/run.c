@@ -37,6 +37,14 @@ static void write_output(const job *work, int index, const char *folder) {
 void command_run(job *work) {
     const char *folder = work->asked->output_folder;
     if (!folder || !*folder) folder = ".";
+    for (int i = 0; i < work->output_count; i++) {
+        const frit_port *output = frit_model_output(work->model, i);
+        if (output->sequence || output->optional)
+            die_on(frit_error_new(
+                FRIT_UNSUPPORTED,
+                format_text("output \"%s\" is a sequence or an optional, which a file cannot hold",
+                            output->name)));
+    }
     inputs_read(work);
     die_on(job_run(work));
     folder_make(folder);

@@ -97,6 +97,8 @@ typedef struct frit_port {
     const char *symbols[FRIT_MAX_RANK]; /* the name of a size that is not fixed, or NULL */
     int64_t least[FRIT_MAX_RANK];       /* the range of such a size */
     int64_t most[FRIT_MAX_RANK];        /* 0: no limit */
+    bool sequence;                      /* of such tensors; see FRIT_SEQUENCE */
+    bool optional;                      /* it may be absent, as a tensor without a dtype is */
 } frit_port;
 
 typedef struct frit_size {

@@ -61,7 +61,8 @@ FRIT_API int64_t frit_tensor_count(const frit_tensor *tensor);
 FRIT_API frit_error *frit_tensor_allocate(frit_tensor *tensor);
 /* Reads a serialized ONNX TensorProto into a dense, owned tensor, which gets no name. */
 FRIT_API frit_error *frit_tensor_parse(const void *bytes, size_t size, frit_tensor *out_tensor);
-/* Releases owned data, from any thread and also after its session is gone. */
+/* Releases owned data, a sequence's tensors too, from any thread and also after its session is
+ * gone. */
 FRIT_API void frit_tensor_free(frit_tensor *tensor);
 
 /* Element `position`, counted with the last axis fastest, converted from or to any dtype. */

@@ -99,7 +99,7 @@ class Model(_native.Model):
             for ports in (c.model_input, c.model_state, c.model_initializer)
             for port in self._ports(ports)
         ]
-        self._input_dtypes = {port[0]: port[1] for port in fed}
+        self._input_types = {port[0]: port[1:3] for port in fed}
         self._output_ports = self._ports(c.model_output)
 
     def _ports(self, function: Callable[[int, int], Any]) -> list[_native._Port]:
@@ -108,7 +108,7 @@ class Model(_native.Model):
     def _node_args(self, function: Callable[[int, int], Any]) -> list[NodeArg]:
         """An unknown rank gives an empty shape, as in ONNX Runtime."""
         return [
-            NodeArg(name, [size for size, _, _ in sizes or ()], f"tensor({kind})", layout)
+            NodeArg(name, [size for size, _, _ in sizes or ()], kind, layout)
             for name, _, kind, sizes, layout in self._ports(function)
         ]
 
@@ -182,9 +182,14 @@ class Model(_native.Model):
 
     # `run` calls the next two for an input that it cannot read as it is.
 
-    def _to_array(self, name: str, value: object) -> NDArray[Any]:
+    def _to_array(self, name: str, value: object) -> NDArray[Any] | list[NDArray[Any]] | None:
+        dtype, kind = self._input_types.get(name, (None, ""))
         try:
-            return _inputs.to_array(value, self._input_dtypes.get(name))
+            if value is None and kind.startswith("optional"):
+                return None
+            if "seq(" in kind and isinstance(value, list | tuple):
+                return [_inputs.to_array(item, dtype) for item in value]
+            return _inputs.to_array(value, dtype)
         except Exception as cause:  # array-like objects may raise anything
             raise self._input_error(name, f"cannot be read as a tensor: {cause}") from cause
 
@@ -212,6 +217,5 @@ def _check_buffer(name: str, array: object, port: _native._Port | None) -> None:
     if not fits or (dtype is not None and dtype != array.dtype):
         shape = [size for size, _, _ in sizes or ()]
         raise Error(
-            f'out["{name}"] is {array.dtype} {list(array.shape)}, '
-            f"but the output is tensor({kind}) {shape}"
+            f'out["{name}"] is {array.dtype} {list(array.shape)}, but the output is {kind} {shape}'
         )

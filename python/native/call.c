@@ -14,6 +14,28 @@ static bool take_name(call *run, int slot, PyObject *name) {
     return true;
 }
 
+static bool view_or_refuse(PyObject *self, PyObject *name, PyObject *array, frit_tensor *tensor) {
+    if (array_view(array, tensor)) return true;
+    Py_XDECREF(PyObject_CallMethod(self, "_refuse_array", "OO", name, array));
+    return false;
+}
+
+/* The list, which Python has just made, comes to hold the array of tensors too. */
+static bool take_sequence(PyObject *self, const keepalive *kept, frit_tensor *sequence) {
+    Py_ssize_t count = PyList_Size(kept->array);
+    PyObject *room =
+        PyByteArray_FromStringAndSize(NULL, (count + 1) * (Py_ssize_t)sizeof *sequence);
+    bool taken = room && !PyList_Append(kept->array, room);
+    frit_tensor *items = taken ? (frit_tensor *)PyByteArray_AsString(room) : NULL;
+    Py_XDECREF(room);
+    for (Py_ssize_t i = 0; taken && i < count; i++) {
+        items[i] = (frit_tensor){0};
+        taken = view_or_refuse(self, kept->name, PyList_GetItem(kept->array, i), &items[i]);
+    }
+    *sequence = (frit_tensor){FRIT_SEQUENCE, 1, {count}, items, .name = sequence->name};
+    return taken;
+}
+
 static bool take_inputs(PyObject *self, call *run, PyObject *feed) {
     /* Converting runs Python code, which could change the dict, so read it all first. */
     PyObject *name, *value;
@@ -30,10 +52,12 @@ static bool take_inputs(PyObject *self, call *run, PyObject *feed) {
         if (!array) return false;
         Py_DECREF(kept->array);
         kept->array = array;
-        if (!array_view(array, &run->tensors[slot])) {
-            Py_XDECREF(PyObject_CallMethod(self, "_refuse_array", "OO", kept->name, array));
+        if (array == Py_None)
+            run->tensors[slot] = (frit_tensor){.name = run->tensors[slot].name};
+        else if (PyList_Check(array)
+                     ? !take_sequence(self, kept, &run->tensors[slot])
+                     : !view_or_refuse(self, kept->name, array, &run->tensors[slot]))
             return false;
-        }
     }
     return true;
 }
@@ -126,6 +150,18 @@ static PyObject *filled_buffer(PyObject *buffer, const frit_tensor *output, int 
         position, (long long)frit_tensor_count(output));
 }
 
+static PyObject *adopted(frit_tensor *output) {
+    if (!output->dtype) return Py_NewRef(Py_None);
+    if (output->dtype != FRIT_SEQUENCE) return array_adopt(output);
+    PyObject *list = PyList_New(output->shape[0]);
+    for (int64_t i = 0; list && i < output->shape[0]; i++) {
+        PyObject *array = array_adopt((frit_tensor *)output->data + i);
+        if (!array || PyList_SetItem(list, i, array) < 0) Py_CLEAR(list);
+    }
+    frit_tensor_free(output);
+    return list;
+}
+
 PyObject *call_results(call *run) {
     frit_tensor *outputs = run->tensors + run->input_count;
     PyObject *results = PyList_New(run->output_count);
@@ -133,7 +169,7 @@ PyObject *call_results(call *run) {
         PyObject *buffer = run->kept[run->input_count + i].array;
         PyObject *array = !results ? NULL
                           : buffer ? filled_buffer(buffer, &outputs[i], i)
-                                   : array_adopt(&outputs[i]);
+                                   : adopted(&outputs[i]);
         if (array && PyList_SetItem(results, i, array) == 0) continue;
         frit_tensor_free(&outputs[i]);
         Py_CLEAR(results);

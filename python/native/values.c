@@ -49,7 +49,10 @@ PyObject *port_at(PyObject *Py_UNUSED(module), PyObject *address) {
                       : port->dtype ? (PyObject *)dtype_to_numpy(port->dtype)
                                     : Py_None;
     if (!dtype) return NULL;
-    return Py_BuildValue("NOsNs", decode_text(port->name ? port->name : ""), dtype,
-                         port->dtype ? dtype_onnx_name(port->dtype) : "undefined",
+    PyObject *type = PyUnicode_FromFormat("%s%stensor(%s)%s%s", port->optional ? "optional(" : "",
+                                          port->sequence ? "seq(" : "",
+                                          port->dtype ? dtype_onnx_name(port->dtype) : "undefined",
+                                          port->sequence ? ")" : "", port->optional ? ")" : "");
+    return Py_BuildValue("NONNs", decode_text(port->name ? port->name : ""), dtype, type,
                          describe_sizes(port), frit_layout_name(port->layout));
 }

@@ -112,6 +112,8 @@ static void describe_size(text *out, const frit_port *expected, int d) {
 void port_describe(text *out, const frit_port *expected) {
     text_add(out, "\"%s\"", expected->name);
     if (!expected->dtype && expected->rank < 0) return;
+    text_add(out, "%s%s", expected->optional ? " optional" : "",
+             expected->sequence ? " sequence of" : "");
     text_add(out, " %s[%s", expected->dtype ? dtype_name(expected->dtype) : "",
              expected->rank < 0 ? "..." : "");
     for (int d = 0; d < expected->rank; d++) {

@@ -11,6 +11,9 @@ frit_port port_copy(const frit_port *declared, arena *owner);
 void port_give_rank(frit_port *declared, int rank);
 /* Fails unless its layout is one, and fits its rank. An unknown rank becomes that of the layout. */
 void port_apply_layout(arena *memory, frit_port *port);
+static inline bool port_is_container(const frit_port *declared) {
+    return declared->sequence || declared->optional;
+}
 static inline int64_t port_most(const frit_port *declared, int axis) {
     return declared->most[axis] ? declared->most[axis] : MAX_EXTENT;
 }

@@ -143,6 +143,8 @@ frit_error *frit_tensor_allocate(frit_tensor *tensor) {
 
 void frit_tensor_free(frit_tensor *tensor) {
     if (!tensor || !tensor->owned) return;
+    for (int64_t i = 0; tensor->dtype == FRIT_SEQUENCE && i < tensor->shape[0]; i++)
+        frit_tensor_free((frit_tensor *)tensor->data + i);
     slab_recycle(tensor->data);
     tensor->data = NULL;
     tensor->bytes = 0;

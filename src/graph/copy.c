@@ -68,6 +68,7 @@ static void begin_node(copier *self, const frit_node *source, frit_graph *into, 
         (declared_ports){copy_strings(self, source->ports.inputs),
                          copy_strings(self, source->ports.outputs), source->ports.variadic};
     copy->opset = source->opset;
+    copy->own_def = source->own_def;
     copy->engine = copy_string(self, source->engine);
     copy->said = copy_notes(self, source->said);
     copy->added = source->added || renamed;
@@ -96,6 +97,10 @@ static void finish_node(copier *self, const frit_node *source) {
                           copy_strings(self, item->strings),
                           copy_weight(self, item->tensor),
                           .other = copy_foreign(self, item->other)};
+        if (item->type) {
+            frit_port type = port_copy(item->type, self->memory);
+            same.type = arena_copy(self->memory, &type, 1, sizeof type);
+        }
         if (item->subgraph) {
             same.subgraph = graph_new(self->memory, copy, copy_string(self, item->subgraph->name));
             fill_graph(self, item->subgraph, same.subgraph);

@@ -78,6 +78,7 @@ typedef struct attribute {
     const weight *tensor; /* lists of numbers are tensors too, of i64 or f32 */
     frit_graph *subgraph;
     foreign other;
+    const frit_port *type; /* what `other` describes, if it is a type; or NULL */
 } attribute;
 
 /* The ports that the author of a node gave it, by position. A name may be NULL. */
@@ -98,6 +99,8 @@ struct frit_node {
     declared_ports ports;
     node_list waits_for, holds_up;
     const char *engine; /* that it is pinned to, or NULL */
+    const struct op_def
+        *own_def; /* one that no registry has, so that no model can name it; or NULL */
     notes said;
     int64_t opset; /* of the file that it was read from; else 0 */
     bool added;    /* by Frit, to help or to replace the node whose name it has */

@@ -11,6 +11,10 @@
 
 buffer *described_stand_in(inference *self, const frit_port *described) {
     if (!described->dtype) return NULL;
+    if (port_is_container(described)) {
+        envelope items = declared_items(self->r, described);
+        return envelope_carrier(self->r, &items);
+    }
     if (described->rank < 0) return envelope_carrier(self->r, &(envelope){described->dtype, true});
     limit_named_sizes(self->r, (graph_port_list){&(graph_port){*described}, 1});
     return buffer_new(self->r, described->dtype, declared_shape(self->r, described));
@@ -26,8 +30,18 @@ buffer *stand_in_for(inference *self, frit_value value) {
     return *known;
 }
 
+static bool same_items(const envelope *a, const envelope *b) {
+    bool same = a->sequence == b->sequence && a->optional == b->optional &&
+                a->any_rank == b->any_rank && a->shapes.count == b->shapes.count;
+    for (int i = 0; same && i < a->shapes.count; i++)
+        same = same_dims(&a->shapes.at[i], &b->shapes.at[i]);
+    return same;
+}
+
 static bool same_facts(const buffer *a, const buffer *b) {
     if (!a || !b || a->dtype != b->dtype) return a == b;
+    if (a->contents || b->contents)
+        return a->contents && b->contents && same_items(&a->contents->items, &b->contents->items);
     if (a->ranks || b->ranks) return a->ranks && b->ranks;
     if (!same_dims(&a->shape, &b->shape) || a->data != b->data) return false;
     if (!a->elements || !b->elements) return a->elements == b->elements;
@@ -41,6 +55,10 @@ void record_facts(inference *self, frit_value value, buffer *found) {
     *state = (value_state){found};
     value_touch(value);
     if (!found || found->role == BUFFER_CONSTANT) return;
+    if (found->contents) {
+        state->stand_in = envelope_carrier(self->r, &found->contents->items);
+        return;
+    }
     /* Without its writer, so that no reader's lowering depends on more than these facts. */
     state->stand_in = found->ranks ? envelope_carrier(self->r, &(envelope){found->dtype, true})
                                    : buffer_new(self->r, found->dtype, found->shape);
@@ -218,7 +236,7 @@ const buffer *value_facts(frit_value value) {
 void inference_assume(frit_value fresh, frit_value like) {
     const buffer *found = value_facts(like);
     value_state *state = state_of(fresh);
-    if (fresh->producer && !state->stand_in && found && !found->ranks)
+    if (fresh->producer && !state->stand_in && found && !found->ranks && !found->contents)
         state->stand_in = buffer_new(found->owner, found->dtype, found->shape);
 }
 
@@ -262,12 +280,18 @@ const frit_port *value_type(frit_value value) {
     if (state->type) return state->type;
     arena *memory = value->owner->memory;
     frit_port *type = NEW(memory, frit_port);
+    const envelope *items = found && found->contents ? &found->contents->items : NULL;
+    const dims *shape = !found || found->ranks                         ? NULL
+                        : !items                                       ? &found->shape
+                        : items->shapes.count == 1 && !items->any_rank ? items->shapes.at
+                                                                       : NULL;
     *type = (frit_port){value->name, found ? found->dtype : FRIT_NO_DTYPE,
-                        .rank = found && !found->ranks ? found->shape.rank : -1};
-    for (int d = 0; d < type->rank; d++) {
-        expr size = found->shape.at[d];
-        type->shape[d] = is_constant(size) ? size->value.i : -1;
-        if (is_constant(size)) continue;
+                        .rank = shape ? shape->rank : -1, .sequence = items && items->sequence,
+                        .optional = items && items->optional};
+    for (int d = 0; shape && d < shape->rank; d++) {
+        expr size = shape->at[d];
+        type->shape[d] = size && is_constant(size) ? size->value.i : -1;
+        if (!size || is_constant(size)) continue;
         type->symbols[d] = arena_string(memory, expr_text(size));
         type->least[d] = size->low > 0 ? size->low : 0;
         /* Past this, a bound only reflects the limit on all sizes. */

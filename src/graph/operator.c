@@ -120,6 +120,10 @@ static bool check_dtypes(op_call *call, bool insists) {
     for (int i = 0; i < call->input_count; i++, input += input->use < FRIT_VARIADIC) {
         if (!call->in[i] || !call->in[i]->dtype) continue;
         frit_dtype dtype = call->in[i]->dtype;
+        const container *held = call->in[i]->contents;
+        if (input->kinds == ONLY_SEQUENCES ? !held || !held->items.sequence : held && !input->kinds)
+            REJECT(call, "input \"%s\" must be a %s", input->name,
+                   input->kinds ? "sequence" : "tensor");
         unsigned allowed = input->types ? input->types : call->def->types;
         if (!(allowed & DTYPE_BIT(dtype))) {
             if (!insists) return false;
@@ -203,6 +207,7 @@ static bool is_composing(const op_call *call, const op_def *def) {
 static def_list implementations(const op_call *call) {
     arena *memory = call->r->memory;
     const frit_node *node = call->node;
+    if (node->own_def) return (def_list){(const op_def **)&node->own_def, 1};
     const char *domain = domain_of(node_def(node, call->scope->operators));
     def_list all = registry_named(call->scope->operators, node->type), allowed = {0};
     string_list engines = {0};

@@ -18,11 +18,14 @@ typedef enum variable_access {
     UPDATES_IT,   /* the same, and the output of the port's position becomes its next value */
 } variable_access;
 
+typedef enum value_kinds { ONLY_TENSORS, ONLY_SEQUENCES, ANY_KIND } value_kinds;
+
 typedef struct input_def {
     const char *name;
     unsigned types; /* 0: one of the operator's `types`, the same on all such ports */
     frit_port_use use;
     variable_access access;
+    value_kinds kinds;
 } input_def;
 
 /* Which of a node's tensors, where their ranks agree, have axes that mean the same. */
@@ -55,7 +58,8 @@ struct op_def {
     int since;           /* the opset that brought it, if a saved graph would name an older one */
     const char *package; /* that supplies it; NULL for a built-in */
     bool calls_library, has_effects;
-    bool commutes; /* a pattern matches its two inputs in either order */
+    bool makes_containers; /* sequences or optionals, of tensors or of nothing */
+    bool commutes;         /* a pattern matches its two inputs in either order */
 
     /* Exactly one of these two is set. */
 

@@ -22,6 +22,16 @@ port_pointers all_inputs(arena *memory, const frit_graph *graph) {
     return (port_pointers){inputs, count, count};
 }
 
+envelope declared_items(routine *r, const frit_port *declared) {
+    envelope items = {
+        declared->dtype, declared->rank < 0, {0}, declared->sequence, declared->optional};
+    dims shape = {declared->rank};
+    for (int d = 0; d < shape.rank; d++)
+        if (declared->shape[d] >= 0) shape.at[d] = size_of(r, declared->shape[d]);
+    if (!items.any_rank) PUSH(r->memory, items.shapes, shape);
+    return items;
+}
+
 void limit_named_sizes(routine *r, graph_port_list inputs) {
     typedef struct range {
         const char *name;
@@ -125,7 +135,7 @@ void check_outputs(routine *r, const frit_graph *graph, buffer_list values) {
         text_add(&message, " is given %s", buffer_text(value));
         if (described->dtype && described->dtype != value->dtype)
             fail(r->memory, FRIT_BAD_MODEL, "%s", text_chars(&message));
-        if (described->rank >= 0)
+        if (described->rank >= 0 && !value->contents)
             require(r, may_fit(r, described, value, &own_names), text_chars(&message),
                     (details){0});
     }

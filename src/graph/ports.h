@@ -3,6 +3,9 @@
 
 #include "graph/operator.h"
 
+/* The tensors of a sequence or an optional. A name stands for any size, since each has its own. */
+envelope declared_items(routine *r, const frit_port *declared);
+
 typedef LIST(const graph_port *) port_pointers;
 
 /* The listed inputs by index, and then the initialised ones. It fails unless they have each index,

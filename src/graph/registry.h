@@ -36,7 +36,7 @@ const op_def *registry_find(const op_registry *operators, const char *domain, co
 const op_def *registry_builtin(const op_registry *operators, const char *type);
 
 static inline const op_def *node_def(const frit_node *node, const op_registry *operators) {
-    return registry_find(operators, node->domain, node->type);
+    return node->own_def ? node->own_def : registry_find(operators, node->domain, node->type);
 }
 
 /* "" for each way to spell ONNX's. */

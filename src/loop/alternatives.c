@@ -1,6 +1,7 @@
 /* Joining what branches give. */
 #include "loop/alternatives.h"
 
+#include "base/table.h"
 #include "loop/build.h"
 
 static bool cover_shape(envelope *self, arena *memory, dims shape, bool fleeting) {
@@ -15,22 +16,59 @@ static bool cover_shape(envelope *self, arena *memory, dims shape, bool fleeting
         return widened;
     }
     for (int d = 0; fleeting && d < shape.rank; d++)
-        if (!is_constant(shape.at[d])) shape.at[d] = NULL;
+        if (shape.at[d] && !is_constant(shape.at[d])) shape.at[d] = NULL;
     PUSH(memory, self->shapes, shape);
     return true;
 }
 
-bool envelope_cover(envelope *self, const buffer *value, bool fleeting) {
-    arena *memory = value->owner->memory;
-    self->dtype = value->dtype;
+static bool cover_shapes(envelope *self, arena *memory, const envelope *other, bool fleeting) {
     if (self->any_rank) return false;
-    if (!value->ranks) return cover_shape(self, memory, value->shape, fleeting);
-    bool widened = self->any_rank = !value->ranks->shapes.count;
-    EACH (shape, value->ranks->shapes) widened |= cover_shape(self, memory, *shape, fleeting);
+    self->rank_set = other->rank_set;
+    bool widened = self->any_rank = other->any_rank;
+    EACH (shape, other->shapes) widened |= cover_shape(self, memory, *shape, fleeting);
     return widened;
 }
 
+bool envelope_cover_item(envelope *self, const buffer *tensor, bool fleeting) {
+    dims shape = tensor->shape;
+    envelope own = {.shapes = tensor->ranks ? tensor->ranks->shapes : (dims_list){&shape, 1}};
+    own.any_rank = !own.shapes.count;
+    self->dtype = tensor->dtype;
+    return cover_shapes(self, tensor->owner->memory, &own, fleeting);
+}
+
+static const char *kind_name(const envelope *self) {
+    return self->sequence ? "a sequence" : self->optional ? "an optional" : "a tensor";
+}
+
+bool envelope_cover(envelope *self, const buffer *value, bool fleeting) {
+    const envelope *items = value->contents ? &value->contents->items : &(envelope){0};
+    if (self->dtype && kind_name(self) != kind_name(items))
+        fail(value->owner->memory, FRIT_BAD_MODEL, "a value is %s and then %s", kind_name(self),
+             kind_name(items));
+    if (!value->contents) return envelope_cover_item(self, value, fleeting);
+    bool widened = items->optional && !self->optional;
+    self->dtype = value->dtype;
+    self->sequence = items->sequence;
+    self->optional |= items->optional;
+    return cover_shapes(self, value->owner->memory, items, fleeting) || widened;
+}
+
+buffer *container_over(buffer *row, buffer *table, envelope items) {
+    DETACH(row->owner->memory, items.shapes);
+    items.dtype = row->dtype;
+    row->contents =
+        arena_copy(row->owner->memory, &(container){items, table}, 1, sizeof(container));
+    return row;
+}
+
 buffer *envelope_carrier(routine *r, const envelope *self) {
+    if (self->sequence || self->optional) {
+        buffer *row = carried_buffer(r, self->dtype, (dims){1, {varying_size(r)}});
+        return container_over(
+            row, carried_buffer(r, FRIT_I64, (dims){2, {varying_size(r), size_of(r, TABLE_WIDTH)}}),
+            *self);
+    }
     dims_list shapes = self->any_rank ? (dims_list){0} : self->shapes;
     DETACH(r->memory, shapes);
     EACH (shape, shapes)

@@ -4,16 +4,13 @@
 
 #include "loop/control.h"
 
-/* The shapes that a value may have. All zero covers none. */
-typedef struct envelope {
-    frit_dtype dtype;
-    bool any_rank;
-    dims_list shapes; /* one for each rank; NULL where the size varies */
-} envelope;
-
 /* Widens it to cover a tensor of its dtype, and tells whether it had to. With `fleeting`, the
  * tensor's symbols will not mean the same where the envelope is used. */
 bool envelope_cover(envelope *self, const buffer *value, bool fleeting);
+/* The same for a tensor that is to be inside what it covers. */
+bool envelope_cover_item(envelope *self, const buffer *tensor, bool fleeting);
+/* Makes a container of a row that nothing else holds, and gives it. */
+buffer *container_over(buffer *row, buffer *table, envelope items);
 /* A carried buffer that can be handed whatever the envelope covers. */
 buffer *envelope_carrier(routine *r, const envelope *self);
 /* A tensor with `ranks` as it is when it has `shape`, which is one of those. */

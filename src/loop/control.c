@@ -1,7 +1,6 @@
 /* Building blocks, and the actions between their segments. */
-#include "loop/control.h"
-
 #include "base/tensor.h"
+#include "loop/alternatives.h"
 #include "loop/build.h"
 
 static void open_segment(routine *r, block *target) {
@@ -64,19 +63,22 @@ static void update_sizes(routine *r, action *then, transfer move) {
         EACH (shape, from->ranks->shapes) update_choice(r->memory, then, to->ranks, *shape);
 }
 
+static void add_transfer(routine *r, action *then, transfer move) {
+    if (move.from == move.to) return;
+    if (move.to->contents)
+        add_transfer(r, then, (transfer){move.from->contents->table, move.to->contents->table});
+    update_sizes(r, then, move);
+    /* The action takes the memory itself, so it needs a buffer that nothing else reads. */
+    move.from = buffer_copy(move.from);
+    move.from->role = BUFFER_CARRIED;
+    move.from->kept = true;
+    PUSH(r->memory, then->transfers, move);
+}
+
 void hand_over(routine *r, int transfer_count, const transfer transfers[], int update_count,
                const size_update updates[]) {
     action then = {ACTION_HAND_OVER};
-    for (int i = 0; i < transfer_count; i++) {
-        transfer move = transfers[i];
-        if (move.from == move.to) continue;
-        update_sizes(r, &then, move);
-        /* The action takes the memory itself, so it needs a buffer that nothing else reads. */
-        move.from = buffer_copy(move.from);
-        move.from->role = BUFFER_CARRIED;
-        move.from->kept = true;
-        PUSH(r->memory, then.transfers, move);
-    }
+    for (int i = 0; i < transfer_count; i++) add_transfer(r, &then, transfers[i]);
     for (int i = 0; i < update_count; i++) PUSH(r->memory, then.updates, updates[i]);
     EACH (update, then.updates)
         if (update->symbol->op != OP_SYMBOL || !r->symbols.at[update->symbol->value.i].varies)
@@ -96,9 +98,13 @@ buffer *with_shallow_sizes(buffer *tensor) {
                                      size->high < MAX_EXTENT ? size->high : MAX_EXTENT, true);
         hand_over(r, 0, NULL, 1, &(size_update){shape.at[d], size});
     }
-    if (same_dims(&shape, &tensor->shape)) return tensor;
+    const container *held = tensor->contents;
+    buffer *table = held ? with_shallow_sizes(held->table) : NULL;
+    if (same_dims(&shape, &tensor->shape) && (!held || table == held->table)) return tensor;
     stage *s = stage_begin(r, shape);
-    return stage_end(s, tensor->dtype, load(tensor, s->index));
+    buffer *view = stage_end(s, tensor->dtype, load(tensor, s->index));
+    view->ranks = tensor->ranks;
+    return held ? container_over(view, table, held->items) : view;
 }
 
 void branch(routine *r, expr condition, block *then) {

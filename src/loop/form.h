@@ -32,6 +32,21 @@ typedef struct rank_choices {
     dims_list shapes; /* one for each rank that it may have; none if nothing is known */
 } rank_choices;
 
+/* The shapes that a value may have. All zero covers none. */
+typedef struct envelope {
+    frit_dtype dtype;
+    bool any_rank;
+    dims_list shapes;        /* one for each rank; NULL where the size varies */
+    bool sequence, optional; /* with either, the shapes are those of the tensors inside */
+    struct buffer *rank_set; /* with `any_rank`: an input with a bit for each rank, or NULL */
+} envelope;
+
+/* A sequence or an optional. Its buffer is one row of the elements of all its tensors. */
+typedef struct container {
+    envelope items;
+    struct buffer *table; /* as base/table.h has it */
+} container;
+
 typedef enum buffer_role {
     BUFFER_TEMPORARY,
     BUFFER_INPUT,
@@ -54,6 +69,7 @@ typedef struct buffer {
     blob *data;         /* of a constant, or a variable's initial value */
     expr *elements;     /* of a small buffer that is known now, in terms of sizes; else NULL */
     const rank_choices *ranks; /* NULL if `shape` is its shape */
+    const container *contents; /* NULL for a tensor */
     struct buffer *shares;     /* the buffer whose memory this one lies in, or NULL */
     int position;              /* among the inputs, outputs or variables, if it is one */
     bool kept;                 /* it has to be in memory, dense, for something other than a load */

@@ -136,6 +136,10 @@ static void describe_output(frit_port *told, const buffer *value, const routine 
 /* The copies that these two make cost nothing: fusion has the producer write in their place. */
 void routine_set_output(routine *r, int index, buffer *value, const expr *strides) {
     port *output = &r->outputs.at[index];
+    if (value->contents)
+        fail(r->memory, FRIT_BAD_MODEL,
+             "output \"%s\" is a sequence or an optional, and has to be declared so",
+             output->declared.name);
     r->node = NULL;
     output->tensor = buffer_copy(value);
     output->tensor->role = BUFFER_OUTPUT;

@@ -107,10 +107,11 @@ enum { SPARSE_TENSOR_CODE = 11 };
 static attribute read_attribute(reader *self, const char *name, span source, const scope *names,
                                 frit_node *node) {
     arena *memory = self->memory;
-    span string = {0}, tensor = {0}, graph = {0}, sparse = {0};
+    span string = {0}, tensor = {0}, graph = {0}, sparse = {0}, type = {0};
     span_list strings = {memory};
     number_list wholes = {memory}, reals = {memory, sizeof(float)};
     onnx_Attribute message = {.sparse = into_span(&sparse),
+                              .type = into_span(&type),
                               .string = into_span(&string),
                               .tensor = into_span(&tensor),
                               .graph = into_span(&graph),
@@ -136,6 +137,9 @@ static attribute read_attribute(reader *self, const char *name, span source, con
     case FRIT_ATTR_INTS: made.tensor = weight_of(memory, FRIT_I64, wholes.count, wholes.at); break;
     default: made.other = keep_foreign(memory, source);
     }
+    frit_port described = {name};
+    if (type.start && !read_type(memory, type, &described))
+        made.type = arena_copy(memory, &described, 1, sizeof described);
     return made;
 }
 

@@ -31,6 +31,8 @@ named_tensor read_tensor(reader *self, span source);
 named_tensor read_sparse_tensor(reader *self, span source);
 /* Fails unless the shape is valid. */
 frit_tensor tensor_form(arena *memory, frit_dtype dtype, number_list shape);
+/* Gives the name of a type that Frit lacks, or NULL. */
+const char *read_type(arena *memory, span source, frit_port *port);
 graph_port read_port(arena *memory, span source);
 
 /* The bytes of a file. */

@@ -62,9 +62,8 @@ void write_tensor(writer *self, uint32_t tag, const char *name, const weight *te
     field_end(out, field);
 }
 
-static void write_type(output *out, const frit_port *type) {
-    open_field whole = field_begin(out, onnx_Port_type_tag),
-               tensor = field_begin(out, onnx_Type_tensor_tag);
+static void write_tensor_type(output *out, const frit_port *type) {
+    open_field tensor = field_begin(out, onnx_Type_tensor_tag);
     if (type->dtype) put_number(out, onnx_TensorType_dtype_tag, type->dtype);
     if (type->rank >= 0) {
         open_field shape = field_begin(out, onnx_TensorType_shape_tag);
@@ -77,6 +76,19 @@ static void write_type(output *out, const frit_port *type) {
         field_end(out, shape);
     }
     field_end(out, tensor);
+}
+
+static void write_type(output *out, uint32_t tag, frit_port type) {
+    open_field whole = field_begin(out, tag);
+    if (port_is_container(&type)) {
+        open_field holder =
+            field_begin(out, type.optional ? onnx_Type_maybe_tag : onnx_Type_sequence_tag);
+        *(type.optional ? &type.optional : &type.sequence) = false;
+        write_type(out, onnx_Holder_inner_tag, type);
+        field_end(out, holder);
+    } else {
+        write_tensor_type(out, &type);
+    }
     field_end(out, whole);
 }
 
@@ -94,8 +106,12 @@ static frit_port type_to_save(const graph_port *end, frit_value value, bool is_i
     const frit_port *found = value_type(value);
     frit_port type = end->declared;
     if (!end->checked && !is_input && contradicts(&type, found)) type = (frit_port){.rank = -1};
-    if (!type.dtype) type.dtype = found->dtype;
-    if (type.rank >= 0 || end->checked || is_input) return type;
+    if (!type.dtype) {
+        type.dtype = found->dtype;
+        type.sequence = found->sequence;
+        type.optional = found->optional;
+    }
+    if (type.rank >= 0 || end->checked || is_input || port_is_container(found)) return type;
     type.rank = found->rank;
     for (int d = 0; d < found->rank; d++) {
         type.shape[d] = found->shape[d];
@@ -115,7 +131,7 @@ static void write_port(writer *self, uint32_t tag, const char *name, const graph
     if (end->unsupported)
         put_bytes(out, onnx_Port_type_tag, end->type.start, end->type.bytes);
     else if (type.dtype || type.rank >= 0)
-        write_type(out, &type);
+        write_type(out, onnx_Port_type_tag, type);
     put_any_text(out, onnx_Port_description_tag, end->said.description);
     put_properties(out, onnx_Port_metadata_tag, end->said.metadata);
     put_properties(out, onnx_Port_metadata_tag, port_extras(out->memory, end, &type));

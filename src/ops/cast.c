@@ -27,8 +27,8 @@ static void lower_cast_like(op_call *call) { cast_to(call, call->in[1]->dtype); 
     }
 
 const op_def cast_ops[] = {
-    {"Identity", .axes = AXES_OF_FIRST, INPUT_TO_OUTPUT, .types = ALL_DTYPES,
-     .lower = lower_identity},
+    {"Identity", .axes = AXES_OF_FIRST, .inputs = {{"input", .kinds = ANY_KIND}},
+     .outputs = {"output"}, .types = ALL_DTYPES, .lower = lower_identity},
     {"Cast", .axes = AXES_OF_FIRST, INPUT_TO_OUTPUT, .types = ALL_DTYPES,
      .attributes = {{"to", .required = true}, NARROWING_ATTRIBUTES}, .lower = lower_cast},
     {"CastLike", .axes = AXES_OF_FIRST, .inputs = {{"input"}, {"target_type", ALL_DTYPES}},

@@ -87,6 +87,7 @@ static void update_each_time(looping *self, expr size, expr first, expr next) {
 }
 
 static void require_known_rank(const op_call *call, const buffer *tensor, const char *what) {
+    if (tensor->contents) REJECT(call, "a scan output must be a tensor");
     if (!tensor->ranks) return;
     if (!tensor->ranks->shapes.count) leave_undecided(call->r, what);
     fail(call->r->memory, FRIT_UNSUPPORTED, "%s depends on the branch that is taken", what);
@@ -279,7 +280,7 @@ const op_def repeat_ops[] = {
     {"Loop",
      .inputs = {{"M", I64_ONLY, FRIT_OPTIONAL},
                 {"cond", BOOLS, FRIT_OPTIONAL},
-                {"v_initial", ALL_DTYPES, FRIT_OPTIONAL_VARIADIC}},
+                {"v_initial", ALL_DTYPES, FRIT_OPTIONAL_VARIADIC, .kinds = ANY_KIND}},
      .outputs = {"v_final_and_scan_outputs"}, .axes = AXES_OF_LOOP, .attributes = {BODY},
      .lower = lower_loop},
     {"Scan", .inputs = {{"initial_state_and_scan_inputs", ALL_DTYPES, FRIT_VARIADIC}},

@@ -68,27 +68,36 @@ void frit_model_release(frit_model *model) {
 }
 
 int frit_model_input_count(const frit_model *model) {
-    return model->ports.inputs.count - model->initialized_count - model->options.states.count;
+    return plain_input_count(model) - ADDED_INPUTS * model->containers.inputs.count;
 }
 
 int frit_model_output_count(const frit_model *model) {
-    return model->ports.outputs.count - model->options.states.count;
+    return model->ports.outputs.count - model->options.states.count -
+           ADDED_OUTPUTS * model->containers.outputs.count;
 }
 
 static const frit_port *port_among(port_list ports, int first, int count, int index) {
     return index >= 0 && index < count ? &ports.at[first + index] : NULL;
 }
 
+static const frit_port *as_declared(container_port_list containers, const frit_port *plain) {
+    const container_port *found = plain ? find_container(containers, plain->name) : NULL;
+    return found ? &found->declared : plain;
+}
+
 const frit_port *frit_model_input(const frit_model *model, int index) {
-    return port_among(shown_ports(model)->inputs, 0, frit_model_input_count(model), index);
+    return as_declared(model->containers.inputs, port_among(shown_ports(model)->inputs, 0,
+                                                            frit_model_input_count(model), index));
 }
 
 const frit_port *frit_model_output(const frit_model *model, int index) {
-    return port_among(shown_ports(model)->outputs, 0, frit_model_output_count(model), index);
+    return as_declared(
+        model->containers.outputs,
+        port_among(shown_ports(model)->outputs, 0, frit_model_output_count(model), index));
 }
 
 const frit_port *frit_model_initializer(const frit_model *model, int index) {
-    return port_among(shown_ports(model)->inputs, frit_model_input_count(model),
+    return port_among(shown_ports(model)->inputs, plain_input_count(model),
                       model->initialized_count, index);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compile/compile.h"
+#include "graph/container_ports.h"
 #include "loop/written.h"
 #include "session/gears.h"
 #include "session/session.h"
@@ -34,6 +35,7 @@ struct frit_model {
     compile_options options;
     run_setting setting;
     signature ports;
+    container_ports containers;
     int initialized_count;   /* the last of its inputs */
     state_set *states;       /* or NULL */
     bool *kept;              /* by input: it is a state */
@@ -70,6 +72,13 @@ typedef struct run_arguments {
 } run_arguments;
 
 frit_error *model_run(frit_model *model, const run_arguments *given);
+/* The same with the ports that the program has, in which containers are tensors. */
+frit_error *model_run_plain(frit_model *model, const run_arguments *given);
+static inline int plain_input_count(const frit_model *model) {
+    return model->ports.inputs.count - model->initialized_count - model->options.states.count;
+}
+/* NULL if there is none of this name. */
+const container_port *find_container(container_port_list ports, const char *name);
 
 /* In the order that callers see: those that are listed, the initialised inputs, and the states. */
 static inline const signature *shown_ports(const frit_model *model) {

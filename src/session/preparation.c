@@ -92,6 +92,11 @@ frit_graph *prepare_graph(frit_model *model, const frit_graph *graph, const frit
         inference_begin(copy, model->operators, false);
         graph_set_port_layouts(copy, options->layouts, options->layout_count);
     }
+    model->containers = graph_open_containers(copy, model->operators, model->memory);
+    for (int i = 0; i < options->state_count; i++)
+        if (find_container(model->containers.inputs, options->states[i].input) ||
+            find_container(model->containers.outputs, options->states[i].output))
+            fail(memory, FRIT_UNSUPPORTED, "state: a sequence or an optional cannot be a state");
     graph_optimize(copy, model->operators, options, true);
     return copy;
 }

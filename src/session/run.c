@@ -66,8 +66,8 @@ typedef struct port_room {
 
 static frit_error *run_in(frit_model *model, const run_arguments *given, port_room room) {
     const signature *ports = shown_ports(model);
-    TRY(match_inputs(&ports->inputs, frit_model_input_count(model), given->inputs,
-                     given->input_count, room.inputs));
+    TRY(match_inputs(&ports->inputs, plain_input_count(model), given->inputs, given->input_count,
+                     room.inputs));
     TRY(match_outputs(&ports->outputs, given->outputs, given->output_count, room.outputs));
     run_request request = {given->sizes, given->size_count, room.inputs, room.outputs,
                            given->cancelled};
@@ -85,7 +85,7 @@ static frit_error *run_in(frit_model *model, const run_arguments *given, port_ro
     return error;
 }
 
-frit_error *model_run(frit_model *model, const run_arguments *given) {
+frit_error *model_run_plain(frit_model *model, const run_arguments *given) {
     enum { MOST_ON_STACK = 4096 };
     if (!model) return error_new(FRIT_BAD_INPUT, "there is no model to run");
     size_t inputs = (size_t)model->ports.inputs.count, outputs = (size_t)model->ports.outputs.count;

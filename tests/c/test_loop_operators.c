@@ -204,7 +204,7 @@ static void faulty_loop_graphs_are_not_registered(void **state) {
     frit_loops *wide = softmax();
     for (int i = 0; i < 16; i++)
         frit_loops_add(wide, &(frit_loop_node)DATA(arena_format(f->memory, "x%d", i), FRIT_F32));
-    assert_error(try_register(f, "test", "It", wide), FRIT_UNSUPPORTED, "the limit is 16");
+    assert_error(try_register(f, "test", "It", wide), FRIT_UNSUPPORTED, "the limit is 20");
     register_as(f, "It", softmax());
 }
 

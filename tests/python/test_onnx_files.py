@@ -99,7 +99,7 @@ def test_one_error_lists_all_unsupported_operators() -> None:
             'cycle: "If_0" -> "If_0"',
         ),
         ("(string[2] x) => (y) { y = Identity(x) }", 'input "x" has the unsupported type string'),
-        ("(seq(float) x) => (y) { y = Identity(x) }", "unsupported type sequence"),
+        ("(seq(seq(float)) x) => (y) { y = Identity(x) }", "unsupported type nested sequence"),
         ('() => (y) <string[1] w = {"a"}> { y = Identity(w) }', "unsupported type string"),
         (f"(float[{'1,' * 16}1] x) => (y) {{ y = Neg(x) }}", "rank 17, above the limit of 16"),
     ],
