@@ -99,14 +99,14 @@ static void read_raw(job *work, int input, const char *path) {
 }
 
 /* Reads a file that states its own dtype and shape. */
-static void read_typed(frit_tensor *tensor, const char *path) {
+static void read_typed(frit_tensor *tensor, frit_dtype expected, const char *path) {
     frit_tensor declared = *tensor;
     bytes file = file_read(path);
     if (has_suffix(path, ".pb")) {
         frit_error *error = frit_tensor_parse(file.data, file.size, tensor);
         if (error) die(EXIT_BAD_INPUT, "cannot read %s: %s", path, frit_error_message(error));
     } else if (has_suffix(path, ".npy") || npy_has_magic(file)) {
-        char *fault = npy_parse(file, tensor);
+        char *fault = npy_parse(file, expected, tensor);
         if (fault) die(EXIT_BAD_INPUT, "cannot read %s: %s", path, fault);
     } else {
         die(EXIT_BAD_INPUT, "cannot tell the format of %s: name it .npy, .pb or .bin", path);
@@ -127,7 +127,8 @@ void inputs_read(job *work) {
             parse_shape(shapes[i], &work->inputs[i]);
             work->inputs[i].dtype = job_input(work, i)->dtype;
         }
-        if (paths[i] && !has_suffix(paths[i], ".bin")) read_typed(&work->inputs[i], paths[i]);
+        if (paths[i] && !has_suffix(paths[i], ".bin"))
+            read_typed(&work->inputs[i], job_input(work, i)->dtype, paths[i]);
     }
     /* Raw files come last, since the others may fix their symbolic sizes. */
     for (int i = 0; i < work->input_count; i++) {
@@ -141,9 +142,7 @@ void inputs_read(job *work) {
 
 /* Floats are positive and far from zero, so that no operator meets NaN or subnormals. */
 static void fill(frit_tensor *tensor, double integer) {
-    frit_dtype dtype = tensor->dtype;
-    bool floating =
-        dtype == FRIT_F16 || dtype == FRIT_BF16 || dtype == FRIT_F32 || dtype == FRIT_F64;
+    bool floating = tensor->dtype == FRIT_BF16 || *frit_dtype_name(tensor->dtype) == 'f';
     for (int64_t i = 0, count = frit_tensor_count(tensor); i < count; i++)
         frit_tensor_set(tensor, i, floating ? 0.125 + (double)(i * 37 % 101) / 128 : integer);
 }

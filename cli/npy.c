@@ -14,14 +14,21 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "data is taken to be l
 static const char magic[] = "\x93NUMPY";
 enum { MAGIC_SIZE = sizeof magic - 1, LENGTH_AT = MAGIC_SIZE + 2, DATA_ALIGNMENT = 64 };
 
-/* NumPy saves ml_dtypes' bfloat16 as two opaque bytes. */
+/* NumPy saves ml_dtypes' bfloat16 as two opaque bytes, and its smaller types as one. */
+static const char opaque_byte[] = "V1";
 static const char *const type_codes[] = {
     [FRIT_F16] = "f2", [FRIT_F32] = "f4", [FRIT_F64] = "f8",  [FRIT_BF16] = "V2", [FRIT_I8] = "i1",
     [FRIT_I16] = "i2", [FRIT_I32] = "i4", [FRIT_I64] = "i8",  [FRIT_U8] = "u1",   [FRIT_U16] = "u2",
     [FRIT_U32] = "u4", [FRIT_U64] = "u8", [FRIT_BOOL] = "b1",
 };
 
+static const char *type_code(frit_dtype dtype) {
+    if (dtype < sizeof type_codes / sizeof *type_codes) return type_codes[dtype];
+    return frit_dtype_size(dtype) ? opaque_byte : NULL;
+}
+
 typedef struct storage {
+    frit_dtype expected;
     bool big_endian, fortran_order;
 } storage;
 
@@ -46,6 +53,10 @@ static char *parse_type(const char *text, frit_tensor *tensor, storage *stored) 
     stored->big_endian = order == '>';
     for (size_t dtype = 0; dtype < sizeof type_codes / sizeof *type_codes; dtype++)
         if (type_codes[dtype] && !strcmp(code, type_codes[dtype])) tensor->dtype = dtype;
+    /* It makes an exception of this one, in a way that it cannot read back. */
+    if (!strcmp(code, "f1")) tensor->dtype = FRIT_F8E5M2;
+    if (!strcmp(code, opaque_byte) && type_code(stored->expected) == opaque_byte)
+        tensor->dtype = stored->expected;
     return tensor->dtype ? NULL : format_text("Frit has no dtype for NumPy's %c%s", order, code);
 }
 
@@ -101,7 +112,7 @@ static char *take_data(bytes data, storage stored, frit_tensor *tensor) {
     return NULL;
 }
 
-char *npy_parse(bytes file, frit_tensor *out_tensor) {
+char *npy_parse(bytes file, frit_dtype expected, frit_tensor *out_tensor) {
     if (!npy_has_magic(file)) return format_text("it is not a NumPy .npy file");
     uint32_t dict_size = 0;
     if (file.size < LENGTH_AT + sizeof dict_size) return format_text("its header is cut short");
@@ -113,7 +124,7 @@ char *npy_parse(bytes file, frit_tensor *out_tensor) {
     if (dict_size > file.size - dict_at) return format_text("its header is cut short");
 
     char *dict = memcpy(allocate((size_t)dict_size + 1, 1), file.data + dict_at, dict_size);
-    storage stored = {0};
+    storage stored = {expected};
     *out_tensor = (frit_tensor){0};
     char *fault = parse_dict(dict, out_tensor, &stored);
     free(dict);
@@ -128,7 +139,7 @@ bytes npy_header(const frit_tensor *tensor, char room[NPY_HEADER_ROOM]) {
     room[MAGIC_SIZE + 1] = 0;
     char *dict = room + LENGTH_AT + sizeof(uint16_t), *end = dict;
     end += sprintf(end, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-                   frit_dtype_size(tensor->dtype) == 1 ? '|' : '<', type_codes[tensor->dtype]);
+                   frit_dtype_size(tensor->dtype) == 1 ? '|' : '<', type_code(tensor->dtype));
     for (int axis = 0; axis < tensor->rank; axis++)
         end += sprintf(end, "%" PRId64 ",", tensor->shape[axis]);
     end += sprintf(end, ")}");

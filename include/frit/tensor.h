@@ -9,7 +9,8 @@
 
 enum { FRIT_MAX_RANK = 16 };
 
-/* Numbered as in ONNX. */
+/* Numbered as in ONNX. An element of fewer than 8 bits takes a byte, as in Python's ml_dtypes: its
+ * bits are the lowest, and the others are zero. */
 typedef enum frit_dtype {
     FRIT_NO_DTYPE = 0,
     FRIT_F32 = 1,
@@ -24,7 +25,19 @@ typedef enum frit_dtype {
     FRIT_F64 = 11,
     FRIT_U32 = 12,
     FRIT_U64 = 13,
-    FRIT_BF16 = 16
+    FRIT_BF16 = 16,
+    FRIT_F8E4M3FN = 17,
+    FRIT_F8E4M3FNUZ = 18,
+    FRIT_F8E5M2 = 19,
+    FRIT_F8E5M2FNUZ = 20,
+    FRIT_U4 = 21,
+    FRIT_I4 = 22,
+    FRIT_F4E2M1 = 23,
+    FRIT_F8E8M0 = 24,
+    FRIT_U2 = 25,
+    FRIT_I2 = 26,
+    FRIT_F6E2M3 = 27,
+    FRIT_F6E3M2 = 28
 } frit_dtype;
 
 /* What the axes of a shape mean. It fixes the rank and moves no data. */

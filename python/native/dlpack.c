@@ -1,4 +1,4 @@
-/* Reading DLPack capsules. NumPy's own reader refuses bf16. */
+/* Reading DLPack capsules. NumPy's own reader refuses bf16 and 8-bit floats. */
 #include "native.h"
 
 enum { DLPACK_CPU = 1, DLPACK_PINNED_CPU = 3, DLPACK_MAJOR_VERSION = 1 };

@@ -141,7 +141,7 @@ expr expr_apply(primitive op, expr a, expr b, expr c) {
 
 expr constant(expr_pool *pool, frit_dtype type, scalar value) {
     type = dtype_computed(type);
-    if (type == FRIT_F32) value.f = (float)value.f;
+    if (type == FRIT_F32) value.f = rounded_to_f32(value.f);
     return expr_intern(pool, (struct expr_node){OP_CONST, type, .value = value});
 }
 
@@ -208,7 +208,9 @@ static expr convert(primitive op, expr value, frit_dtype type, frit_dtype narrow
 }
 
 expr bitcast(expr value, frit_dtype type) { return convert(OP_BITCAST, value, type, 0); }
-expr encode(expr value, frit_dtype narrow) { return convert(OP_ENCODE, value, FRIT_U16, narrow); }
+expr encode(expr value, frit_dtype narrow) {
+    return convert(OP_ENCODE, value, dtype_stored(narrow), narrow);
+}
 expr decode(expr bits, frit_dtype narrow) { return convert(OP_DECODE, bits, FRIT_F32, narrow); }
 
 expr dot_words(frit_dtype part, expr a, expr b, expr total) {
@@ -235,12 +237,40 @@ static expr to_f32_rounding_to_odd(expr wide) {
     return bitcast(either(truncated, cast(not_equal(wide, back), FRIT_U32)), FRIT_F32);
 }
 
+expr cast_for_narrowing(expr value) {
+    bool exact = value->type == FRIT_F32 || dtype_size(value->type) < 4;
+    return exact ? cast(value, FRIT_F32) : to_f32_rounding_to_odd(cast(value, FRIT_F64));
+}
+
+static expr low_bits(expr value, frit_dtype tiny) {
+    expr byte = cast(value, FRIT_U8);
+    return both(byte, integer(byte, (1 << dtype_bits(tiny)) - 1));
+}
+
+static expr to_tiny_integer(expr value, frit_dtype type) {
+    frit_dtype byte = dtype_computed(type);
+    expr lowest = constant(value->pool, byte, scalar_lowest(type));
+    if (!dtype_is_float(value->type))
+        return add(differ(cast(low_bits(value, type), byte), negate(lowest)), lowest);
+    expr fits = both(less_equal(cast(lowest, value->type), value),
+                     less_equal(value, integer(value, scalar_highest(type).i)));
+    return choose(fits, cast(value, byte), integer(lowest, 0));
+}
+
 expr cast(expr value, frit_dtype type) {
     if (type == FRIT_BOOL && value->type != FRIT_BOOL) return not_equal(value, number(value, 0));
+    if (dtype_is_tiny_integer(type)) return to_tiny_integer(value, type);
     if (!dtype_is_narrow_float(type)) return convert(OP_CAST, value, type, 0);
-    bool exact = value->type == FRIT_F32 || dtype_size(value->type) < 4;
-    expr single = exact ? cast(value, FRIT_F32) : to_f32_rounding_to_odd(cast(value, FRIT_F64));
-    return decode(encode(single, type), type);
+    return decode(encode(cast_for_narrowing(value), type), type);
+}
+
+expr to_stored(expr value, frit_dtype dtype) {
+    if (dtype_is_tiny_integer(dtype)) return low_bits(value, dtype);
+    return dtype_is_narrow_float(dtype) ? encode(value, dtype) : cast(value, dtype_stored(dtype));
+}
+
+expr from_stored(expr bits, frit_dtype dtype) {
+    return dtype_is_narrow_float(dtype) ? decode(bits, dtype) : cast(bits, dtype);
 }
 
 expr shuffle(expr a, expr b, int lanes, const int positions[]) {

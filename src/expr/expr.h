@@ -2,7 +2,7 @@
  *
  * They are interned, so equal expressions are the same pointer, and simplified as they are made.
  * Each knows its pool, so `mul(a, b)` needs no context. Both operands have the same type unless
- * said otherwise. No expression has type f16 or bf16: such values are f32 (see dtype_computed).
+ * said otherwise. Narrow floats are f32 here, and tiny integers i8 or u8 (see dtype_computed).
  * All of an expression is always evaluated, both sides of a `choose` too; what must not happen
  * under some condition is a guard on a load or a check (see `guarded`). */
 #pragma once
@@ -44,7 +44,7 @@
     X(SELECT, "select", 3, 1)                                                                      \
     X(CAST, "cast", 1, 1) /* as scalar_convert */                                                  \
     X(BITCAST, "bitcast", 1, 0)                                                                    \
-    X(ENCODE, "encode", 1, 1) /* f32 to the u16 bits of the narrow float in `value` */             \
+    X(ENCODE, "encode", 1, 1) /* f32 to the bits of the narrow float in `value` */                 \
     X(DECODE, "decode", 1, 1)                                                                      \
     X(SHORTEN, "shorten", 1, 1) /* ENCODE to bf16 for a DOT: subnormals may become zero */         \
     X(JOIN, "join", 2, 1)       /* the bits of two u8 or two u16, the first lowest */              \
@@ -181,8 +181,13 @@ static inline expr plus(expr a, int64_t b) { return add(a, integer(a, b)); }
 static inline expr times(expr a, int64_t b) { return mul(a, integer(a, b)); }
 static inline expr ceil_div(expr a, expr b) { return floor_div(add(a, plus(b, -1)), b); }
 
-/* To f16 or bf16 it rounds, and gives f32. */
+/* It gives dtype_computed(type), after rounding or wrapping to `type`. */
 expr cast(expr value, frit_dtype type);
+/* As an f32 that rounds to any narrower type as `value` itself does. */
+expr cast_for_narrowing(expr value);
+/* Between a value of `dtype` and what memory holds of it, which has dtype_stored(dtype). */
+expr to_stored(expr value, frit_dtype dtype);
+expr from_stored(expr bits, frit_dtype dtype);
 expr bitcast(expr value, frit_dtype type);
 expr encode(expr value, frit_dtype narrow);
 expr decode(expr bits, frit_dtype narrow);

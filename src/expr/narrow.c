@@ -1,14 +1,14 @@
-/* Conversions between f32 and the bits of f16 or bf16, in integer arithmetic. */
+/* Conversions between f32 and the bits of narrow floats, in integer arithmetic. */
 #include "expr/narrow.h"
 
+#include <math.h>
+
 enum {
-    F16_SPARE_BITS = 13,           /* of an f32's fraction */
-    F16_REBIAS = (127 - 15) << 23, /* between the exponent fields */
-    F16_LEAST_NORMAL = 0x0400,
-    F16_INFINITY = 0x7C00,
-    F16_NAN = 0x7E00,
-    BF16_NAN = 0x7FC0,
-    NARROW_SIGN = 0x8000,
+    F32_FRACTION_BITS = 23,
+    F32_BIAS = 127,
+    F32_INFINITY = 0x7F800000,
+    F32_NAN = 0x7FC00000,
+    F32_HALF_STEP = 1 << (F32_FRACTION_BITS - 1), /* of the exponent field; also 2^-127 */
 };
 
 static expr masked(expr bits, int64_t mask) { return both(bits, integer(bits, mask)); }
@@ -21,39 +21,83 @@ static expr rounded_off(expr bits, int count) {
     return moved_down(add(plus(bits, (1 << (count - 1)) - 1), odd), count);
 }
 
-static expr encode_bf16(expr x) {
+static int spare_bits(const float_format *format) {
+    return F32_FRACTION_BITS - format->fraction_bits;
+}
+
+/* The difference between the exponent fields. */
+static int rebias(const float_format *format) {
+    return (F32_BIAS - format->bias) << F32_FRACTION_BITS;
+}
+
+static double subnormal_step(const float_format *format) {
+    return ldexp(1, 1 - format->bias - format->fraction_bits);
+}
+
+static expr encode_bf16(expr x, const float_format *format) {
     expr bits = bitcast(x, FRIT_U32);
-    return choose(is_nan(x), integer(bits, BF16_NAN), rounded_off(bits, 16));
+    return choose(is_nan(x), integer(bits, format->nan), rounded_off(bits, 16));
 }
 
-static expr encode_f16(expr x) {
-    expr a = absolute(x), bits = bitcast(a, FRIT_U32), half = number(x, 0.5);
-    expr normal = rounded_off(plus(bits, -F16_REBIAS), F16_SPARE_BITS);
-    /* Floats near 1/2 are as far apart as f16's subnormals, so the addition rounds to those. */
-    expr subnormal = sub(bitcast(add(a, half), FRIT_U32), bitcast(half, FRIT_U32));
-    expr magnitude = choose(less(a, number(x, 0x1p-14)), subnormal,
-                            minimum(normal, integer(bits, F16_INFINITY)));
-    expr sign = masked(moved_down(bitcast(x, FRIT_U32), 16), NARROW_SIGN);
-    return either(sign, choose(is_nan(x), integer(bits, F16_NAN), magnitude));
+static expr encode_exponent(expr x, const float_format *format) {
+    expr bits = bitcast(x, FRIT_U32);
+    expr field = choose(less(x, number(x, 0x1.8p-127)), integer(bits, 0),
+                        moved_down(plus(bits, F32_HALF_STEP), F32_FRACTION_BITS));
+    return choose(less(number(x, 0), x), field, integer(bits, format->nan));
 }
 
-static expr decode_f16(expr bits) {
-    expr magnitude = masked(bits, NARROW_SIGN - 1);
-    expr finite = less(magnitude, integer(bits, F16_INFINITY));
-    expr normal =
-        add(moved_up(magnitude, F16_SPARE_BITS),
-            choose(finite, integer(bits, F16_REBIAS), times(integer(bits, F16_REBIAS), 2)));
+static expr decode_exponent(expr bits, const float_format *format) {
+    return choose(equal(bits, integer(bits, format->nan)), integer(bits, F32_NAN),
+                  maximum(moved_up(bits, F32_FRACTION_BITS), integer(bits, F32_HALF_STEP)));
+}
+
+/* Of a format with fewer exponents than f32. */
+static expr encode_rebiased(expr x, const float_format *format, int width) {
+    expr a = absolute(x), bits = bitcast(a, FRIT_U32);
+    expr normal = rounded_off(plus(bits, -rebias(format)), spare_bits(format));
+    /* Floats of this size are as far apart as the subnormals, so the addition rounds to those. */
+    expr base = number(x, ldexp(subnormal_step(format), F32_FRACTION_BITS));
+    expr subnormal = sub(bitcast(add(a, base), FRIT_U32), bitcast(base, FRIT_U32));
+    expr magnitude = choose(less(a, number(x, ldexp(1, 1 - format->bias))), subnormal,
+                            minimum(normal, integer(bits, format->overflow)));
+    if (format->nan != format->overflow)
+        magnitude = choose(is_nan(x), integer(bits, format->nan), magnitude);
+    expr sign = masked(moved_down(bitcast(x, FRIT_U32), 32 - width), format->sign);
+    expr whole = either(sign, magnitude);
+    return format_has_one_zero(format)
+               ? choose(equal(magnitude, integer(bits, 0)), magnitude, whole)
+               : whole;
+}
+
+static expr decode_rebiased(expr bits, const float_format *format, int width) {
+    expr magnitude = masked(bits, format->sign - 1), raise = integer(bits, rebias(format));
+    if (format_has_infinity(format))
+        raise = choose(less(magnitude, integer(bits, format->overflow)), raise,
+                       integer(bits, F32_INFINITY - (format->overflow << spare_bits(format))));
+    expr normal = add(moved_up(magnitude, spare_bits(format)), raise);
     expr steps = cast(magnitude, FRIT_F32);
-    expr subnormal = bitcast(mul(steps, number(steps, 0x1p-24)), FRIT_I32);
-    return either(moved_up(masked(bits, NARROW_SIGN), 16),
-                  choose(less(magnitude, integer(bits, F16_LEAST_NORMAL)), subnormal, normal));
+    expr subnormal = bitcast(mul(steps, number(steps, subnormal_step(format))), FRIT_I32);
+    expr whole = either(
+        moved_up(masked(bits, format->sign), 32 - width),
+        choose(less(magnitude, integer(bits, 1 << format->fraction_bits)), subnormal, normal));
+    if (format->nan != format->overflow) return whole;
+    expr telling = format_has_one_zero(format) ? bits : magnitude;
+    return choose(equal(telling, integer(bits, format->nan)), integer(bits, F32_NAN), whole);
 }
 
 expr inline_encode(expr x, frit_dtype narrow) {
-    return cast(narrow == FRIT_BF16 ? encode_bf16(x) : encode_f16(x), FRIT_U16);
+    const float_format *format = narrow_float_format(narrow);
+    return cast(narrow == FRIT_BF16     ? encode_bf16(x, format)
+                : narrow == FRIT_F8E8M0 ? encode_exponent(x, format)
+                                        : encode_rebiased(x, format, dtype_bits(narrow)),
+                dtype_stored(narrow));
 }
 
 expr inline_decode(expr bits, frit_dtype narrow) {
+    const float_format *format = narrow_float_format(narrow);
     expr wide = cast(bits, FRIT_I32);
-    return bitcast(narrow == FRIT_BF16 ? moved_up(wide, 16) : decode_f16(wide), FRIT_F32);
+    return bitcast(narrow == FRIT_BF16     ? moved_up(wide, 16)
+                   : narrow == FRIT_F8E8M0 ? decode_exponent(wide, format)
+                                           : decode_rebiased(wide, format, dtype_bits(narrow)),
+                   FRIT_F32);
 }

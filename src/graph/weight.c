@@ -31,19 +31,7 @@ frit_dtype dtype_from_code(int64_t code) {
 }
 
 const char *foreign_dtype_name(arena *memory, int64_t code) {
-    static const char *const names[] = {[8] = "string",
-                                        [14] = "complex64",
-                                        [15] = "complex128",
-                                        [17] = "float8e4m3fn",
-                                        [18] = "float8e4m3fnuz",
-                                        [19] = "float8e5m2",
-                                        [20] = "float8e5m2fnuz",
-                                        [21] = "uint4",
-                                        [22] = "int4",
-                                        [23] = "float4e2m1",
-                                        [24] = "float8e8m0",
-                                        [25] = "uint2",
-                                        [26] = "int2"};
+    static const char *const names[] = {[8] = "string", [14] = "complex64", [15] = "complex128"};
     if (code >= 0 && code < COUNT_OF(names) && names[code]) return names[code];
     return arena_format(memory, "number %" PRId64, code);
 }

@@ -43,15 +43,12 @@ static buffer *flat_buffer(flattener *self, buffer *tensor) {
     routine *r = tensor->owner;
     buffer *storage = buffer_storage(tensor), *flat = map_get(&self->flats, storage);
     if (flat) return flat;
-    frit_dtype dtype = dtype_is_narrow_float(tensor->dtype) ? FRIT_U16
-                       : tensor->dtype == FRIT_BOOL         ? FRIT_U8
-                                                            : tensor->dtype;
     dims shape = tensor->local ? without_shared(self, tensor, tensor->shape, 1) : storage->shape;
     flat = NEW(r->memory, buffer);
     *flat = (buffer){r,
                      self->whole->arguments.count,
                      storage->role,
-                     dtype,
+                     dtype_stored(tensor->dtype),
                      {1, {rewrite(self->assumptions, element_count(r, shape))}},
                      .local = tensor->local};
     map_put(r->memory, &self->flats, storage, flat);
@@ -70,8 +67,9 @@ static expr flatten_load(rewriter *change, expr e) {
     buffer *tensor = loaded_buffer(e);
     expr bits = flat_load(flat_buffer(change->context, tensor), e->args[0],
                           flat_offset(change->context, tensor, loaded_index(e)), 0);
-    return dtype_is_narrow_float(tensor->dtype) ? decode(bits, tensor->dtype)
-                                                : cast(bits, tensor->dtype);
+    expr value = from_stored(bits, tensor->dtype);
+    /* A load whose guard fails is 0, which e8m0 has no bits for. */
+    return tensor->dtype == FRIT_F8E8M0 ? choose(e->args[0], value, number(value, 0)) : value;
 }
 
 static stage *flatten_stage(flattener *self, const stage *source) {
@@ -81,8 +79,7 @@ static stage *flatten_stage(flattener *self, const stage *source) {
         buffer *tensor = out->target;
         out->target = flat_buffer(self, tensor);
         out->index = (dims){1, {flat_offset(self, tensor, out->index)}};
-        out->value = dtype_is_narrow_float(tensor->dtype) ? encode(out->value, tensor->dtype)
-                                                          : cast(out->value, out->target->dtype);
+        out->value = to_stored(out->value, tensor->dtype);
     }
     stage_rewrite(s, self->assumptions);
     EACH (range, s->axes) range->end = rewrite(self->assumptions, range->end);

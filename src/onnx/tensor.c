@@ -87,18 +87,26 @@ static frit_tensor form_of(arena *memory, frit_dtype dtype, number_list shape) {
     return form;
 }
 
+static size_t raw_bytes(const frit_tensor *form) {
+    return packed_bytes(form->dtype, (size_t)frit_tensor_count(form));
+}
+
 static weight *from_raw(const reader *self, const frit_tensor *form, span raw) {
     arena *memory = self->memory;
-    if (raw.bytes != tensor_dense_bytes(form))
+    if (raw.bytes != raw_bytes(form))
         fail(memory, FRIT_BAD_MODEL, "%s needs %zu bytes, but it has %zu",
-             tensor_describe(form).chars, tensor_dense_bytes(form), raw.bytes);
+             tensor_describe(form).chars, raw_bytes(form), raw.bytes);
+    bool packed = dtype_bits(form->dtype) < 8;
     bool large = raw.bytes >= BORROWED_FROM_BYTES;
-    if (large && self->borrows && form->dtype != FRIT_BOOL)
+    if (large && self->borrows && !packed && form->dtype != FRIT_BOOL)
         return weight_over(
             memory, form,
             blob_borrow(memory, raw.start, raw.bytes, self->path ? LENDER_FILE : LENDER_CALLER));
     weight *tensor = weight_new(memory, form);
-    if (raw.bytes) memcpy(tensor->data->data, raw.start, raw.bytes);
+    if (packed)
+        unpack_elements(form->dtype, tensor->data->bytes, raw.start, tensor->data->data);
+    else if (raw.bytes)
+        memcpy(tensor->data->data, raw.start, raw.bytes);
     if (large && self->path) platform_drop_file_pages(raw.start, raw.bytes);
     return tensor;
 }
@@ -106,11 +114,16 @@ static weight *from_raw(const reader *self, const frit_tensor *form, span raw) {
 /* It counts first, so that a false shape allocates nothing. */
 static weight *from_listed(arena *memory, const frit_tensor *form, span source) {
     int64_t count = read_listed(memory, source, form->dtype, NULL);
-    if (count != frit_tensor_count(form))
+    /* Each value of the list holds as many elements as a byte does. */
+    bool packed = dtype_bits(form->dtype) <= 4;
+    int64_t needed = packed ? (int64_t)raw_bytes(form) : frit_tensor_count(form);
+    if (count != needed)
         fail(memory, FRIT_BAD_MODEL, "%s needs %" PRId64 " values, but it has %" PRId64,
-             tensor_describe(form).chars, frit_tensor_count(form), count);
+             tensor_describe(form).chars, needed, count);
     weight *tensor = weight_new(memory, form);
-    read_listed(memory, source, form->dtype, tensor->data->data);
+    uint8_t *data = tensor->data->data;
+    read_listed(memory, source, form->dtype, data);
+    if (packed) unpack_elements(form->dtype, tensor->data->bytes, data, data);
     return tensor;
 }
 
@@ -145,7 +158,7 @@ named_tensor read_tensor(reader *self, span source) {
     const char *outer = arena_context(memory);
     if (*made.name) arena_set_context(memory, arena_format(memory, "tensor \"%s\"", made.name));
     frit_tensor form = form_of(memory, dtype, shape);
-    if (elsewhere) raw = external_bytes(self, external, tensor_dense_bytes(&form));
+    if (elsewhere) raw = external_bytes(self, external, raw_bytes(&form));
     made.tensor =
         elsewhere || raw.bytes ? from_raw(self, &form, raw) : from_listed(memory, &form, source);
     if (dtype == FRIT_BOOL) normalize_bools(made.tensor->data);

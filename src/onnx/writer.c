@@ -51,6 +51,11 @@ void write_tensor(writer *self, uint32_t tag, const char *name, const weight *te
         for (int d = 0; d < tensor->form.rank; d++)
             put_number(out, onnx_Tensor_shape_tag, tensor->form.shape[d]);
         put_number(out, onnx_Tensor_dtype_tag, tensor->form.dtype);
+        if (dtype_bits(tensor->form.dtype) < 8) {
+            blob *packed = blob_new(out->memory, packed_bytes(tensor->form.dtype, data->bytes));
+            pack_elements(tensor->form.dtype, data->bytes, data->data, packed->data);
+            data = packed;
+        }
         if (self->data_file && data->bytes >= EXTERNAL_FROM_BYTES)
             write_elsewhere(self, data);
         else

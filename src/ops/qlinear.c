@@ -162,6 +162,8 @@ static void lower_concat(op_call *call) {
 // clang-format off
 #define SCALE(name) {name "_scale", SCALE_TYPES}
 #define ZERO(name) {name "_zero_point", BYTE_TYPES, FRIT_OPTIONAL}
+#define MATMUL_TYPES (BYTE_TYPES | FLOAT8S)
+#define MATMUL_ZERO(name) {name "_zero_point", MATMUL_TYPES, FRIT_OPTIONAL}
 #define QUANTIZED(name) {name}, SCALE(name), ZERO(name)
 #define WEIGHTS(name) {name, BYTE_TYPES}, SCALE(name), ZERO(name)
 #define SUMMED_BIAS(name) {name, DTYPE_BIT(FRIT_I32), FRIT_OPTIONAL}
@@ -177,8 +179,16 @@ const op_def qlinear_ops[] = {
     {"ConvInteger", .axes = AXES_CHANNELS_FIRST,
      .inputs = {{"x"}, {"w", BYTE_TYPES}, ZERO("x"), ZERO("w")}, .outputs = {"y"},
      .types = BYTE_TYPES, .attributes = {CONVOLUTION_ATTRIBUTES}, .lower = lower_conv_integer},
-    {"QLinearMatMul", .inputs = {QUANTIZED("a"), WEIGHTS("b"), SCALE("y"), ZERO("y")},
-     .outputs = {"y"}, .types = BYTE_TYPES, .lower = lower_qlinear_matmul},
+    {"QLinearMatMul",
+     .inputs = {{"a"},
+                SCALE("a"),
+                MATMUL_ZERO("a"),
+                {"b", MATMUL_TYPES},
+                SCALE("b"),
+                MATMUL_ZERO("b"),
+                SCALE("y"),
+                MATMUL_ZERO("y")},
+     .outputs = {"y"}, .types = MATMUL_TYPES, .lower = lower_qlinear_matmul},
     {"QLinearConv", .axes = AXES_CHANNELS_FIRST,
      .inputs = {QUANTIZED("x"), WEIGHTS("w"), SCALE("y"), ZERO("y"), SUMMED_BIAS("B")},
      .outputs = {"y"}, .types = BYTE_TYPES, .attributes = {CONVOLUTION_ATTRIBUTES},

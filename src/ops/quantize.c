@@ -1,11 +1,15 @@
 /* Between real numbers and small integers with a scale and a zero point. */
 #include "ops/quantize.h"
 
+#include "ops/cast.h"
+
 #include <string.h>
 
 enum {
     MAPS_AFTER_A_PRODUCT = 24,
-    QUANTIZED_TYPES = BYTE_TYPES | DTYPE_BIT(FRIT_I16) | DTYPE_BIT(FRIT_U16)
+    QUANTIZED_TYPES = BYTE_TYPES | DTYPE_BIT(FRIT_I16) | DTYPE_BIT(FRIT_U16) |
+                      (TINY_DTYPES & ~DTYPE_BIT(FRIT_F8E8M0)),
+    LINEAR_SCALE_TYPES = SCALE_TYPES | DTYPE_BIT(FRIT_F8E8M0),
 };
 
 buffer *along_axis(buffer *parameter, const buffer *x, int axis) {
@@ -40,24 +44,33 @@ expr parameter_at(const stage *s, const buffer *parameter) {
     return load_scalar(unknown);
 }
 
+/* The type that a zero point is added and subtracted in. */
+static frit_dtype steps_type(frit_dtype stored) {
+    return dtype_is_float(stored) ? FRIT_F32 : FRIT_I32;
+}
+
 /* One that makes the values symmetric or unsigned can save a product its correction. */
 static expr zero_point_at(const stage *s, const buffer *x, const buffer *zero, frit_dtype dtype) {
     routine *r = s->owner;
-    if (!zero) return constant(r->pool, FRIT_I32, (scalar){0});
+    frit_dtype type = steps_type(dtype);
+    if (!zero) return constant(r->pool, type, (scalar){0});
     require_broadcasts_to(zero, x);
     if (zero->dtype != dtype)
         fail(r->memory, FRIT_BAD_MODEL, "the zero point is %s, but the quantised values are %s",
              dtype_name(zero->dtype), dtype_name(dtype));
     const buffer *source = uniform_constant(zero);
-    if (source && scalar_read(dtype, source->data->data, 0).i % 128 == 0)
-        return constant(r->pool, FRIT_I32, scalar_read(dtype, source->data->data, 0));
-    return cast(parameter_at(s, zero), FRIT_I32);
+    if (source) {
+        scalar value = scalar_read(dtype, source->data->data, 0);
+        if (type == FRIT_F32 ? value.f == 0 : value.i % 128 == 0)
+            return constant(r->pool, type, value);
+    }
+    return cast(parameter_at(s, zero), type);
 }
 
 buffer *centered(const buffer *x, const buffer *zero) {
+    frit_dtype type = steps_type(x->dtype);
     stage *s = stage_begin(x->owner, x->shape);
-    return stage_end(s, FRIT_I32,
-                     sub(cast(load_at(s, x), FRIT_I32), zero_point_at(s, x, zero, x->dtype)));
+    return stage_end(s, type, sub(cast(load_at(s, x), type), zero_point_at(s, x, zero, x->dtype)));
 }
 
 buffer *dequantized(const buffer *x, const buffer *scale, const buffer *zero, frit_dtype dtype) {
@@ -94,18 +107,33 @@ static buffer *in_steps(const buffer *x, const buffer *scale) {
                                 : in_f32(divide(value, in_f32(step))));
 }
 
-buffer *quantized(const buffer *x, const buffer *scale, const buffer *zero, frit_dtype dtype) {
-    require_broadcasts_to(scale, x);
-    const buffer *real = in_steps(x, scale);
+/* x / scale, with both and the quotient rounded to `precision`. */
+static buffer *in_steps_of(const buffer *x, const buffer *scale, frit_dtype precision) {
     stage *s = stage_begin(x->owner, x->shape);
-    expr zero_point = zero_point_at(s, x, zero, dtype), steps = load_at(s, real);
+    expr quotient = divide(cast(load_at(s, x), precision), cast(parameter_at(s, scale), precision));
+    return stage_end(s, FRIT_F32, cast_for_narrowing(cast(quotient, precision)));
+}
+
+static buffer *rounded_steps(const buffer *real, const buffer *zero, frit_dtype dtype,
+                             bool saturate) {
+    stage *s = stage_begin(real->owner, real->shape);
+    expr zero_point = zero_point_at(s, real, zero, dtype), steps = load_at(s, real);
+    if (dtype_is_float(dtype)) {
+        if (!is_number(zero_point, 0)) steps = in_f32(add(steps, zero_point));
+        return stage_end(s, dtype, narrowed(steps, dtype, saturate));
+    }
     expr low = cast(sub(integer(zero_point, scalar_lowest(dtype).i), zero_point), FRIT_F32);
     expr high = cast(sub(integer(zero_point, scalar_highest(dtype).i), zero_point), FRIT_F32);
     steps = choose(less(low, steps), steps, low);
     steps = choose(less(steps, high), steps, high);
     /* Floats of this size are one apart, so the sum rounds, and its low bits are the integer. */
     expr whole = bitcast(add(steps, number(steps, 0x1.8p23)), FRIT_I32);
-    return stage_end(s, dtype, cast(add(whole, zero_point), dtype));
+    return stage_end(s, dtype, cast(add(whole, zero_point), dtype_computed(dtype)));
+}
+
+buffer *quantized(const buffer *x, const buffer *scale, const buffer *zero, frit_dtype dtype) {
+    require_broadcasts_to(scale, x);
+    return rounded_steps(in_steps(x, scale), zero, dtype, true);
 }
 
 /* An open stage that finds the lowest and the highest over some axes. */
@@ -159,24 +187,33 @@ static buffer *parameter_input(const op_call *call, int input) {
         load(parameter, dims_with(s->index, axis, floor_div(s->index.at[axis], length))));
 }
 
-static frit_dtype output_dtype(const op_call *call, unsigned allowed, frit_dtype otherwise) {
-    int64_t code = attribute_int(call, "output_dtype");
+static frit_dtype dtype_attribute(const op_call *call, const char *name, const char *what,
+                                  unsigned allowed, frit_dtype otherwise) {
+    int64_t code = attribute_int(call, name);
     if (code && !(DTYPE_BIT(dtype_from_code(code)) & allowed))
-        fail(call->r->memory, FRIT_UNSUPPORTED, "its output has the unsupported type %s",
+        fail(call->r->memory, FRIT_UNSUPPORTED, "its %s has the unsupported type %s", what,
              dtype_from_code(code) ? dtype_name(dtype_from_code(code))
                                    : foreign_dtype_name(call->r->memory, code));
     return code ? dtype_from_code(code) : otherwise;
 }
 
 static void lower_quantize(op_call *call) {
-    frit_dtype dtype =
-        output_dtype(call, QUANTIZED_TYPES, call->in[2] ? call->in[2]->dtype : FRIT_U8);
-    const buffer *scale = parameter_input(call, 1);
-    give(call, quantized(call->in[0], scale, parameter_input(call, 2), dtype));
+    frit_dtype dtype = dtype_attribute(call, "output_dtype", "output", QUANTIZED_TYPES,
+                                       call->in[2] ? call->in[2]->dtype : FRIT_U8);
+    frit_dtype precision = dtype_attribute(call, "precision", "division", FLOATS, FRIT_F32);
+    const buffer *x = call->in[0], *scale = parameter_input(call, 1),
+                 *zero = parameter_input(call, 2);
+    require_broadcasts_to(scale, x);
+    const buffer *steps =
+        precision == FRIT_F32 ? in_steps(x, scale) : in_steps_of(x, scale, precision);
+    give(call, rounded_steps(steps, zero, dtype, attribute_int(call, "saturate")));
 }
 
 static void lower_dequantize(op_call *call) {
-    frit_dtype dtype = output_dtype(call, SCALE_TYPES, call->in[1]->dtype);
+    frit_dtype dtype =
+        dtype_attribute(call, "output_dtype", "output", SCALE_TYPES, call->in[1]->dtype);
+    if (dtype == FRIT_F8E8M0)
+        REJECT(call, "a scale of f8e8m0 needs the attribute \"output_dtype\"");
     const buffer *scale = parameter_input(call, 1);
     give(call, dequantized(call->in[0], scale, parameter_input(call, 2), dtype));
 }
@@ -189,20 +226,23 @@ static void lower_dynamic_quantize(op_call *call) {
 }
 
 #define LAYOUT_ATTRIBUTES {"axis", FRIT_ATTR_INT, 1}, {"block_size"}, {"output_dtype"}
-/* The division is in f32 whatever "precision" says, and "saturate" only concerns 8-bit floats. */
 #define QUANTIZES                                                                                  \
     .inputs = {{"x"},                                                                              \
-               {"y_scale", SCALE_TYPES | DTYPE_BIT(FRIT_I32)},                                     \
+               {"y_scale", LINEAR_SCALE_TYPES | DTYPE_BIT(FRIT_I32)},                              \
                {"y_zero_point", QUANTIZED_TYPES, FRIT_OPTIONAL}},                                  \
     .outputs = {"y"}, .types = SCALE_TYPES | DTYPE_BIT(FRIT_I32),                                  \
-    .attributes = {LAYOUT_ATTRIBUTES, {"precision"}, {"saturate"}}, .lower = lower_quantize
+    .attributes = {LAYOUT_ATTRIBUTES, {"precision"}, {"saturate", FRIT_ATTR_INT, 1}},              \
+    .lower = lower_quantize
 #define DEQUANTIZES                                                                                \
-    .inputs = {{"x"}, {"x_scale", SCALE_TYPES}, {"x_zero_point", .use = FRIT_OPTIONAL}},           \
+    .inputs = {{"x"}, {"x_scale", LINEAR_SCALE_TYPES}, {"x_zero_point", .use = FRIT_OPTIONAL}},    \
     .outputs = {"y"}, .types = QUANTIZED_TYPES | DTYPE_BIT(FRIT_I32),                              \
     .attributes = {LAYOUT_ATTRIBUTES}, .lower = lower_dequantize
 
 const op_def quantize_ops[] = {
-    {"QuantizeLinear", .axes = AXES_OF_FIRST, QUANTIZES},
+    {"QuantizeLinear", .axes = AXES_OF_FIRST, QUANTIZES,
+     .doc =
+         "Unless `precision` is given, the division is in f32 whatever the scale's type. NaN gives "
+         "the lowest value of an integer type."},
     {"DequantizeLinear", .axes = AXES_OF_FIRST, DEQUANTIZES},
     {"DynamicQuantizeLinear", .axes = AXES_OF_FIRST, .inputs = {{"x"}},
      .outputs = {"y", "y_scale", "y_zero_point"}, .types = DTYPE_BIT(FRIT_F32),

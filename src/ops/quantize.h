@@ -16,7 +16,7 @@ enum {
 buffer *along_axis(buffer *parameter, const buffer *x, int axis);
 /* As load_at, for a scale or zero point. */
 expr parameter_at(const stage *s, const buffer *parameter);
-/* x - zero, in i32. */
+/* x - zero, in i32; for floats, in f32. */
 buffer *centered(const buffer *x, const buffer *zero);
 buffer *dequantized(const buffer *x, const buffer *scale, const buffer *zero, frit_dtype dtype);
 buffer *quantized(const buffer *x, const buffer *scale, const buffer *zero, frit_dtype dtype);
