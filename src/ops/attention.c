@@ -226,7 +226,7 @@ const op_def attention_ops[] = {
      .inputs = {{"Q"},
                 {"K"},
                 {"V", FLOATS},
-                {"attn_mask", ALL_DTYPES, FRIT_OPTIONAL},
+                {"attn_mask", PLAIN_DTYPES, FRIT_OPTIONAL},
                 {"past_key", .use = FRIT_OPTIONAL},
                 {"past_value", FLOATS, FRIT_OPTIONAL},
                 {"nonpad_kv_seqlen", I64_ONLY, FRIT_OPTIONAL}},

@@ -148,7 +148,7 @@ static void lower_scatter_nd(op_call *call) {
     .inputs = {{"data"}, {"indices", INDICES}}, .outputs = {"output"}, .types = ALL_DTYPES
 #define SCATTERS                                                                                   \
     .inputs = {{"data"}, {"indices", INDICES}, {"updates"}}, .outputs = {"output"},                \
-    .types = ALL_DTYPES
+    .types = PLAIN_DTYPES
 #define REDUCTION_MODE                                                                             \
     {"reduction", FRIT_ATTR_STRING, .choices = {"none", "add", "mul", "max", "min"}}
 

@@ -12,9 +12,9 @@ static void lower_dropout(op_call *call) {
 const op_def random_ops[] = {
     {"Dropout", .axes = AXES_OF_FIRST,
      .inputs = {{"data"},
-                {"ratio", FLOATS, FRIT_OPTIONAL},
+                {"ratio", FLOATS | FLOAT8S, FRIT_OPTIONAL},
                 {"training_mode", BOOLS, FRIT_OPTIONAL}},
-     .outputs = {"output", "mask"}, .types = FLOATS, .attributes = {{"seed"}},
+     .outputs = {"output", "mask"}, .types = FLOATS | FLOAT8S, .attributes = {{"seed"}},
      .lower = lower_dropout},
     {0},
 };

@@ -141,8 +141,8 @@ static void lower_cumulative_product(op_call *call) { scan(call, OP_MUL, 1); }
 const op_def reduction_ops[] = {
     {"ReduceSum", REDUCES(WIDE_NUMBERS), .lower = lower_sum},
     {"ReduceProd", REDUCES(WIDE_NUMBERS), .lower = lower_product},
-    {"ReduceMax", REDUCES(ALL_DTYPES), .lower = lower_max},
-    {"ReduceMin", REDUCES(ALL_DTYPES), .lower = lower_min},
+    {"ReduceMax", REDUCES(PLAIN_DTYPES), .lower = lower_max},
+    {"ReduceMin", REDUCES(PLAIN_DTYPES), .lower = lower_min},
     {"ReduceMean", REDUCES(WIDE_NUMBERS), .lower = lower_mean},
     {"ReduceSumSquare", REDUCES(WIDE_NUMBERS), .lower = lower_sum_square},
     {"ReduceL1", REDUCES(WIDE_NUMBERS), .lower = lower_l1},

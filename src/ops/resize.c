@@ -278,7 +278,7 @@ const op_def resize_ops[] = {
                 {"roi", FLOATS, FRIT_OPTIONAL},
                 {"scales", DTYPE_BIT(FRIT_F32), FRIT_OPTIONAL},
                 {"sizes", I64_ONLY, FRIT_OPTIONAL}},
-     .outputs = {"Y"}, .types = ALL_DTYPES,
+     .outputs = {"Y"}, .types = PLAIN_DTYPES,
      .attributes = {{"mode", FRIT_ATTR_STRING, .choices = {"nearest", "linear", "cubic"}},
                     {MAPPING, FRIT_ATTR_STRING,
                      .choices = {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",

@@ -23,7 +23,8 @@ static void check_form(arena *memory, const frit_operator *source) {
 }
 
 static op_def own_signature(const frit_operator *source) {
-    op_def def = {.types = ALL_DTYPES, .axes = source->expression ? AXES_OF_ALL : AXES_CHANGE};
+    op_def def = {.types = source->expression ? PLAIN_DTYPES : ALL_DTYPES,
+                  .axes = source->expression ? AXES_OF_ALL : AXES_CHANGE};
     for (int i = 0; i < FRIT_MAX_PORTS && source->inputs[i].name; i++)
         def.inputs[i] =
             (input_def){source->inputs[i].name, source->inputs[i].dtypes, source->inputs[i].use};

@@ -55,7 +55,7 @@ static void join_reshapes(frit_node *node, const frit_node *inner) {
 }
 
 static bool holds_all_of(frit_dtype wide, frit_dtype narrow) {
-    if (narrow == FRIT_BOOL) return true;
+    if (narrow == FRIT_BOOL) return wide != FRIT_F8E8M0;
     if (wide == FRIT_BOOL || dtype_size(wide) <= dtype_size(narrow)) return false;
     return dtype_is_float(narrow)
                ? dtype_is_float(wide)
