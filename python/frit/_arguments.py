@@ -40,7 +40,7 @@ def named(what: str, value: object) -> list[tuple[str, object]]:
 
 
 def dtype_of(owner: str, value: DTypeLike | None) -> np.dtype[Any] | None:
-    if isinstance(value, str) and value == "bfloat16":
+    if isinstance(value, str) and value not in np.sctypeDict:
         importlib.import_module("ml_dtypes")  # teaches NumPy the name
     try:
         return None if value is None else np.dtype(value)

@@ -36,6 +36,6 @@ def _from_numbers(value: Any, expected: np.dtype[Any]) -> NDArray[Any]:
         raise ValueError("it holds values that are not real numbers")
     with np.errstate(invalid="ignore"):
         array = np.array(value, expected)
-    if expected.kind in "biu" and not np.array_equal(array, found):
+    if "float" not in expected.name and not np.array_equal(array, found):
         raise ValueError(f"it holds values that {expected} cannot represent")
     return array
