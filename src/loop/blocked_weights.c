@@ -2,8 +2,10 @@
  * a scale for each block of the sum. The values stay packed in words, and each step decodes some in
  * registers, for all the rows of its tile at once. */
 #include "loop/build.h"
+#include "loop/constants.h"
 #include "loop/contraction.h"
 #include "loop/fusion.h"
+#include "loop/quantized.h"
 
 enum {
     SHORTEST_BLOCK = 16,
@@ -19,11 +21,15 @@ typedef struct blocked_product {
     loop within; /* a block */
 } blocked_product;
 
-static bool find_blocks(stage *s, blocked_product *p) {
-    contraction product;
-    if (s->reduce.count != 2 || s->axes.count + 4 > FRIT_MAX_RANK || !as_contraction(s, &product) ||
-        product.right->op != OP_MUL || product.right->type != FRIT_F32)
-        return false;
+static bool has_whole_blocks(const blocked_product *p) {
+    expr length = p->within.end;
+    return is_constant(length) && length->low && length->low % SHORTEST_BLOCK == 0 &&
+           !depends_on(p->zero, p->within.axis) && !depends_on(p->scale, p->within.axis);
+}
+
+/* The sum has a loop over blocks, and one within them. */
+static bool find_blocks(stage *s, contraction product, blocked_product *p) {
+    if (s->reduce.count != 2 || product.right->op != OP_MUL) return false;
     expr steps = product.right->args[0];
     if (steps->op != OP_SUB || steps->args[0]->op != OP_CAST) return false;
     expr value = steps->args[0]->args[0];
@@ -31,10 +37,69 @@ static bool find_blocks(stage *s, blocked_product *p) {
         s, p->out, product.left, value, steps->args[1], product.right->args[1], 8, LAST(s->reduce)};
     for (int bits = 2; bits <= 4; bits *= 2)
         if (value->op == OP_AND && is_number(value->args[1], (1 << bits) - 1)) p->bits = bits;
-    expr length = p->within.end;
-    return value->type == FRIT_U8 && is_constant(length) && length->low &&
-           length->low % SHORTEST_BLOCK == 0 && !depends_on(p->zero, p->within.axis) &&
-           !depends_on(p->scale, p->within.axis);
+    return value->type == FRIT_U8 && has_whole_blocks(p);
+}
+
+/* Maps that make small integers stay, unless they only move them. */
+static expr load_through_maps(rewriter *self, expr e) {
+    int *maps_left = self->context;
+    expr value = e->op == OP_LOAD && is_true(e->args[0]) ? looked_through(e) : NULL;
+    if (!value || (dtype_size(e->type) == 1 && value->op != OP_LOAD) || --*maps_left < 0) return e;
+    return rewrite(self, value);
+}
+
+/* The constant that `scale` divides `axis` by; or NULL. */
+static expr block_length(expr scale, expr axis) {
+    expr_walk divisions = {OP_BIT(OP_FLOOR_DIV)};
+    walk_add(&divisions, scale);
+    EACH (e, divisions.nodes)
+        if ((*e)->args[0] == axis && is_constant((*e)->args[1])) return (*e)->args[1];
+    return NULL;
+}
+
+/* The weights as the maps before the product make them: f32(i32(value) - zero) * scale. */
+static bool find_dequantized(expr weights, blocked_product *p) {
+    weights = rewrite(&(rewriter){load_through_maps, &(int){MOST_MAPS}, OP_BIT(OP_LOAD)}, weights);
+    if (weights->op != OP_MUL || weights->args[0]->op != OP_CAST) return false;
+    expr steps = weights->args[0]->args[0];
+    expr whole = steps->op == OP_SUB ? steps->args[0] : steps;
+    if (whole->op != OP_CAST || whole->type != FRIT_I32) return false;
+    expr read = whole->args[0], zero = steps == whole ? integer(whole, 0) : steps->args[1];
+    if (read->op != OP_LOAD || (read->type != FRIT_U8 && read->type != FRIT_I8)) return false;
+    frit_dtype dtype = loaded_buffer(read)->dtype;
+    int64_t lowest = scalar_lowest(dtype).i;
+    bool same_range = is_constant(zero) ? cast(cast(zero, dtype), FRIT_I32) == zero
+                                        : zero->op == OP_CAST && zero->args[0]->op == OP_LOAD &&
+                                              loaded_buffer(zero->args[0])->dtype == dtype;
+    p->bits = dtype_bits(dtype);
+    p->value = cast(plus(whole, -lowest), FRIT_U8);
+    p->zero = cast(cast(plus(zero, -lowest), FRIT_U8), FRIT_F32);
+    p->scale = weights->args[1];
+    return same_range;
+}
+
+/* The sum has one loop, over a constant matrix whose scales change every few steps. */
+static bool split_into_blocks(stage *s, contraction product, const bool constant[],
+                              blocked_product *p) {
+    if (s->reduce.count != 1 || !has_factors(s, &product) || !find_dequantized(product.right, p) ||
+        !reads_only_constants(p->value, constant))
+        return false;
+    EACH (range, s->axes)
+        if (range != product.columns && depends_on(product.right, range->axis)) return false;
+    loop all = s->reduce.at[0];
+    expr length = block_length(p->scale, all.axis);
+    if (!length || !is_number(mod(all.end, length), 0)) return false;
+    expr count = floor_div(all.end, length);
+    loop blocks = {axis_new(count), all.begin, count};
+    p->within = (loop){axis_new(length), all.begin, length};
+    p->left = product.left;
+    expr *parts[] = {&p->left, &p->value, &p->zero, &p->scale};
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        *parts[i] = substitute(*parts[i], all.axis, add(mul(blocks.axis, length), p->within.axis));
+    if (!has_whole_blocks(p)) return false;
+    s->reduce.at[0] = blocks;
+    PUSH(s->owner->memory, s->reduce, p->within);
+    return true;
 }
 
 static expr within_block(const blocked_product *p, expr e, expr position) {
@@ -66,12 +131,13 @@ static expr stored(const blocked_product *p, expr value, loop last) {
 /* Stores the values as words, and gives the one at `number` of the block. */
 static expr weight_word(const blocked_product *p, expr *number) {
     int count = 32 / p->bits;
-    expr words = floor_div(p->within.end, integer(p->within.end, count)), word = NULL;
+    expr words = floor_div(p->within.end, integer(p->within.end, count));
+    expr word = cast(integer(words, 0), FRIT_U32);
     *number = axis_new(words);
     for (int i = 0; i < count; i++) {
         expr field = cast(within_block(p, p->value, plus(times(*number, count), i)), FRIT_U32);
         field = shift_left(field, integer(field, first_bit(p, i)));
-        word = word ? either(word, field) : field;
+        word = either(word, field);
     }
     return stored(p, word, (loop){*number, p->within.begin, words});
 }
@@ -168,10 +234,20 @@ static expr step_in_integers(blocked_product *p, expr total, frit_dtype part) {
     return multiply_add(cast(sum, FRIT_F32), mul(x.scale, p->scale), total);
 }
 
+typedef struct decoding {
+    frit_dtype part;
+    const bool *constant;
+} decoding;
+
 static void decode_in_step(stage *s, stage_list *out, const void *context) {
-    frit_dtype part = *(const frit_dtype *)context;
-    blocked_product p = {.out = out};
-    if (!find_blocks(s, &p)) return;
+    const decoding *self = context;
+    frit_dtype part = self->part;
+    blocked_product p = {s, out};
+    contraction product;
+    if (s->axes.count + 4 > FRIT_MAX_RANK || !as_contraction(s, &product) ||
+        product.right->type != FRIT_F32 ||
+        !(find_blocks(s, product, &p) || split_into_blocks(s, product, self->constant, &p)))
+        return;
     bool in_integers = s->may_quantize && has_whole_zero(&p) && (part == FRIT_U8 || p.bits < 8);
     if (part == FRIT_I16) part = FRIT_U8;
     expr total = s->accumulators.at[0].value;
@@ -181,5 +257,6 @@ static void decode_in_step(stage *s, stage_list *out, const void *context) {
 }
 
 void decode_blocked_weights(routine *r, frit_dtype part) {
-    routine_expand(r, decode_in_step, &part);
+    routine_expand(r, decode_in_step, &(decoding){part, find_constant_buffers(r)});
+    routine_prune(r);
 }

@@ -4,6 +4,8 @@
  *     sum s (a - x) t (b - y) = s t (sum a b - x sum (b - y) - y sum a)
  *
  * however the operands were spelled. Integers wrap, so only the result has to fit in 32 bits. */
+#include "loop/quantized.h"
+
 #include "loop/build.h"
 #include "loop/constants.h"
 #include "loop/contraction.h"
@@ -12,7 +14,6 @@
 enum {
     BYTES = DTYPE_BIT(FRIT_U8) | DTYPE_BIT(FRIT_I8),
     LONGEST_EXACT_SUM = INT32_MAX / (255 * 255),
-    MOST_MAPS = 24, /* that are looked through */
 };
 
 /* scale * (stored - zero) */
@@ -29,8 +30,7 @@ static bool varies_in(expr e, loop_list loops) {
     return false;
 }
 
-/* What a load of a map's result stands for, its guard aside; NULL for anything else. */
-static expr looked_through(expr e) {
+expr looked_through(expr e) {
     const stage *writer = e->op == OP_LOAD ? loaded_buffer(e)->writer : NULL;
     if (!writer || !stage_is_map(writer) || has_op(e, OP_CHECK)) return NULL;
     return result_at(stage_result_for(writer, loaded_buffer(e)), loaded_index(e));
