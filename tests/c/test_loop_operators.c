@@ -202,7 +202,7 @@ static void faulty_loop_graphs_are_not_registered(void **state) {
                  FRIT_BAD_MODEL, "its input \"b\" is not a node");
     assert_error(try_register(f, "test", "It", NULL), FRIT_NO_MEMORY, "out of memory");
     frit_loops *wide = softmax();
-    for (int i = 0; i < 16; i++)
+    for (int i = 0; i < FRIT_MAX_PORTS; i++)
         frit_loops_add(wide, &(frit_loop_node)DATA(arena_format(f->memory, "x%d", i), FRIT_F32));
     assert_error(try_register(f, "test", "It", wide), FRIT_UNSUPPORTED, "the limit is 20");
     register_as(f, "It", softmax());
