@@ -1,6 +1,7 @@
 /* Pooling, over sliding windows or over all spatial axes. */
+#include "ops/pooling.h"
+
 #include "ops/reduction.h"
-#include "ops/window.h"
 
 /* An open stage with a point for each result, whose loops go through the window. */
 typedef struct pool {
@@ -9,10 +10,6 @@ typedef struct pool {
     expr inside;
     expr element; /* 0 in the padding */
 } pool;
-
-static sliding_window window_of(const op_call *call) {
-    return window_over(call, call->in[0], NULL, attribute_int(call, "ceil_mode"));
-}
 
 static pool pool_begin(const buffer *x, const sliding_window *window) {
     routine *r = x->owner;
@@ -33,33 +30,44 @@ static dims reversed(dims all) {
     return turned;
 }
 
-/* The first tap that has the maximum, as a position in all of the input. */
-static buffer *maximum_positions(const op_call *call, const sliding_window *window,
-                                 const buffer *largest) {
-    routine *r = call->r;
-    const buffer *x = call->in[0];
+buffer *maximum_positions(const buffer *x, const sliding_window *window, bool column_major) {
+    routine *r = x->owner;
     pool over = pool_begin(x, window);
-    expr within = attribute_int(call, "storage_order")
-                      ? flatten_index(r, reversed(window->input), reversed(over.position))
-                      : flatten_index(r, window->input, over.position);
-    expr plane = flatten_index(r, dims_part(x->shape, 0, 2), dims_part(over.s->index, 0, 2));
-    expr here = cast(add(mul(plane, element_count(r, window->input)), within), FRIT_I64);
-    expr matches = either(equal(over.element, load_at(over.s, largest)), is_nan(over.element));
-    accumulator *found = stage_accumulators(over.s, 1, (expr[]){integer(here, -1)});
-    found->step =
-        choose(both(both(over.inside, matches), is_negative(found->value)), here, found->value);
-    return stage_end(over.s, FRIT_I64, found->value);
+    frit_dtype type = element_count(r, window->input)->high <= INT32_MAX ? FRIT_I32 : FRIT_I64;
+    expr here =
+        cast(column_major ? flatten_index(r, reversed(window->input), reversed(over.position))
+                          : flatten_index(r, window->input, over.position),
+             type);
+    accumulator *best =
+        stage_accumulators(over.s, 2, (expr[]){zero_like(over.element), integer(here, -1)});
+    accumulator *at = best + 1;
+    expr takes = both(over.inside,
+                      either(is_negative(at->value), beats(over.element, best->value, LARGEST)));
+    best->step = choose(takes, over.element, best->value);
+    at->step = choose(takes, here, at->value);
+    return stage_end(over.s, type, at->value);
+}
+
+/* The same as positions in all of the input. */
+static buffer *maximum_indices(const op_call *call, const sliding_window *window) {
+    routine *r = call->r;
+    const buffer *positions =
+        maximum_positions(call->in[0], window, attribute_int(call, "storage_order"));
+    stage *s = stage_begin(r, positions->shape);
+    expr plane = flatten_index(r, dims_part(s->shape, 0, 2), dims_part(s->index, 0, 2));
+    expr start = cast(mul(plane, element_count(r, window->input)), FRIT_I64);
+    expr within = cast(load(positions, s->index), FRIT_I64);
+    return stage_end(s, FRIT_I64, choose(is_negative(within), within, add(start, within)));
 }
 
 static void lower_max_pool(op_call *call) {
-    sliding_window window = window_of(call);
+    sliding_window window = pool_window(call, call->in[0]);
     pool over = pool_begin(call->in[0], &window);
     frit_dtype type = over.element->type;
     expr term =
         choose(over.inside, over.element, constant(call->r->pool, type, scalar_lowest(type)));
-    buffer *largest = stage_end(over.s, call->dtype, stage_fold(over.s, OP_MAX, term));
-    give(call, largest);
-    give(call, maximum_positions(call, &window, largest));
+    give(call, stage_end(over.s, call->dtype, stage_fold(over.s, OP_MAX, term)));
+    give(call, maximum_indices(call, &window));
 }
 
 /* ---- Mean ---- */
@@ -83,20 +91,23 @@ static buffer *counted_taps(const op_call *call, const sliding_window *window, i
     return stage_end(s, type, cast(maximum(sub(last, first), zero_like(first)), type));
 }
 
+expr average_divisor(const op_call *call, const sliding_window *window, dims place) {
+    expr count = cast(size_of(call->r, 1), dtype_computed(call->dtype));
+    for (int axis = 0; axis < place.rank; axis++)
+        count =
+            mul(count, load(counted_taps(call, window, axis), dims_part(place, axis, axis + 1)));
+    return maximum(count, one_like(count));
+}
+
 static void lower_average_pool(op_call *call) {
-    sliding_window window = window_of(call);
-    const buffer *counts[FRIT_MAX_RANK];
-    for (int axis = 0; axis < window.input.rank; axis++)
-        counts[axis] = counted_taps(call, &window, axis);
+    sliding_window window = pool_window(call, call->in[0]);
     pool over = pool_begin(call->in[0], &window);
-    expr total = stage_sum(over.s, over.element), count = one_like(total);
-    for (int axis = 0; axis < window.input.rank; axis++)
-        count = mul(count, load(counts[axis], (dims){1, {over.s->index.at[FIRST_SPATIAL + axis]}}));
-    give(call, stage_end(over.s, call->dtype, divide(total, maximum(count, one_like(count)))));
+    expr count = average_divisor(call, &window, spatial_part(over.s->index));
+    give(call, stage_end(over.s, call->dtype, divide(stage_sum(over.s, over.element), count)));
 }
 
 static void lower_lp_pool(op_call *call) {
-    sliding_window window = window_of(call);
+    sliding_window window = pool_window(call, call->in[0]);
     pool over = pool_begin(call->in[0], &window);
     give(call, stage_end(over.s, call->dtype, stage_norm(call, over.s, over.element)));
 }
@@ -121,14 +132,17 @@ GLOBAL_POOL(mean, reduction_mean(over, x))
 GLOBAL_POOL(max, stage_fold(over->s, OP_MAX, x))
 GLOBAL_POOL(norm, stage_norm(call, over->s, x))
 
-#define POOL_ATTRIBUTES WINDOW_ATTRIBUTES, {"ceil_mode"}
-
 const op_def pooling_ops[] = {
     {"MaxPool", .axes = AXES_CHANNELS_FIRST, .inputs = {{"X"}}, .outputs = {"Y", "Indices"},
-     .types = FLOATS | DTYPE_BIT(FRIT_I8) | DTYPE_BIT(FRIT_U8),
-     .attributes = {POOL_ATTRIBUTES, {"storage_order"}}, .lower = lower_max_pool},
+     .types = FLOATS | DTYPE_BIT(FRIT_I8) | DTYPE_BIT(FRIT_U8), .attributes = {MAX_POOL_ATTRIBUTES},
+     .doc = "NaN wins. `Indices` gives the first of equal values, and -1 for a window that is all "
+            "padding.",
+     .lower = lower_max_pool},
     {"AveragePool", .axes = AXES_CHANNELS_FIRST, X_TO_Y, .types = FLOATS,
-     .attributes = {POOL_ATTRIBUTES, {"count_include_pad"}}, .lower = lower_average_pool},
+     .attributes = {AVERAGE_POOL_ATTRIBUTES},
+     .doc = "`count_include_pad` leaves out what `ceil_mode` adds, as PyTorch does, except along a "
+            "dilated axis. A window with nothing to count gives 0.",
+     .lower = lower_average_pool},
     {"LpPool", .axes = AXES_CHANNELS_FIRST, X_TO_Y, .types = FLOATS,
      .attributes = {POOL_ATTRIBUTES, NORM_ORDER}, .lower = lower_lp_pool},
     {"GlobalAveragePool", .axes = AXES_CHANNELS_FIRST, X_TO_Y, .types = FLOATS,

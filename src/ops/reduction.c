@@ -67,11 +67,6 @@ expr stage_norm(const op_call *call, stage *s, expr x) {
 
 /* ---- ArgMax and ArgMin ---- */
 
-static expr beats(expr a, expr b, extreme wanted) {
-    expr no_better = wanted == LARGEST ? less_equal(a, b) : less_equal(b, a);
-    return both(invert(no_better), invert(is_nan(b)));
-}
-
 buffer *extreme_position(buffer *source, int axis, extreme wanted, bool last) {
     routine *r = source->owner;
     frit_dtype position_type = source->shape.at[axis]->high <= INT32_MAX ? FRIT_I32 : FRIT_I64;
@@ -127,6 +122,39 @@ static void scan(op_call *call, primitive op, int identity) {
 static void lower_cumulative_sum(op_call *call) { scan(call, OP_ADD, 0); }
 static void lower_cumulative_product(op_call *call) { scan(call, OP_MUL, 1); }
 
+/* A prefix's sum is e^largest * (1 + rest). The steps that wait for one another are only a maximum
+ * and a multiply-add, so that exponentials and logarithms can fill vectors along any axis. */
+static void lower_log_cumulative_sum_exp(op_call *call) {
+    routine *r = call->r;
+    const buffer *x = call->in[0];
+    axis_set axes = 1u << axis_attribute(call);
+    frit_dtype type = dtype_computed(call->dtype);
+    reduction over = reduction_begin(r, x->shape, axes);
+    expr term = load(x, over.index);
+    accumulator *top = stage_accumulators(over.s, 1, (expr[]){number(term, -INFINITY)});
+    top->step = maximum(top->value, term);
+    const buffer *earlier = stage_step_result(over.s, type, x->shape, over.index, top->value);
+    stage_close(over.s);
+
+    stage *s = stage_begin(r, x->shape);
+    expr gap = absolute(sub(load_at(s, x), load_at(s, earlier)));
+    /* Equal infinities leave no gap, and then the largest alone is the result. */
+    expr ratio = choose(is_nan(gap), zero_like(gap), exponential(negate(gap)));
+    expr rises = less(load_at(s, earlier), load_at(s, x));
+    const buffer *decays = stage_result(s, type, choose(rises, ratio, one_like(ratio)));
+    const buffer *ratios = stage_end(s, type, ratio);
+
+    over = reduction_begin(r, x->shape, axes);
+    accumulator *rest = stage_accumulators(over.s, 1, (expr[]){zero_like(ratio)});
+    rest->step = multiply_add(rest->value, load(decays, over.index), load(ratios, over.index));
+    const buffer *rests = stage_step_result(over.s, type, x->shape, over.index, rest->step);
+    stage_close(over.s);
+
+    s = stage_begin(r, x->shape);
+    expr largest = maximum(load_at(s, x), load_at(s, earlier));
+    give(call, stage_end(s, call->dtype, add(largest, log_one_plus(load_at(s, rests)))));
+}
+
 #define REDUCES(allowed)                                                                           \
     .axes = AXES_OF_FIRST, .inputs = {{"data"}, {"axes", I64_ONLY, FRIT_OPTIONAL}},                \
     .outputs = {"reduced"}, .types = (allowed),                                                    \
@@ -153,5 +181,7 @@ const op_def reduction_ops[] = {
     {"ArgMin", SEARCHES, .lower = lower_arg_min},
     {"CumSum", SCANS, .lower = lower_cumulative_sum},
     {"CumProd", .since = 26, SCANS, .lower = lower_cumulative_product},
+    {"LogCumSumExp", .since = 29, .axes = AXES_OF_FIRST, X_TO_Y, .types = FLOATS,
+     .attributes = {{"axis"}}, .lower = lower_log_cumulative_sum_exp},
     {0},
 };

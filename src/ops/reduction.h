@@ -5,6 +5,12 @@
 
 typedef enum extreme { SMALLEST, LARGEST } extreme;
 
+/* NaN beats any number, and nothing beats its equal. */
+static inline expr beats(expr a, expr b, extreme wanted) {
+    expr no_better = wanted == LARGEST ? less_equal(a, b) : less_equal(b, a);
+    return both(invert(no_better), invert(is_nan(b)));
+}
+
 /* The positions along `axis`, as i64; that axis stays with a size of 1. NaN beats any number, and
  * the first of equal values wins unless `last`. */
 buffer *extreme_position(buffer *source, int axis, extreme wanted, bool last);
