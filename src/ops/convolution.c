@@ -32,16 +32,21 @@ static const buffer *regrouped(const buffer *source, int axis, grouping order, e
     return stage_end(s, source->dtype, load(source, index));
 }
 
+expr filters_in_group(const op_call *call, const buffer *x, const buffer *weights) {
+    expr groups = size_attribute(call, "group", 1), channels = weights->shape.at[1];
+    require(call->r, equal(x->shape.at[1], mul(groups, channels)),
+            "the data has " DETAIL " channels, but the weights take " DETAIL " in each of " DETAIL
+            " groups",
+            (details){{x->shape.at[1], channels, groups}});
+    return equal_share(call->r, weights->shape.at[0], groups, "filters");
+}
+
 buffer *convolved(const op_call *call, const buffer *x, const buffer *weights, frit_dtype type) {
     routine *r = call->r;
     sliding_window window = window_over(call, x, weights, false);
     int rank = window.input.rank;
     expr groups = size_attribute(call, "group", 1), channels = weights->shape.at[1];
-    require(r, equal(x->shape.at[1], mul(groups, channels)),
-            "the data has " DETAIL " channels, but the weights take " DETAIL " in each of " DETAIL
-            " groups",
-            (details){{x->shape.at[1], channels, groups}});
-    expr total = weights->shape.at[0], filters = equal_share(r, total, groups, "filters");
+    expr total = weights->shape.at[0], filters = filters_in_group(call, x, weights);
 
     /* An input has its places side by side, and vectors can run along those instead. */
     grouping order = {groups, dtype_is_float(type) && x->role != BUFFER_INPUT && filters->low > 1 &&

@@ -1,5 +1,5 @@
 /* Resampling, one axis at a time. Positions and weights are small tables, computed in f64. */
-#include "ops/common.h"
+#include "ops/resize.h"
 
 #include "base/tensor.h"
 #include "expr/polynomial.h"
@@ -17,17 +17,6 @@ enum {
 };
 enum { TIES_DOWN, TIES_UP, ALWAYS_DOWN, ALWAYS_UP };
 enum { STRETCH, NOT_LARGER, NOT_SMALLER };
-
-#define MAPPING "coordinate_transformation_mode"
-
-typedef struct resized_axis {
-    int axis;
-    expr input, output; /* sizes */
-    expr grown, from;   /* the scale as a fraction, so that sizes give exact ties */
-    expr begin, end;    /* of the region to CROP, as shares of the input */
-} resized_axis;
-
-typedef LIST(resized_axis) resized_axes;
 
 static expr real(expr x) { return cast(x, FRIT_F64); }
 static expr offset_by(expr x, double amount) { return add(x, number(x, amount)); }
@@ -84,7 +73,7 @@ static void keep_aspect_ratio(routine *r, resized_axes axes, bool larger) {
     }
 }
 
-static resized_axes resized_axes_of(const op_call *call) {
+resized_axes resized_axes_of(const op_call *call) {
     routine *r = call->r;
     const attribute *named = node_attribute(call->node, "axes");
     dims shape = call->in[DATA]->shape;
@@ -164,32 +153,23 @@ static buffer *end_positions(stage *s, const resized_axis *along, expr position)
     return stage_end(s, dtype, cast(clamp(position, zero_like(last), last), dtype));
 }
 
-static expr load_position(const buffer *positions, dims index) {
-    return cast(load(positions, index), DTYPE_INDEX);
-}
+bool is_unchanged(const resized_axis *along) { return whole_scale(along) == 1; }
 
 /* ---- Nearest ---- */
 
-static buffer *nearest_along(const op_call *call, const buffer *x, const resized_axis *along) {
+static axis_taps nearest_taps(const op_call *call, const resized_axis *along) {
     int64_t mapping = attribute_int(call, MAPPING), rounding = attribute_int(call, "nearest_mode");
     bool repeats =
         mapping <= PYTORCH_HALF_PIXEL
             ? rounding <= TIES_UP
             : (mapping == ASYMMETRIC || mapping == HALF_PIXEL_AHEAD) && rounding == ALWAYS_DOWN;
     int64_t copies = repeats ? whole_scale(along) : 0;
-    const buffer *positions = NULL;
-    if (!copies) {
-        stage *s = stage_begin(call->r, (dims){1, {along->output}});
-        expr at = source_of(call, along, s->index.at[0]);
-        if (rounding <= TIES_UP) at = offset_by(at, rounding == TIES_UP ? 0.5 : -0.5);
-        bool down = rounding == TIES_UP || rounding == ALWAYS_DOWN;
-        positions = end_positions(s, along, (down ? round_down : round_up)(at));
-    }
-    stage *s = stage_begin(call->r, dims_with(x->shape, along->axis, along->output));
-    expr place = s->index.at[along->axis];
-    expr from = copies ? floor_div(place, integer(place, copies))
-                       : load_position(positions, (dims){1, {place}});
-    return stage_end(s, x->dtype, load(x, dims_with(s->index, along->axis, from)));
+    if (copies) return (axis_taps){copies};
+    stage *s = stage_begin(call->r, (dims){2, {size_of(call->r, 1), along->output}});
+    expr at = source_of(call, along, s->index.at[1]);
+    if (rounding <= TIES_UP) at = offset_by(at, rounding == TIES_UP ? 0.5 : -0.5);
+    bool down = rounding == TIES_UP || rounding == ALWAYS_DOWN;
+    return (axis_taps){.positions = end_positions(s, along, (down ? round_down : round_up)(at))};
 }
 
 /* ---- Linear and cubic ---- */
@@ -204,8 +184,7 @@ static expr filter_at(const op_call *call, expr distance) {
     return choose(less(x, one_like(x)), inner, outer);
 }
 
-static buffer *blended_along(const op_call *call, const buffer *x, const resized_axis *along,
-                             frit_dtype type) {
+static axis_taps blending_taps(const op_call *call, const resized_axis *along, frit_dtype type) {
     routine *r = call->r;
     expr squeeze = one_like(along->grown);
     if (attribute_int(call, "antialias"))
@@ -227,18 +206,38 @@ static buffer *blended_along(const op_call *call, const buffer *x, const resized
     s = stage_begin(r, table);
     expr total = load_at(s, totals);
     share = divide(load_at(s, raw), choose(is_zero(total), one_like(total), total));
-    buffer *shares = stage_end(s, type, cast(share, type));
-
-    s = stage_begin(r, dims_with(x->shape, along->axis, along->output));
-    dims entry = {2, {stage_reduce(s, table.at[0]), s->index.at[along->axis]}};
-    expr value =
-        cast(load(x, dims_with(s->index, along->axis, load_position(positions, entry))), type);
-    share = load(shares, entry);
-    /* A neighbour that has no share may be infinite. */
-    return stage_end(s, type, stage_sum(s, mul(choose(is_zero(share), share, value), share)));
+    return (axis_taps){.positions = positions, .shares = stage_end(s, type, cast(share, type))};
 }
 
 /* ---- The operator ---- */
+
+axis_taps taps_along(const op_call *call, const resized_axis *along, frit_dtype type) {
+    return attribute_int(call, "mode") == NEAREST ? nearest_taps(call, along)
+                                                  : blending_taps(call, along, type);
+}
+
+static buffer *resized_along(const buffer *x, const resized_axis *along, axis_taps taps) {
+    stage *s = stage_begin(x->owner, dims_with(x->shape, along->axis, along->output));
+    expr place = s->index.at[along->axis];
+    dims entry = {
+        2, {taps.shares ? stage_reduce(s, taps.shares->shape.at[0]) : zero_like(place), place}};
+    expr from =
+        taps.copies ? floor_div(place, integer(place, taps.copies)) : tap_position(&taps, entry);
+    expr value = tap_term(&taps, entry, load(x, dims_with(s->index, along->axis, from)));
+    return taps.shares ? stage_end(s, value->type, stage_sum(s, value))
+                       : stage_end(s, x->dtype, value);
+}
+
+expr is_sampled(const op_call *call, resized_axes axes, dims index) {
+    expr inside = bool_constant(call->r->pool, true);
+    if (attribute_int(call, MAPPING) != CROP) return inside;
+    EACH (along, axes) {
+        expr at = source_of(call, along, index.at[along->axis]);
+        inside = both(inside, both(less_equal(zero_like(at), at),
+                                   less_equal(at, real(plus(along->input, -1)))));
+    }
+    return inside;
+}
 
 /* In the input's type, with the given value where a CROP reaches outside. */
 static buffer *finished(const op_call *call, const buffer *resized, resized_axes axes) {
@@ -246,16 +245,10 @@ static buffer *finished(const op_call *call, const buffer *resized, resized_axes
     expr value = load(resized, s->index);
     if (dtype_is_float(value->type) && !dtype_is_float(call->dtype)) value = round_even(value);
     frit_dtype type = dtype_computed(call->dtype);
-    value = cast(value, type);
-    EACH (along, axes) {
-        if (attribute_int(call, MAPPING) != CROP) break;
-        expr at = source_of(call, along, s->index.at[along->axis]);
-        expr inside =
-            both(less_equal(zero_like(at), at), less_equal(at, real(plus(along->input, -1))));
-        value = choose(inside, value,
-                       cast(number(at, attribute_float(call, "extrapolation_value")), type));
-    }
-    return stage_end(s, call->dtype, value);
+    expr outside = number(real(value), attribute_float(call, "extrapolation_value"));
+    return stage_end(
+        s, call->dtype,
+        choose(is_sampled(call, axes, s->index), cast(value, type), cast(outside, type)));
 }
 
 static void lower_resize(op_call *call) {
@@ -264,35 +257,17 @@ static void lower_resize(op_call *call) {
     bool is_wide = dtype_size(call->dtype) >= 4 && call->dtype != FRIT_F32;
     /* The last axis first: it has to gather, and an image that grows is then at its smallest. */
     for (int i = axes.count - 1; i >= 0; i--) {
-        if (whole_scale(&axes.at[i]) == 1) continue;
-        x = attribute_int(call, "mode") == NEAREST
-                ? nearest_along(call, x, &axes.at[i])
-                : blended_along(call, x, &axes.at[i], is_wide ? FRIT_F64 : FRIT_F32);
+        const resized_axis *along = &axes.at[i];
+        if (is_unchanged(along)) continue;
+        x = resized_along(x, along, taps_along(call, along, is_wide ? FRIT_F64 : FRIT_F32));
     }
     give(call, finished(call, x, axes));
 }
 
 const op_def resize_ops[] = {
-    {"Resize", .axes = AXES_OF_FIRST,
-     .inputs = {{"X"},
-                {"roi", FLOATS, FRIT_OPTIONAL},
-                {"scales", DTYPE_BIT(FRIT_F32), FRIT_OPTIONAL},
-                {"sizes", I64_ONLY, FRIT_OPTIONAL}},
-     .outputs = {"Y"}, .types = ALL_DTYPES,
-     .attributes = {{"mode", FRIT_ATTR_STRING, .choices = {"nearest", "linear", "cubic"}},
-                    {MAPPING, FRIT_ATTR_STRING,
-                     .choices = {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
-                                 "align_corners", "asymmetric", "tf_half_pixel_for_nn",
-                                 "tf_crop_and_resize"}},
-                    {"nearest_mode", FRIT_ATTR_STRING,
-                     .choices = {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}},
-                    {"keep_aspect_ratio_policy", FRIT_ATTR_STRING,
-                     .choices = {"stretch", "not_larger", "not_smaller"}},
-                    {"axes", FRIT_ATTR_INTS},
-                    {"antialias"},
-                    {"exclude_outside"},
-                    {"cubic_coeff_a", FRIT_ATTR_FLOAT, -0.75},
-                    {"extrapolation_value", FRIT_ATTR_FLOAT}},
+    {"Resize", .axes = AXES_OF_FIRST, .inputs = {{"X"}, RESIZE_INPUTS}, .outputs = {"Y"},
+     .types = ALL_DTYPES, .attributes = {RESIZE_ATTRIBUTES},
+     .doc = "An output size is the input's times the scale, multiplied in f32 and rounded down.",
      .lower = lower_resize},
     {0},
 };

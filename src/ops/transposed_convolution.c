@@ -214,14 +214,22 @@ static buffer *interleaved(spreading *self) {
     return stage_end(s, input->dtype, value);
 }
 
+buffer *spread_out(const op_call *call, const buffer *x, const buffer *weights,
+                   sliding_window window) {
+    if (window.input.rank > MOST_AXES)
+        fail(call->r->memory, FRIT_UNSUPPORTED, "it has %d spatial axes, above the limit of %d",
+             window.input.rank, MOST_AXES);
+    spreading self = {x, weights, window, size_attribute(call, "group", 1)};
+    self.channels = equal_share(call->r, matching_size(x, 1, weights, 0), self.groups, "channels");
+    self.filters = weights->shape.at[1];
+    return interleaved(&self);
+}
+
 /* ---- The operator ---- */
 
 static sliding_window spread_window(const op_call *call) {
     sliding_window window = window_given(call, call->in[0], call->in[1]);
     int rank = window.input.rank;
-    if (rank > MOST_AXES)
-        fail(call->r->memory, FRIT_UNSUPPORTED, "it has %d spatial axes, above the limit of %d",
-             rank, MOST_AXES);
     auto_pad mode = (auto_pad)attribute_int(call, "auto_pad");
     bool stated = node_attribute(call->node, "output_shape");
     dims extra = window_attribute(call, "output_padding", rank, 0);
@@ -244,12 +252,7 @@ static sliding_window spread_window(const op_call *call) {
 }
 
 static void lower_conv_transpose(op_call *call) {
-    spreading self = {call->in[0], call->in[1], spread_window(call)};
-    self.groups = size_attribute(call, "group", 1);
-    self.channels =
-        equal_share(call->r, matching_size(self.x, 1, self.weights, 0), self.groups, "channels");
-    self.filters = self.weights->shape.at[1];
-    give_with_bias(call, interleaved(&self));
+    give_with_bias(call, spread_out(call, call->in[0], call->in[1], spread_window(call)));
 }
 
 const op_def transposed_convolution_ops[] = {
@@ -257,6 +260,6 @@ const op_def transposed_convolution_ops[] = {
      .attributes = {CONVOLUTION_ATTRIBUTES,
                     {"output_padding", FRIT_ATTR_INTS},
                     {"output_shape", FRIT_ATTR_INTS}},
-     .lower = lower_conv_transpose},
+     .doc = "More than 4 spatial axes are refused.", .lower = lower_conv_transpose},
     {0},
 };
