@@ -28,19 +28,21 @@ static void lower_softmax(op_call *call) {
 
 /* The largest terms, each 1, are counted apart: in one sum they would round the small ones away,
  * and those are all that the result for the largest element is made of. */
-static void lower_log_softmax(op_call *call) {
-    buffer *x = call->in[0];
-    axis_set axes = 1u << axis_attribute(call);
+buffer *log_softmax(buffer *x, int axis, frit_dtype dtype) {
+    axis_set axes = 1u << axis;
     buffer *largest = folded(x, axes, OP_MAX);
-    reduction over = reduction_begin(call->r, x->shape, axes);
+    reduction over = reduction_begin(x->owner, x->shape, axes);
     expr shifted = sub(load(x, over.index), load_at(over.s, largest));
     expr ties = stage_sum(over.s, cast(is_zero(shifted), shifted->type));
     expr rest =
         stage_sum(over.s, choose(is_zero(shifted), zero_like(shifted), exponential(shifted)));
     buffer *log_total = end_step(over.s, log_one_plus(add(plus(ties, -1), rest)));
-    stage *s = stage_begin(call->r, x->shape);
-    expr value = sub(sub(load_at(s, x), load_at(s, largest)), load_at(s, log_total));
-    give(call, stage_end(s, call->dtype, value));
+    stage *s = stage_begin(x->owner, x->shape);
+    return stage_end(s, dtype, sub(sub(load_at(s, x), load_at(s, largest)), load_at(s, log_total)));
+}
+
+static void lower_log_softmax(op_call *call) {
+    give(call, log_softmax(call->in[0], axis_attribute(call), call->dtype));
 }
 
 static void lower_hardmax(op_call *call) {

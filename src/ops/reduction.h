@@ -16,3 +16,4 @@ expr stage_norm(const op_call *call, stage *s, expr x);
 
 /* If `masked`, a row that is all minus infinity gives zeros, not NaN. */
 buffer *softmax(buffer *x, int axis, frit_dtype dtype, bool masked);
+buffer *log_softmax(buffer *x, int axis, frit_dtype dtype);
