@@ -130,7 +130,7 @@ static void lower_node(lowering *self, const frit_node *node) {
         update_variable(self, updated.at[i], given.at[given.count + i]);
     for (int i = 0; i < node->inputs.count; i++)
         if (variable_access_at(node, def, i) == UPDATES_IT)
-            update_variable(self, node_input(node, i), given.at[i]);
+            update_variable(self, node_input(node, i), given.at[updating_output(def, i)]);
     EACH (output, node->outputs)
         if (*output) self->buffers[(*output)->id] = call_output(&work.call, given, *output);
     if (!self->whole) PUSH(r->memory, r->engines, (node_engine){node->name, engine_of(chosen)});

@@ -75,7 +75,15 @@ variable_access variable_access_at(const frit_node *node, const op_def *def, int
     frit_value value = node_input(node, position);
     const input_def *input =
         value && value->kind == VALUE_VARIABLE ? input_at(def, position) : NULL;
-    return input ? input->access : READS_FIRST;
+    if (!input) return READS_FIRST;
+    if (!input->lists) return input->access;
+    int first = (int)(input - def->inputs), length = (node->inputs.count - first) / input->lists;
+    return position - first < length * (input->lists - 1) ? input->access : READS_FIRST;
+}
+
+int updating_output(const op_def *def, int position) {
+    const input_def *input = input_at(def, position);
+    return input->lists ? position - (int)(input - def->inputs) : position;
 }
 
 static void place_inputs(op_call *call, buffer *const connected[]) {

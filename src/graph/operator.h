@@ -23,6 +23,9 @@ typedef struct input_def {
     unsigned types; /* 0: one of the operator's `types`, the same on all such ports */
     frit_port_use use;
     variable_access access;
+    /* Of a variadic port that UPDATES_IT: how many lists of one length its values make. The last
+     * list is only read, and the outputs are those of the others. */
+    int lists;
 } input_def;
 
 /* Which of a node's tensors, where their ranks agree, have axes that mean the same. */
@@ -146,3 +149,5 @@ const input_def *input_at(const op_def *def, int position);
 const char *declared_input(const frit_node *node, int position);
 /* READS_FIRST unless the input at this position is a variable. */
 variable_access variable_access_at(const frit_node *node, const op_def *def, int position);
+/* The output that becomes the next value of the variable at this position. */
+int updating_output(const op_def *def, int position);
