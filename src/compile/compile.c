@@ -82,6 +82,7 @@ program *compile_routine(routine *r, compile_options options, arena *owner) {
         fuse(r, &target.shape, &options);
     }
     update_variables(r);
+    if (!options.interpret) batch_updates(r);
     routine_verify(r);
     engine runs_on = options.interpret ? (engine){"interpreter", prepare_interpreted, owner}
                                        : generate_kernels(r, &target, &options, made, owner);

@@ -50,3 +50,5 @@ group *group_new(stage *s);
 void group_singly(routine *r);
 /* Makes assigned values land in their variables. It needs the groups. */
 void update_variables(routine *r);
+/* Makes one kernel of the maps by which one node updates several variables in place. */
+void batch_updates(routine *r);
