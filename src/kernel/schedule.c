@@ -110,8 +110,12 @@ static double vector_cost(const analysis *a, const loop *range, bool reduces) {
 }
 
 static bool steps_read_accumulators(const stage *s) {
-    EACH (out, s->results)
-        if (out->each_step && has_op(out->value, OP_VARIABLE)) return true;
+    EACH (out, s->results) {
+        if (!out->each_step) continue;
+        if (has_op(out->value, OP_VARIABLE)) return true;
+        for (int d = 0; d < out->index.rank; d++)
+            if (has_op(out->index.at[d], OP_VARIABLE)) return true;
+    }
     return false;
 }
 
