@@ -26,6 +26,12 @@ dims window_attribute(const op_call *call, const char *name, int count, int64_t 
     return as_sizes(call->r, listed_values(call, name, count, lowest), count, lowest);
 }
 
+/* Some operators do not have the attribute. */
+static auto_pad padding_rule(const op_call *call) {
+    return node_attribute(call->node, "auto_pad") ? (auto_pad)attribute_int(call, "auto_pad")
+                                                  : PAD_AS_GIVEN;
+}
+
 static dims tap_counts(const op_call *call, int rank, const buffer *weights) {
     bool stated = node_attribute(call->node, "kernel_shape");
     if (!stated && !weights) REJECT(call, "attribute \"kernel_shape\" is not set");
@@ -51,7 +57,7 @@ sliding_window window_given(const op_call *call, const buffer *x, const buffer *
                buffer_text(x), buffer_text(weights));
     const int64_t *pads = listed_values(call, "pads", 2 * rank, 0);
     for (int i = 0; pads && i < 2 * rank; i++)
-        if (pads[i] && attribute_int(call, "auto_pad") != PAD_AS_GIVEN)
+        if (pads[i] && padding_rule(call) != PAD_AS_GIVEN)
             REJECT(call, "attributes \"pads\" and \"auto_pad\" cannot both be set");
     sliding_window window = {.input = spatial_part(x->shape), .output = {rank}};
     window.taps = tap_counts(call, rank, weights);
@@ -84,7 +90,7 @@ static expr places_along(const sliding_window *window, int axis) {
 sliding_window window_over(const op_call *call, const buffer *x, const buffer *weights,
                            bool ceil_mode) {
     sliding_window window = window_given(call, x, weights);
-    auto_pad mode = (auto_pad)attribute_int(call, "auto_pad");
+    auto_pad mode = padding_rule(call);
     window.overhangs = ceil_mode && mode < PAD_SAME_UPPER;
     for (int axis = 0; axis < window.input.rank; axis++) {
         expr size = window.input.at[axis], stride = window.strides.at[axis];
