@@ -1,5 +1,7 @@
 /* Reading and writing at indices that are data. */
-#include "ops/common.h"
+#include "ops/gather.h"
+
+#include <math.h>
 
 enum { DATA, INDEX, UPDATES };
 
@@ -12,10 +14,9 @@ expr load_index(const buffer *indices, dims place, expr size) {
                    (details){{position, given, size}});
 }
 
-static void lower_gather(op_call *call) {
-    routine *r = call->r;
-    buffer *x = call->in[DATA], *indices = call->in[INDEX];
-    int axis = axis_attribute(call), after = axis + indices->shape.rank;
+buffer *gathered(const buffer *x, const buffer *indices, int axis) {
+    routine *r = x->owner;
+    int after = axis + indices->shape.rank;
     dims shape = dims_join(r, dims_join(r, dims_part(x->shape, 0, axis), indices->shape),
                            dims_part(x->shape, axis + 1, x->shape.rank));
     stage *s = stage_begin(r, shape);
@@ -23,7 +24,11 @@ static void lower_gather(op_call *call) {
     index.at[index.rank++] =
         load_index(indices, dims_part(s->index, axis, after), x->shape.at[axis]);
     index = dims_join(r, index, dims_part(s->index, after, shape.rank));
-    give(call, stage_end(s, x->dtype, load(x, index)));
+    return stage_end(s, x->dtype, load(x, index));
+}
+
+static void lower_gather(op_call *call) {
+    give(call, gathered(call->in[DATA], call->in[INDEX], axis_attribute(call)));
 }
 
 /* ---- One index for each element ---- */
@@ -56,10 +61,18 @@ static void lower_gather_elements(op_call *call) {
 
 /* ---- Tuples of indices, along the last axis of the indices ---- */
 
-static int tuple_length(const op_call *call, int batch_rank) {
+/* `implied` is what other ranks say of a symbolic length; negative if nothing. */
+static int tuple_length(const op_call *call, int batch_rank, int implied) {
     const buffer *x = call->in[DATA], *indices = call->in[INDEX];
     require_rank(call, INDEX, 1, FRIT_MAX_RANK);
     expr length = indices->shape.at[indices->shape.rank - 1];
+    if (!is_constant(length) && implied >= 0) {
+        require(call->r, equal(length, integer(length, implied)),
+                "the last axis of the indices has size " DETAIL
+                ", but the rank of the updates implies " DETAIL,
+                (details){{length, integer(length, implied)}});
+        length = integer(length, implied);
+    }
     if (!is_constant(length))
         fail(call->r->memory, FRIT_UNSUPPORTED,
              "the last axis of the indices, %s, needs a fixed size", buffer_text(indices));
@@ -86,7 +99,7 @@ static void lower_gather_nd(op_call *call) {
     if (given < 0 || given >= indices->shape.rank || given >= x->shape.rank)
         REJECT(call, "batch_dims is %" PRId64 "; it must be below the ranks of %s and %s", given,
                buffer_text(x), buffer_text(indices));
-    int batch = (int)given, length = tuple_length(call, batch), outer = indices->shape.rank - 1;
+    int batch = (int)given, length = tuple_length(call, batch, -1), outer = indices->shape.rank - 1;
     for (int axis = 0; axis < batch; axis++) matching_size(x, axis, indices, axis);
     stage *s = stage_begin(r, dims_join(r, dims_part(indices->shape, 0, outer),
                                         dims_part(x->shape, batch + length, x->shape.rank)));
@@ -99,24 +112,95 @@ static void lower_gather_nd(op_call *call) {
 /* ---- Scatters. Updates that may meet are steps of the stage's reduction, so they go in order.
  * ---- */
 
-static expr combined(const op_call *call, const buffer *target, dims index, expr update) {
-    enum { NONE, ADD, MUL, MAX, MIN };
+typedef enum scatter_mode {
+    REPLACES,
+    ADDS,
+    MULTIPLIES,
+    KEEPS_MAX,
+    KEEPS_MIN,
+    AVERAGES
+} scatter_mode;
+
+typedef struct scatter_rule {
+    const op_call *call;
+    dims shape;     /* of the updates */
+    axis_set steps; /* the axes along which they may meet */
+    dims (*destination)(const op_call *call, dims place);
+} scatter_rule;
+
+static expr combined(scatter_mode mode, const buffer *target, dims index, expr update) {
     static const primitive on_numbers[] = {
-        [ADD] = OP_ADD, [MUL] = OP_MUL, [MAX] = OP_MAX, [MIN] = OP_MIN};
+        [ADDS] = OP_ADD, [MULTIPLIES] = OP_MUL, [KEEPS_MAX] = OP_MAX, [KEEPS_MIN] = OP_MIN};
     static const primitive on_bools[] = {
-        [ADD] = OP_OR, [MUL] = OP_AND, [MAX] = OP_OR, [MIN] = OP_AND};
-    int64_t mode = attribute_int(call, "reduction");
-    if (mode == NONE) return update;
-    primitive op = (call->dtype == FRIT_BOOL ? on_bools : on_numbers)[mode];
+        [ADDS] = OP_OR, [MULTIPLIES] = OP_AND, [KEEPS_MAX] = OP_OR, [KEEPS_MIN] = OP_AND};
+    if (mode == REPLACES) return update;
+    primitive op = (target->dtype == FRIT_BOOL ? on_bools : on_numbers)[mode];
     return expr_apply(op, load(target, index), update, NULL);
 }
 
-static void scatter(op_call *call, const reduction *over, dims index) {
-    buffer *target = stage_scatter_target(over->s, call->in[DATA]);
-    expr update = load(call->in[UPDATES], over->index);
-    stage_scatter(over->s, target, index, combined(call, target, index, update));
-    stage_close(over->s);
-    give(call, target);
+static buffer *scattered(const scatter_rule *rule, scatter_mode mode, buffer *base,
+                         const buffer *updates) {
+    reduction over = reduction_begin(rule->call->r, rule->shape, rule->steps);
+    dims index = rule->destination(rule->call, over.index);
+    buffer *target = stage_scatter_target(over.s, base);
+    stage_scatter(over.s, target, index, combined(mode, target, index, load(updates, over.index)));
+    stage_close(over.s);
+    return target;
+}
+
+/* A mean is taken of sums in 64 bits. Those could overflow for a type that is as wide, which is
+ * therefore also summed in units of 2^32. */
+enum { HALF_BITS = 32 };
+static const double HALF_RANGE = 0x1p32;
+
+static expr counted_once(expr x) { return cast(index_constant(x->pool, 1), FRIT_I64); }
+static expr widened(expr x) { return cast(x, dtype_is_float(x->type) ? FRIT_F64 : FRIT_I64); }
+static expr upper_half(expr x) {
+    return dtype_is_float(x->type) ? mul(x, number(x, 1 / HALF_RANGE))
+                                   : widened(shift_right(x, integer(x, HALF_BITS)));
+}
+
+/* The sum of a term over each element of the data and its updates. */
+static buffer *scattered_sum(const scatter_rule *rule, expr (*term_of)(expr)) {
+    buffer *terms[2];
+    for (int i = 0; i < 2; i++) {
+        const buffer *source = rule->call->in[i ? UPDATES : DATA];
+        stage *s = stage_begin(source->owner, source->shape);
+        expr term = term_of(load(source, s->index));
+        terms[i] = stage_end(s, term->type, term);
+    }
+    return scattered(rule, ADDS, terms[0], terms[1]);
+}
+
+static expr quotient_below(expr total, expr count) {
+    expr quotient = divide(total, count);
+    return choose(less(total, mul(quotient, count)), plus(quotient, -1), quotient);
+}
+
+/* `upper` is NULL if `total` cannot have overflowed. */
+static expr mean_of(expr total, expr upper, expr count) {
+    if (dtype_is_float(total->type)) {
+        expr mean = divide(total, as_float(count));
+        if (!upper) return mean;
+        return choose(less(absolute(mean), number(mean, INFINITY)), mean,
+                      mul(divide(upper, as_float(count)), number(mean, HALF_RANGE)));
+    }
+    if (!upper) return quotient_below(total, count);
+    /* What this estimate leaves of the sum is small, so it is exact although both sides wrap. */
+    expr estimate = shift_left(quotient_below(upper, count), integer(upper, HALF_BITS));
+    return add(estimate, divide(sub(total, mul(estimate, count)), count));
+}
+
+static buffer *scattered_mean(const scatter_rule *rule) {
+    const buffer *x = rule->call->in[DATA];
+    if (x->dtype == FRIT_BOOL) REJECT(rule->call, "the reduction \"mean\" takes numbers, not bool");
+    const buffer *counts = scattered_sum(rule, counted_once),
+                 *totals = scattered_sum(rule, widened);
+    const buffer *uppers = dtype_size(x->dtype) == 8 ? scattered_sum(rule, upper_half) : NULL;
+    stage *s = stage_begin(x->owner, x->shape);
+    expr mean = mean_of(load(totals, s->index), uppers ? load(uppers, s->index) : NULL,
+                        load(counts, s->index));
+    return stage_end(s, x->dtype, cast(mean, x->dtype));
 }
 
 static void require_update_shape(const op_call *call, dims shape) {
@@ -126,22 +210,39 @@ static void require_update_shape(const op_call *call, dims shape) {
         matching_size(call->in[UPDATES], axis, &expected, axis);
 }
 
+static void scatter(op_call *call, const scatter_rule *rule) {
+    scatter_mode mode = (scatter_mode)attribute_int(call, "reduction");
+    require_update_shape(call, rule->shape);
+    give(call, mode == AVERAGES ? scattered_mean(rule)
+                                : scattered(rule, mode, call->in[DATA], call->in[UPDATES]));
+}
+
+static dims element_destination(const op_call *call, dims place) {
+    return element_index(call, axis_attribute(call), place);
+}
+
 static void lower_scatter_elements(op_call *call) {
-    int axis = element_axis(call);
-    require_update_shape(call, call->in[INDEX]->shape);
-    reduction over = reduction_begin(call->r, call->in[INDEX]->shape, 1u << axis);
-    scatter(call, &over, element_index(call, axis, over.index));
+    scatter(call, &(scatter_rule){call, call->in[INDEX]->shape, 1u << element_axis(call),
+                                  element_destination});
+}
+
+static int implied_length(const op_call *call) {
+    return call->in[DATA]->shape.rank + call->in[INDEX]->shape.rank - 1 -
+           call->in[UPDATES]->shape.rank;
+}
+
+static dims tuple_destination(const op_call *call, dims place) {
+    int outer = call->in[INDEX]->shape.rank - 1;
+    dims tuple = load_tuple(call, dims_part(place, 0, outer), 0, implied_length(call));
+    return dims_join(call->r, tuple, dims_part(place, outer, place.rank));
 }
 
 static void lower_scatter_nd(op_call *call) {
-    routine *r = call->r;
     dims data = call->in[DATA]->shape, indices = call->in[INDEX]->shape;
-    int length = tuple_length(call, 0), outer = indices.rank - 1;
-    dims shape = dims_join(r, dims_part(indices, 0, outer), dims_part(data, length, data.rank));
-    require_update_shape(call, shape);
-    reduction over = reduction_begin(r, shape, axis_range(0, outer));
-    dims tuple = load_tuple(call, dims_part(over.index, 0, outer), 0, length);
-    scatter(call, &over, dims_join(r, tuple, dims_part(over.index, outer, shape.rank)));
+    int length = tuple_length(call, 0, implied_length(call)), outer = indices.rank - 1;
+    dims shape =
+        dims_join(call->r, dims_part(indices, 0, outer), dims_part(data, length, data.rank));
+    scatter(call, &(scatter_rule){call, shape, axis_range(0, outer), tuple_destination});
 }
 
 #define GATHERS                                                                                    \
@@ -150,13 +251,15 @@ static void lower_scatter_nd(op_call *call) {
     .inputs = {{"data"}, {"indices", INDICES}, {"updates"}}, .outputs = {"output"},                \
     .types = ALL_DTYPES
 #define REDUCTION_MODE                                                                             \
-    {"reduction", FRIT_ATTR_STRING, .choices = {"none", "add", "mul", "max", "min"}}
+    {"reduction", FRIT_ATTR_STRING, .choices = {"none", "add", "mul", "max", "min", "mean"}}
 
 const op_def gather_ops[] = {
     {"Gather", GATHERS, .attributes = {{"axis"}}, .lower = lower_gather},
     {"GatherElements", .axes = AXES_OF_FIRST, GATHERS, .attributes = {{"axis"}},
      .lower = lower_gather_elements},
-    {"GatherND", GATHERS, .attributes = {{"batch_dims"}}, .lower = lower_gather_nd},
+    {"GatherND", GATHERS, .attributes = {{"batch_dims"}}, .lower = lower_gather_nd,
+     .doc = "Indices whose last size is symbolic are refused, since the rank of the output depends "
+            "on it."},
     {"ScatterElements", .axes = AXES_OF_FIRST, SCATTERS, .attributes = {{"axis"}, REDUCTION_MODE},
      .lower = lower_scatter_elements},
     {"ScatterND", .axes = AXES_OF_FIRST, SCATTERS, .attributes = {REDUCTION_MODE},

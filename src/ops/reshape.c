@@ -194,11 +194,14 @@ static void lower_tile(op_call *call) {
 
 const op_def reshape_ops[] = {
     {"Reshape", .inputs = {{"data"}, {"shape", I64_ONLY}}, .outputs = {"reshaped"},
-     .types = ALL_DTYPES, .attributes = {{"allowzero"}}, .lower = lower_reshape},
+     .types = ALL_DTYPES, .attributes = {{"allowzero"}}, .lower = lower_reshape,
+     .doc = "A size that was computed from symbolic sizes and turns out to be 0 is refused where "
+            "the input's size is not 0. ONNX would copy the input's size there."},
     {"Flatten", INPUT_TO_OUTPUT, .types = ALL_DTYPES, .attributes = {{"axis", FRIT_ATTR_INT, 1}},
      .lower = lower_flatten},
     {"Squeeze", .inputs = {{"data"}, {"axes", I64_ONLY, FRIT_OPTIONAL}}, .outputs = {"squeezed"},
-     .types = ALL_DTYPES, .lower = lower_squeeze},
+     .types = ALL_DTYPES, .lower = lower_squeeze,
+     .doc = "Without axes, a symbolic size that turns out to be 1 is refused."},
     {"Unsqueeze", .inputs = {{"data"}, {"axes", I64_ONLY}}, .outputs = {"expanded"},
      .types = ALL_DTYPES, .lower = lower_unsqueeze},
     {"Transpose", .inputs = {{"data"}}, .outputs = {"transposed"}, .types = ALL_DTYPES,
