@@ -1,28 +1,20 @@
 /* A heap of the best positions so far, kept in the output itself. */
 #include "library/top_k.h"
 
-#include "base/dtype.h"
-
-#include <string.h>
+#include "library/order_key.h"
 
 typedef struct line {
     const char *values;
     int64_t *heap; /* its root is the worst */
     int64_t stride, length, k;
     int size;
-    uint64_t sign, infinity; /* their bits, in types that have them */
-    uint64_t flip;           /* all ones if the smallest are wanted */
+    key_bits special;
+    uint64_t flip; /* all ones if the smallest are wanted */
 } line;
 
-/* An unsigned number that orders as the value does. With a constant size it is a few instructions.
- */
 static inline uint64_t key_at(const line *self, int64_t position, int size) {
-    uint64_t bits = 0;
-    memcpy(&bits, self->values + position * self->stride * size, (size_t)size);
-    uint64_t magnitude = bits & ~self->sign;
-    if (!self->infinity) return bits ^ self->sign ^ self->flip;
-    uint64_t ordered = bits & self->sign ? self->sign - magnitude : self->sign + magnitude;
-    return (magnitude > self->infinity ? UINT64_MAX : ordered) ^ self->flip;
+    return order_key(self->special, self->values + position * self->stride * size, size) ^
+           self->flip;
 }
 
 static inline bool is_worse(const line *self, int64_t a, int64_t b, int size) {
@@ -66,12 +58,9 @@ const char *top_k(const frit_kernel_run *run) {
                  x->shape[wanted->axis],
                  values->shape[wanted->axis],
                  dtype_size(x->dtype),
+                 key_bits_of(x->dtype),
                  .flip = wanted->largest ? 0 : UINT64_MAX};
     for (int d = wanted->axis + 1; d < x->rank; d++) self.stride *= x->shape[d];
-    if (dtype_is_float(x->dtype) || dtype_is_signed(x->dtype))
-        self.sign = UINT64_C(1) << (8 * self.size - 1);
-    if (dtype_is_float(x->dtype))
-        scalar_write(x->dtype, &self.infinity, 0, scalar_highest(x->dtype));
     for (int64_t part = run->begin; self.k && part < run->end; part++) {
         int64_t outer = part / self.stride * self.stride, inner = part % self.stride;
         self.values = (const char *)x->data + (outer * self.length + inner) * self.size;
