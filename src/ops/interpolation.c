@@ -115,8 +115,7 @@ expr sampling_term(const sampling *over, expr batch, expr channel) {
 buffer *sampling_end(const sampling *over, frit_dtype dtype, expr value) {
     buffer *samples = stage_end(over->s, dtype, cast(value, dtype));
     if (!over->source.channels_last) return samples;
-    /* Or a short sum would move to the stage that reads it, whose vectors run along the places. */
-    samples->kept = true;
+    samples->kept = over->stays;
     int order[FRIT_MAX_RANK] = {0, samples->shape.rank - 1};
     for (int axis = FIRST_SPATIAL; axis < samples->shape.rank; axis++) order[axis] = axis - 1;
     return transposed(samples, order);

@@ -38,6 +38,9 @@ typedef struct sampling {
     stage *s;
     dims place;
     expr channel;
+    /* Set it for a sum so short that it would move to the stage that puts the channels first, and
+     * lose its vectors of channels. */
+    bool stays;
     /* Of the taps that were added: */
     dims position;
     expr inside, weight; /* `weight` is NULL if none had one */

@@ -38,6 +38,7 @@ static void lower_grid_sample(op_call *call) {
 
     sampling over = sampling_begin(image_of(x, x->shape.at[1]), places, x->shape.at[1]);
     for (int axis = 0; axis < sizes.rank; axis++) sampling_add_axis(&over, taps[axis], over.place);
+    over.stays = mode != SAMPLE_CUBIC;
     expr term = sampling_term(&over, over.place.at[0], over.channel);
     give(call, sampling_end(&over, x->dtype, over.weight ? stage_sum(over.s, term) : term));
 }
