@@ -32,9 +32,13 @@ const char *engine_of(const op_def *def) {
 
 const op_def *registry_builtin(const op_registry *operators, const char *type) {
     def_list namesakes = registry_named(operators, type);
-    EACH (def, namesakes)
-        if (!(*def)->package) return *def;
-    return NULL;
+    const op_def *found = NULL;
+    EACH (def, namesakes) {
+        if ((*def)->package) continue;
+        if (!*domain_of(*def)) return *def;
+        if (!found) found = *def;
+    }
+    return found;
 }
 
 const op_def *registry_find(const op_registry *operators, const char *domain, const char *type) {
