@@ -1,43 +1,24 @@
 /* Attention and rotary embedding, from the same steps that an exporter would spell out. */
-#include "ops/reduction.h"
+#include "ops/attention.h"
 
 #include <math.h>
 
-static const int HEADS_AND_TOKENS_SWAPPED[] = {0, 2, 1, 3};
+/* ---- Steps ---- */
 
-/* An input [batch, tokens, heads * size] as [batch, tokens, heads, size]. */
-static buffer *heads_apart(const op_call *call, int input, const char *attribute_name) {
-    buffer *x = call->in[input];
-    if (!node_attribute(call->node, attribute_name))
-        REJECT(call, "an input of rank 3 needs attribute \"%s\"", attribute_name);
-    expr heads = size_attribute(call, attribute_name, 1);
-    expr size = equal_share(call->r, x->shape.at[2], heads, "features");
+buffer *heads_apart(buffer *x, expr heads) {
+    expr size = equal_share(x->owner, x->shape.at[2], heads, "features");
     return reshaped(x, (dims){4, {x->shape.at[0], x->shape.at[1], heads, size}});
 }
 
-static int rank_of_heads(const op_call *call) {
-    int rank = call->in[0]->shape.rank;
-    if (rank != 3 && rank != 4)
-        REJECT(call, "input \"%s\" is %s; expected rank 3 or 4", call->def->inputs[0].name,
-               buffer_text(call->in[0]));
-    return rank;
+buffer *heads_swapped(const buffer *x) { return transposed(x, (int[]){0, 2, 1, 3}); }
+
+buffer *heads_joined(const buffer *x) {
+    const expr *sizes = x->shape.at;
+    return reshaped(heads_swapped(x),
+                    (dims){3, {sizes[BATCH], sizes[TOKEN], mul(sizes[HEAD], sizes[FEATURE])}});
 }
 
-/* ---- Attention ---- */
-
-enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, LENGTHS };
-enum { BATCH, HEAD, TOKEN, FEATURE };
-enum { SCORES_RAW, SCORES_CAPPED, SCORES_MASKED, SCORES_NORMAL, SCORE_STEPS };
-
-static buffer *heads_first(const op_call *call, int input, const char *attribute_name) {
-    int rank = rank_of_heads(call);
-    require_rank(call, input, rank, rank);
-    if (rank == 4) return call->in[input];
-    return transposed(heads_apart(call, input, attribute_name), HEADS_AND_TOKENS_SWAPPED);
-}
-
-static buffer *with_past(const op_call *call, int input, int past) {
-    buffer *fresh = heads_first(call, input, "kv_num_heads");
+buffer *after_past(const op_call *call, int past, buffer *fresh) {
     if (!call->in[past]) return fresh;
     require_rank(call, past, 4, 4);
     return concatenated((buffer *[]){converted(call->in[past], fresh->dtype), fresh}, 2, TOKEN);
@@ -60,22 +41,54 @@ static buffer *head_products(const buffer *left, const buffer *right, int summed
     return stage_end(s, dtype, stage_dot(s, factor, cast(load(right, index), factor->type)));
 }
 
-static buffer *scaled_scores(const op_call *call, const buffer *products, expr head_size) {
+buffer *scaled_scores(const op_call *call, const buffer *queries, const buffer *keys,
+                      bool scaled_by_attribute) {
+    buffer *products = head_products(queries, keys, FEATURE, dtype_computed(queries->dtype));
     stage *s = stage_begin(call->r, products->shape);
     expr score = load_at(s, products);
-    expr scale = node_attribute(call->node, "scale")
+    expr scale = scaled_by_attribute
                      ? number(score, attribute_float(call, "scale"))
-                     : reciprocal(square_root(cast(head_size, score->type)));
+                     : reciprocal(square_root(cast(queries->shape.at[FEATURE], score->type)));
     return stage_end(s, score->type, mul(score, scale));
 }
 
-static buffer *capped_scores(const op_call *call, buffer *scores) {
+buffer *capped_scores(const op_call *call, buffer *scores) {
     double cap = attribute_float(call, "softcap");
     if (!(cap > 0)) return scores;
     stage *s = stage_begin(call->r, scores->shape);
     expr score = load_at(s, scores);
     expr squashed = hyperbolic_tangent(mul(score, number(score, 1 / cap)));
     return stage_end(s, score->type, mul(squashed, number(score, cap)));
+}
+
+buffer *mixed_values(const buffer *weights, const buffer *values, frit_dtype dtype) {
+    return head_products(weights, values, TOKEN, dtype);
+}
+
+/* ---- Attention ---- */
+
+enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, LENGTHS };
+enum { SCORES_RAW, SCORES_CAPPED, SCORES_MASKED, SCORES_NORMAL, SCORE_STEPS };
+
+static expr head_count(const op_call *call, const char *attribute_name) {
+    if (!node_attribute(call->node, attribute_name))
+        REJECT(call, "an input of rank 3 needs attribute \"%s\"", attribute_name);
+    return size_attribute(call, attribute_name, 1);
+}
+
+int rank_of_heads(const op_call *call) {
+    int rank = call->in[0]->shape.rank;
+    if (rank != 3 && rank != 4)
+        REJECT(call, "input \"%s\" is %s; expected rank 3 or 4", call->def->inputs[0].name,
+               buffer_text(call->in[0]));
+    return rank;
+}
+
+static buffer *heads_first(const op_call *call, int input, const char *attribute_name) {
+    int rank = rank_of_heads(call);
+    require_rank(call, input, rank, rank);
+    if (rank == 4) return call->in[input];
+    return heads_swapped(heads_apart(call->in[input], head_count(call, attribute_name)));
 }
 
 /* Whether the key at the stage's point is near enough to its query, and is no padding. */
@@ -134,7 +147,8 @@ static void lower_attention(op_call *call) {
     if (shown < 0 || shown >= SCORE_STEPS)
         REJECT(call, "attribute \"qk_matmul_output_mode\" is %" PRId64 "; expected 0 to 3", shown);
     buffer *queries = heads_first(call, QUERY, "q_num_heads");
-    buffer *keys = with_past(call, KEY, PAST_KEY), *values = with_past(call, VALUE, PAST_VALUE);
+    buffer *keys = after_past(call, PAST_KEY, heads_first(call, KEY, "kv_num_heads"));
+    buffer *values = after_past(call, PAST_VALUE, heads_first(call, VALUE, "kv_num_heads"));
     matching_size(keys, HEAD, values, HEAD);
     if (in[LENGTHS]) {
         require_rank(call, LENGTHS, 1, 1);
@@ -142,20 +156,14 @@ static void lower_attention(op_call *call) {
     }
     frit_dtype type = dtype_computed(call->dtype);
     buffer *scores[SCORE_STEPS];
-    scores[SCORES_RAW] = scaled_scores(call, head_products(queries, keys, FEATURE, type),
-                                       queries->shape.at[FEATURE]);
+    scores[SCORES_RAW] = scaled_scores(call, queries, keys, node_attribute(call->node, "scale"));
     scores[SCORES_CAPPED] = capped_scores(call, scores[SCORES_RAW]);
     buffer *masked = scores[SCORES_MASKED] = masked_scores(call, scores[SCORES_CAPPED]);
     bool hides = masked != scores[SCORES_CAPPED];
     if (attribute_int(call, "softmax_precision") == FRIT_F64) masked = converted(masked, FRIT_F64);
     scores[SCORES_NORMAL] = converted(softmax(masked, FEATURE, masked->dtype, hides), type);
-    buffer *mixed = head_products(scores[SCORES_NORMAL], values, TOKEN, call->dtype);
-    if (rank_of_heads(call) == 3) {
-        const expr *sizes = mixed->shape.at;
-        mixed = reshaped(transposed(mixed, HEADS_AND_TOKENS_SWAPPED),
-                         (dims){3, {sizes[BATCH], sizes[TOKEN], mul(sizes[HEAD], sizes[FEATURE])}});
-    }
-    give(call, mixed);
+    buffer *mixed = mixed_values(scores[SCORES_NORMAL], values, call->dtype);
+    give(call, rank_of_heads(call) == 3 ? heads_joined(mixed) : mixed);
     give(call, keys);
     give(call, values);
     give(call, converted(scores[shown], call->dtype));
@@ -163,30 +171,26 @@ static void lower_attention(op_call *call) {
 
 /* ---- Rotary embedding ---- */
 
-enum { DATA, COSINES, SINES, POSITIONS };
-
 /* `tokens` is the batch and the length, and `token` a place among them. */
-static expr load_angle(const op_call *call, int input, dims tokens, dims token, expr pairs,
-                       expr pair) {
-    const buffer *table = call->in[input], *positions = call->in[POSITIONS];
-    int last = positions ? 1 : 2;
-    require_rank(call, input, last + 1, last + 1);
-    require(call->r, equal(table->shape.at[last], pairs),
+static expr load_angle(const buffer *table, const buffer *positions, dims tokens, dims token,
+                       expr pairs, expr pair) {
+    routine *r = table->owner;
+    expr angles = table->shape.at[table->shape.rank - 1];
+    require(r, equal(angles, pairs),
             "a cache has " DETAIL " angles for each position; expected " DETAIL,
-            (details){{table->shape.at[last], pairs}});
-    if (positions) require_rank(call, POSITIONS, 2, 2);
+            (details){{angles, pairs}});
     buffer given = shaped_like(table, dims_part((positions ? positions : table)->shape, 0, 2));
     buffer wanted = shaped_like(table, tokens);
     require_broadcasts_to(&given, &wanted);
     dims row = broadcast_index(given.shape, tokens, token);
     if (positions) row = (dims){1, {load_index(positions, row, table->shape.at[0])}};
-    return load(table, dims_join(call->r, row, (dims){1, {pair}}));
+    return load(table, dims_join(r, row, (dims){1, {pair}}));
 }
 
-/* The first `2 * pairs` features, turned. `along` is the axis of the tokens. */
-static buffer *rotated(const op_call *call, const buffer *x, int along, expr pairs) {
-    routine *r = call->r;
-    int side_axis = attribute_int(call, "interleaved") != 0;
+/* The first `2 * pairs` features, turned. */
+static buffer *turned_pairs(const buffer *x, int along, rotation by, expr pairs) {
+    routine *r = x->owner;
+    int side_axis = by.interleaved;
     dims pairing = dims_with((dims){2, {pairs, pairs}}, side_axis, size_of(r, 2));
     stage *s = stage_begin(r, dims_join(r, dims_part(x->shape, 0, 3), pairing));
     dims head = dims_part(s->index, 0, 3), own = dims_part(s->index, 3, 5);
@@ -196,29 +200,39 @@ static buffer *rotated(const op_call *call, const buffer *x, int along, expr pai
     expr other = load(x, dims_join(r, head, (dims){1, {flatten_index(r, pairing, partner)}}));
     dims tokens = {2, {x->shape.at[0], x->shape.at[along]}},
          token = {2, {head.at[0], head.at[along]}};
-    expr cos = load_angle(call, COSINES, tokens, token, pairs, pair);
-    expr sin = load_angle(call, SINES, tokens, token, pairs, pair);
+    expr cos = load_angle(by.cosines, by.positions, tokens, token, pairs, pair);
+    expr sin = load_angle(by.sines, by.positions, tokens, token, pairs, pair);
     expr turned = multiply_add(other, choose(is_zero(side), negate(sin), sin), mul(value, cos));
     return reshaped(stage_end(s, x->dtype, turned), dims_with(x->shape, FEATURE, times(pairs, 2)));
 }
 
+buffer *rotated(buffer *x, int along, rotation by) {
+    routine *r = x->owner;
+    expr size = x->shape.at[FEATURE];
+    require(r, less_equal(by.features, size), "it rotates " DETAIL " features of a head's " DETAIL,
+            (details){{by.features, size}});
+    expr pairs = equal_share(r, by.features, size_of(r, 2), "rotated features");
+    buffer *turned = turned_pairs(x, along, by, pairs);
+    if (by.features == size) return turned;
+    expr rest = maximum(sub(size, by.features), zero_like(size));
+    buffer *parts[] = {turned, part_along(x, FEATURE, by.features, rest)};
+    return reshaped(concatenated(parts, 2, FEATURE), x->shape);
+}
+
 static void lower_rotary_embedding(op_call *call) {
+    enum { DATA, COSINES, SINES, POSITIONS };
+    buffer **in = call->in;
     bool flat = rank_of_heads(call) == 3;
-    buffer *x = flat ? heads_apart(call, DATA, "num_heads") : call->in[DATA];
-    expr size = x->shape.at[FEATURE], turned = size_attribute(call, "rotary_embedding_dim", 0);
-    if (is_number(turned, 0)) turned = size;
-    require(call->r, less_equal(turned, size), "it rotates " DETAIL " features of a head's " DETAIL,
-            (details){{turned, size}});
-    expr pairs = equal_share(call->r, turned, size_of(call->r, 2), "rotated features");
-    buffer *parts[2] = {rotated(call, x, flat ? 1 : 2, pairs)};
-    if (turned != size) {
-        expr rest = maximum(sub(size, turned), zero_like(size));
-        stage *s = stage_begin(call->r, dims_with(x->shape, FEATURE, rest));
-        parts[1] = stage_end(
-            s, x->dtype, load(x, dims_with(s->index, FEATURE, add(s->index.at[FEATURE], turned))));
-        parts[0] = concatenated(parts, 2, FEATURE);
-    }
-    give(call, reshaped(parts[0], call->in[DATA]->shape));
+    buffer *x = flat ? heads_apart(in[DATA], head_count(call, "num_heads")) : in[DATA];
+    int table_rank = in[POSITIONS] ? 2 : 3;
+    require_rank(call, COSINES, table_rank, table_rank);
+    require_rank(call, SINES, table_rank, table_rank);
+    if (in[POSITIONS]) require_rank(call, POSITIONS, 2, 2);
+    expr features = size_attribute(call, "rotary_embedding_dim", 0);
+    rotation by = {in[COSINES], in[SINES], in[POSITIONS],
+                   is_number(features, 0) ? x->shape.at[FEATURE] : features,
+                   attribute_int(call, "interleaved")};
+    give(call, reshaped(rotated(x, flat ? 1 : 2, by), in[DATA]->shape));
 }
 
 const op_def attention_ops[] = {
@@ -240,6 +254,7 @@ const op_def attention_ops[] = {
                     {"qk_matmul_output_mode"},
                     {"left_window_size", FRIT_ATTR_INT, -1},
                     {"right_window_size", FRIT_ATTR_INT, -1}},
+     .doc = "A query that may see no key gives zeros. Keys past the end of the mask are hidden.",
      .lower = lower_attention},
     {"RotaryEmbedding",
      .inputs = {{"X"}, {"cos_cache"}, {"sin_cache"}, {"position_ids", I64_ONLY, FRIT_OPTIONAL}},

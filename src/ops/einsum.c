@@ -172,6 +172,8 @@ static void lower_einsum(op_call *call) {
 const op_def einsum_ops[] = {
     {"Einsum", .inputs = {{"Inputs", .use = FRIT_VARIADIC}}, .outputs = {"Output"},
      .types = NUMBERS, .attributes = {{"equation", FRIT_ATTR_STRING, .required = true}},
+     .doc = "Operands are multiplied two at a time from the left. A letter's axis broadcasts only "
+            "if its size is 1 in the model.",
      .lower = lower_einsum},
     {0},
 };

@@ -66,6 +66,43 @@ static void lower_gemm(op_call *call) {
     give(call, stage_end(s, call->dtype, cast(value, product->dtype)));
 }
 
+/* For each selection its group, checked once and not for each of its products. */
+static buffer *valid_groups(const buffer *indices, expr count) {
+    stage *s = stage_begin(indices->owner, indices->shape);
+    expr chosen = cast(load(indices, s->index), DTYPE_INDEX);
+    chosen = checked(in_range(chosen, count), chosen,
+                     "the group index at position " DETAIL " is " DETAIL
+                     ", out of range for " DETAIL " groups",
+                     (details){{flatten_index(indices->owner, s->shape, s->index), chosen, count}});
+    return stage_end(s, FRIT_I64, cast(chosen, FRIT_I64));
+}
+
+static void lower_grouped_matmul(op_call *call) {
+    enum { ROWS, WEIGHTS, GROUPS, BIAS };
+    buffer **in = call->in;
+    require_rank(call, ROWS, 2, 2);
+    require_rank(call, WEIGHTS, 3, 3);
+    require_rank(call, GROUPS, 2, 2);
+    operand weights = operand_of(in[WEIGHTS], attribute_int(call, "transB"));
+    expr rows = matching_size(in[ROWS], 0, in[GROUPS], 0);
+    expr depth = matching_size(in[ROWS], 1, in[WEIGHTS], weights.summed);
+    if (in[BIAS]) {
+        require_rank(call, BIAS, 2, 2);
+        matching_size(in[BIAS], 0, in[WEIGHTS], 0);
+        matching_size(in[BIAS], 1, in[WEIGHTS], weights.kept);
+    }
+    const buffer *groups = valid_groups(in[GROUPS], in[WEIGHTS]->shape.at[0]);
+    stage *s = stage_begin(
+        call->r, (dims){3, {rows, groups->shape.at[1], in[WEIGHTS]->shape.at[weights.kept]}});
+    expr chosen = cast(load(groups, dims_part(s->index, 0, 2)), DTYPE_INDEX);
+    expr column = s->index.at[2], k = stage_reduce(s, depth);
+    dims place = dims_with((dims){3, {chosen, k, k}}, weights.kept, column);
+    expr total =
+        stage_dot(s, load(in[ROWS], (dims){2, {s->index.at[0], k}}), load(in[WEIGHTS], place));
+    if (in[BIAS]) total = add(total, load(in[BIAS], (dims){2, {chosen, column}}));
+    give(call, stage_end(s, call->dtype, total));
+}
+
 const op_def matmul_ops[] = {
     {"MatMul", .inputs = {{"A"}, {"B"}}, .outputs = {"Y"}, .types = WIDE_NUMBERS,
      .lower = lower_matmul},
@@ -74,5 +111,10 @@ const op_def matmul_ops[] = {
      .attributes =
          {{"alpha", FRIT_ATTR_FLOAT, 1}, {"beta", FRIT_ATTR_FLOAT, 1}, {"transA"}, {"transB"}},
      .lower = lower_gemm},
+    {"GroupedMatMul", .since = 29,
+     .inputs = {{"input"}, {"weights"}, {"group_indices", INDICES}, {"bias", .use = FRIT_OPTIONAL}},
+     .outputs = {"output"}, .types = FLOATS, .attributes = {{"transB"}},
+     .doc = "A group index out of range is an error that gives its position.",
+     .lower = lower_grouped_matmul},
     {0},
 };
