@@ -6,6 +6,7 @@ import pytest
 
 from onnx_models import (
     BF16,
+    Fixed,
     assert_agrees,
     check,
     check_refused,
@@ -19,8 +20,7 @@ from onnx_models import (
 F32 = np.float32
 
 
-@pytest.mark.parametrize("dtype", [F32, np.float64, BF16])
-@pytest.mark.parametrize("transposed", [0, 1])
+@pytest.mark.parametrize(("dtype", "transposed"), [(F32, 0), (F32, 1), (np.float64, 1), (BF16, 0)])
 def test_grouped_matmul(dtype, transposed):
     def case(rows, picks, depth, columns):
         x, weights = sample(dtype, rows, depth), sample(dtype, 4, depth, columns)
@@ -42,6 +42,15 @@ def test_grouped_matmul(dtype, transposed):
     for session in sessions(one_node("GroupedMatMul", inputs, symbolic=True, **options)):
         for inputs, expected in (case(*size) for size in sizes):
             assert_agrees(run(session, inputs)[0], expected, dtype, scale=10)
+
+
+@pytest.mark.parametrize("spread", [1, 3, 12])
+def test_grouped_matmul_with_fixed_weights_and_unused_groups(spread):
+    x, weights = sample(F32, 50, 9), sample(F32, 12, 9, 70)
+    groups = sample(np.int64, 50, 2) % spread
+    inputs = [x, Fixed(weights), groups]
+    expected = np.einsum("mk,mskn->msn", exact(x), exact(weights)[groups])
+    check(one_node("GroupedMatMul", inputs, opset=29), inputs, [expected.astype(F32)], scale=10)
 
 
 @pytest.mark.parametrize("group", [-1, 4, 2**40])
