@@ -420,8 +420,8 @@ static heads grouped_heads(const op_call *call) {
     buffer **in = call->in;
     expr count = size_attribute(call, "num_heads", 1),
          groups = size_attribute(call, "kv_num_heads", 1);
-    for (int input = QUERY; input <= VALUE; input++) {
-        if (!in[input]) continue;
+    require_rank(call, QUERY, 3, 3);
+    for (int input = KEY; in[KEY] && input <= VALUE; input++) {
         require_rank(call, input, 3, 3);
         matching_size(in[input], 0, in[QUERY], 0);
         matching_size(in[input], 1, in[QUERY], 1);

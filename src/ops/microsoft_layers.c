@@ -57,20 +57,25 @@ static void lower_skip_simplified_norm(op_call *call) {
 
 enum { WORD_IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, GAMMA, BETA, MASK, POSITION_IDS };
 
-/* The rows of a table that an input picks; if it is open, the first row for the first token and so
- * on. */
+/* The rows of a table that an input picks. */
 static buffer *embedded(const op_call *call, int table, int ids) {
     require_rank(call, table, 2, 2);
+    require_rank(call, ids, 2, 2);
     matching_size(call->in[table], 1, call->in[WORDS], 1);
-    if (call->in[ids]) {
-        require_rank(call, ids, 2, 2);
-        return APPLY(call, "Gather", call->in[table], call->in[ids]);
-    }
-    expr tokens = call->in[WORD_IDS]->shape.at[1], rows = call->in[table]->shape.at[0];
+    return APPLY(call, "Gather", call->in[table], call->in[ids]);
+}
+
+/* Without ids, the tokens have the first positions. */
+static buffer *embedded_positions(const op_call *call) {
+    if (call->in[POSITION_IDS]) return embedded(call, POSITIONS, POSITION_IDS);
+    buffer *table = call->in[POSITIONS];
+    require_rank(call, POSITIONS, 2, 2);
+    matching_size(table, 1, call->in[WORDS], 1);
+    expr tokens = call->in[WORD_IDS]->shape.at[1], rows = table->shape.at[0];
     require(call->r, less_equal(tokens, rows),
             "there are " DETAIL " tokens, but embeddings for only " DETAIL " positions",
             (details){{tokens, rows}});
-    return part_along(call->in[table], 0, zero_like(tokens), tokens);
+    return part_along(table, 0, zero_like(tokens), tokens);
 }
 
 /* How many ones each row of the mask has; 0 without a mask. */
@@ -91,7 +96,7 @@ static void lower_embedding_norm(op_call *call) {
     if (!in[SEGMENT_IDS] != !in[SEGMENTS])
         REJECT(call, "inputs \"segment_ids\" and \"segment_embedding\" go together");
     buffer *sum = embedded(call, WORDS, WORD_IDS);
-    sum = residual_sum(call, sum, NULL, embedded(call, POSITIONS, POSITION_IDS));
+    sum = residual_sum(call, sum, NULL, embedded_positions(call));
     if (in[SEGMENTS]) sum = residual_sum(call, sum, NULL, embedded(call, SEGMENTS, SEGMENT_IDS));
     give(call, normalised(call, "LayerNormalization", BUFFERS(sum, in[GAMMA], in[BETA])).at[0]);
     give(call, unmasked_counts(call));

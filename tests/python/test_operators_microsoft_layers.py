@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+import frit
 from onnx_models import (
     BF16,
     Fixed,
@@ -146,6 +147,14 @@ def test_empty_norm():
     inputs = [values(2, 0, 8), values(2, 0, 8), values(8)]
     for session in sessions(node("SkipLayerNormalization", inputs)):
         assert_agrees(run(session, inputs)[0], inputs[0])
+
+
+def test_a_name_without_a_domain_is_onnx_first():
+    graph = frit.Graph()
+    x = graph.input("x", F32, (3,))
+    graph.output("y", graph.op("QuickGelu", graph.op("Gelu", x, approximate="tanh"), alpha=0.0))
+    (y,) = frit.InferenceSession(graph).run(None, {"x": values(3)})
+    assert_agrees(y, fast_gelu(exact(values(3))) / 2, F32)
 
 
 TABLES = [values(30, 8), values(4, 8), None, values(8), values(8)]
