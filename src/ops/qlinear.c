@@ -1,24 +1,15 @@
 /* Operators on quantised tensors. Each is a plain operator between dequantising and quantising;
  * factor_quantized_products then finds the integer products in their loops. */
 
+#include "ops/apply.h"
 #include "ops/convolution.h"
 #include "ops/quantize.h"
 
 #include <string.h>
 
 /* What ONNX's operator `type` gives for these inputs, with the node's attributes. */
-static buffer *plain_result(const op_call *call, const char *type, int count,
-                            buffer *const inputs[]) {
-    op_call plain = {call->r,
-                     call->node,
-                     call->scope,
-                     .def = registry_builtin(call->scope->operators, type),
-                     NEW_ARRAY(call->r->memory, buffer *, FRIT_MAX_PORTS + count),
-                     count,
-                     inputs[0]->dtype};
-    for (int i = 0; i < count; i++) plain.in[i] = inputs[i];
-    call_build(&plain);
-    return plain.out.at[0];
+static buffer *plain_result(const op_call *call, const char *type, int count, buffer *inputs[]) {
+    return apply_operator(call, type, (buffer_list){inputs, count}, NULL).at[0];
 }
 
 static buffer *plain_pair(const op_call *call, const char *type, buffer *a, buffer *b) {
