@@ -24,11 +24,24 @@ static void drop_empty_stages(stage_list *stages) {
     stages->count = kept;
 }
 
+/* A stack is read only after its loop, so by now all its readers have been seen. */
+static void drop_unread_rows(action *then, const bool loaded[]) {
+    int kept = 0;
+    EACH (move, then->transfers) {
+        if (move->append && !loaded[move->to->id])
+            move->from->kept = false;
+        else
+            then->transfers.at[kept++] = *move;
+    }
+    then->transfers.count = kept;
+}
+
 void routine_prune(routine *r) {
     bool *loaded = NEW_ARRAY(r->memory, bool, r->buffers.count);
     segment_list segments = routine_segments(r);
     for (int i = segments.count - 1; i >= 0; i--) {
         segment *part = segments.at[i];
+        drop_unread_rows(&part->then, loaded);
         for (int j = part->stages.count - 1; j >= 0; j--) prune_results(part->stages.at[j], loaded);
         drop_empty_stages(&part->stages);
         EACH (kernel, part->groups) drop_empty_stages(&(*kernel)->stages);
