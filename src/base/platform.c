@@ -115,6 +115,11 @@ int64_t platform_nanoseconds(void) {
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
+uint64_t platform_entropy(void) {
+    uint64_t bits;
+    return getentropy(&bits, sizeof bits) ? (uint64_t)platform_nanoseconds() : bits;
+}
+
 #if defined(__x86_64__)
 
 unsigned platform_features(void) {

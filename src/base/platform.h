@@ -44,6 +44,8 @@ void platform_wake(atomic_int *word);
 /* One turn of a spin loop. */
 void platform_pause(void);
 int64_t platform_nanoseconds(void);
+/* Bits that differ from call to call and from process to process. */
+uint64_t platform_entropy(void);
 
 /* Sets IEEE arithmetic (to nearest, subnormals kept, no traps) and returns the mode to restore. */
 uint64_t platform_reset_float_mode(void);

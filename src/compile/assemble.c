@@ -358,4 +358,9 @@ void assemble(assembly *a) {
     p->arena_bytes = formulas_new(a, bytes.count, bytes.at);
     bind_inputs(a);
     list_variables(a);
+    draw_symbols draws = a->source->draws;
+    p->draws = draws.count;
+    if (!p->draws) return;
+    p->run_slot = (int)draws.run->value.i;
+    p->entropy_slot = (int)draws.entropy->value.i;
 }

@@ -227,6 +227,7 @@ frit_value value_copied_from(frit_value value) {
 }
 
 const frit_error *node_fault(const frit_node *node) { return node_state_of(node).fault; }
+bool node_draws(const frit_node *node) { return node_state_of(node).draws; }
 bool node_cannot_fail(const frit_node *node) { return node_state_of(node).cannot_fail; }
 
 int node_given_count(const frit_node *node) { return node_state_of(node).given_count; }

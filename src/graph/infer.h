@@ -29,6 +29,8 @@ const frit_error *node_fault(const frit_node *node);
 void fail_on_faults(frit_graph *root);
 /* Whether it is valid, and checks nothing in a run. */
 bool node_cannot_fail(const frit_node *node);
+/* Whether its stages draw random numbers, as those of a composed operator may. */
+bool node_draws(const frit_node *node);
 /* How many outputs its operator gives, whether or not they are asked for; 0 if that is unknown. */
 int node_given_count(const frit_node *node);
 /* Lowers a node that cannot fail again, into a block of its own. Gives a buffer for each of its

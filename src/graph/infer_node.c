@@ -209,7 +209,9 @@ void infer_node(inference *all, frit_node *node) {
     EACH (item, node->attributes)
         if (item->subgraph) item->subgraph->skipped = true;
     node_state state = {0};
+    int earlier_draws = all->r->draws.count;
     state.fault = try_lowering(&self, &state);
+    state.draws = all->r->draws.count > earlier_draws;
     if (state.fault && !all->nodes.at[node->id].fault) PUSH(all->memory, all->faulty, node);
     all->nodes.at[node->id] = state;
     bool lowered = !state.fault && !self.undecided;

@@ -11,7 +11,7 @@ typedef struct value_state {
 
 typedef struct node_state {
     const frit_error *fault;
-    bool cannot_fail;
+    bool cannot_fail, draws;
     int given_count;
 } node_state;
 

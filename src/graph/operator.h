@@ -55,7 +55,8 @@ struct op_def {
     int since;           /* the opset that brought it, if a saved graph would name an older one */
     const char *package; /* that supplies it; NULL for a built-in */
     bool calls_library, has_effects;
-    bool commutes; /* a pattern matches its two inputs in either order */
+    bool (*is_random)(const frit_node *node); /* NULL: it never is */
+    bool commutes;                            /* a pattern matches its two inputs in either order */
 
     /* Exactly one of these two is set. */
 

@@ -62,6 +62,7 @@ bool node_is_pure(const frit_node *node, const op_registry *operators) {
     const op_def *def = node_def(node, operators);
     if (!def || def->has_effects || node_has_subgraphs(node) || node_has_control_edges(node))
         return false;
+    if (def->is_random && def->is_random(node)) return false;
     for (int i = 0; i < node->inputs.count; i++)
         if (variable_access_at(node, def, i)) return false;
     return true;

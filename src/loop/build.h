@@ -43,6 +43,8 @@ static inline expr size_of(const routine *r, int64_t value) {
 }
 /* A new symbol; `name` may be NULL. */
 expr routine_symbol(routine *r, const char *name, int64_t low, int64_t high, bool varies);
+/* Counts one more node that draws random numbers. */
+draw_symbols routine_draw(routine *r);
 /* The size of this name, which the inputs or the caller give at the start of a run. */
 expr named_size(routine *r, const char *name);
 bool size_has_name(const routine *r, expr size);

@@ -12,6 +12,7 @@ static void open_segment(routine *r, block *target) {
 
 block *block_new(routine *r) {
     block *fresh = NEW(r->memory, block);
+    fresh->outer = r->current;
     open_segment(r, fresh);
     return fresh;
 }

@@ -175,6 +175,8 @@ typedef LIST(segment *) segment_list;
 
 struct block {
     segment_list segments;
+    const block *outer;
+    expr turn; /* of the body of a loop: how often it has run */
 };
 
 /* How much of an input compilation has to see. */
@@ -201,6 +203,13 @@ typedef struct node_engine {
     const char *node, *engine;
 } node_engine;
 
+/* What random numbers are made from. The runtime sets both symbols as a run starts. */
+typedef struct draw_symbols {
+    expr run;     /* how many runs of the model began before this one */
+    expr entropy; /* differs from model to model */
+    int count;    /* of the nodes that have drawn so far; without any, there are no symbols */
+} draw_symbols;
+
 struct routine {
     arena *memory;
     expr_pool *pool;
@@ -209,6 +218,7 @@ struct routine {
     LIST(node_engine) engines;
     LIST(symbol) symbols; /* by slot */
     buffer_list buffers;  /* by id */
+    draw_symbols draws;
     block *root;
     segment *init; /* stages on constants alone, which run once */
 

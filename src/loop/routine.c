@@ -17,6 +17,14 @@ expr routine_symbol(routine *r, const char *name, int64_t low, int64_t high, boo
     return leaf;
 }
 
+draw_symbols routine_draw(routine *r) {
+    if (!r->draws.count++) {
+        r->draws.run = routine_symbol(r, "run", 0, INT64_MAX, true);
+        r->draws.entropy = routine_symbol(r, "entropy", 0, INT64_MAX, true);
+    }
+    return r->draws;
+}
+
 void routine_limit_size(routine *r, const char *name, int64_t low, int64_t high) {
     name = arena_string(r->memory, name);
     map_put_name(r->memory, &r->named_symbols, name,

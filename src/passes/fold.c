@@ -103,7 +103,8 @@ static bool reads_only_constants(const frit_node *node) {
 }
 
 static bool can_fold(const pass_context *context, const frit_node *node) {
-    return node_is_used(node) && node_is_pure(node, context->operators) && node_cannot_fail(node);
+    return node_is_used(node) && node_is_pure(node, context->operators) && node_cannot_fail(node) &&
+           !node_draws(node);
 }
 
 /* Adds the constants that it makes to `made`. */

@@ -73,7 +73,7 @@ static void share_constant(sharer *self, frit_value value) {
 static void share_node(sharer *self, frit_node *node) {
     const op_registry *operators = self->context->operators;
     if (!node_is_used(node) || node->apart || node_declares_ports(node) ||
-        !node_is_pure(node, operators))
+        !node_is_pure(node, operators) || node_draws(node))
         return;
     const void *key = hash_as_key(node_hash(node));
     for (const candidate *known = map_get(&self->nodes, key); known; known = known->next) {

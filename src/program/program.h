@@ -174,6 +174,8 @@ typedef struct program {
     string_list symbol_names; /* by slot; NULL for those that users cannot bind */
     symbol_facts *symbols;
     int threads_slot;
+    bool draws; /* random numbers, from the symbols in these two slots */
+    int run_slot, entropy_slot;
 
     int_list arena_storages; /* from the bottom up */
     int lone_storages;       /* the first of those, which lie below all that follow */

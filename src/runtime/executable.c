@@ -230,6 +230,21 @@ static void start_symbols(frame *run, const int64_t symbols[]) {
     run->planned = false;
 }
 
+draw_source *draw_source_new(arena *owner) {
+    draw_source *made = NEW(owner, draw_source);
+    made->entropy = (int64_t)(platform_entropy() >> 1);
+    return made;
+}
+
+static void count_run(frame *run) {
+    const program *p = run->loaded->code;
+    draw_source *draws = run->loaded->setting.draws;
+    int64_t earlier = atomic_fetch_add_explicit(&draws->runs, 1, memory_order_relaxed);
+    if (!p->draws) return;
+    set_symbol(run, p->run_slot, earlier);
+    set_symbol(run, p->entropy_slot, draws->entropy);
+}
+
 /* Whether the run could write to the input before it has read it. */
 static bool lies_under_output(const frame *run, const frit_tensor *input) {
     for (int i = 0; i < run->loaded->code->ports.outputs.count; i++) {
@@ -247,6 +262,7 @@ static frit_error *run_program(frame *run) {
     int64_t *symbols = &run->formulas->i;
     TRY(bind_symbols(p, request->sizes, request->size_count, request->inputs, symbols));
     start_symbols(run, symbols);
+    count_run(run);
     bool brings_outputs = false;
     for (int i = 0; i < p->ports.outputs.count; i++)
         brings_outputs |= request->outputs[i] && request->outputs[i]->data;

@@ -7,6 +7,14 @@
 typedef struct executable executable;
 typedef LIST(const executable *) executable_list;
 
+/* What a model's random numbers are made from. */
+typedef struct draw_source {
+    _Atomic int64_t runs;
+    int64_t entropy;
+} draw_source;
+
+draw_source *draw_source_new(arena *owner);
+
 /* What all the programs of a model have in common. */
 typedef struct run_setting {
     int threads;
@@ -14,6 +22,7 @@ typedef struct run_setting {
     const frit_allocator *allocator; /* or NULL */
     const frit_thread_pool *pool;    /* or NULL */
     idle_set *workspaces;            /* an arena and scratch for each concurrent run */
+    draw_source *draws;
 } run_setting;
 
 idle_set *workspaces_new(arena *owner);

@@ -44,9 +44,13 @@ void apply_options(frit_model *model, const frit_options *options, bool is_graph
     model->operators = session_operators(session, memory);
     model->options = (compile_options){arena_string(memory, options->target), options->interpret,
                                        threads, session->pool, .bf16 = !strcmp(precision, "bf16")};
-    model->setting = (run_setting){
-        threads, options->memory_limit ? options->memory_limit : platform_memory_bytes(),
-        session->allocator, session->pool, workspaces_new(memory)};
+    model->setting =
+        (run_setting){threads,
+                      options->memory_limit ? options->memory_limit : platform_memory_bytes(),
+                      session->allocator,
+                      session->pool,
+                      workspaces_new(memory),
+                      draw_source_new(memory)};
 }
 
 /* The latest of the nodes of this name, which leads to the others. */
