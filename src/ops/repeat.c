@@ -1,6 +1,7 @@
 /* Operators that run a body again and again. */
+#include "ops/repeat.h"
+
 #include "loop/alternatives.h"
-#include "ops/common.h"
 
 typedef LIST(transfer) transfer_list;
 typedef LIST(size_update) update_list;
@@ -12,6 +13,8 @@ typedef struct looping {
     int hidden;          /* of the body's outputs, those before the carried values */
     buffer_list initial; /* the carried values, and then the call's variables */
     int value_count;
+    step_builder *build; /* in place of the subgraph and its inputs, if not NULL */
+    const void *context;
 
     int outer_symbols; /* symbols from this slot on belong to the loop */
     expr iteration;
@@ -27,6 +30,15 @@ static void append(arena *memory, buffer_list *list, buffer *const items[], int 
     for (int i = 0; i < count; i++) PUSH(memory, *list, items[i]);
 }
 
+static buffer_list body_results(const looping *self) {
+    if (self->build) return self->build(self->context, self->iteration, self->carried);
+    const op_call *call = self->call;
+    int values = self->value_count;
+    buffer_list inputs = self->body_inputs(self, (buffer_list){self->carried.at, values, values});
+    append(call->r->memory, &inputs, self->carried.at + values, call->variables.count);
+    return lower_subgraph(call, "body", inputs);
+}
+
 /* Lowers the body into a new block, for carried values within the envelopes. */
 static void lower_body(looping *self, const envelope envelopes[]) {
     op_call *call = self->call;
@@ -36,9 +48,8 @@ static void lower_body(looping *self, const envelope envelopes[]) {
     for (int i = 0; i < self->initial.count; i++)
         PUSH(r->memory, self->carried, envelope_carrier(r, &envelopes[i]));
     block *outer = block_enter(r, self->body = block_new(r));
-    buffer_list inputs = self->body_inputs(self, (buffer_list){self->carried.at, values, values});
-    for (int i = 0; i < variables; i++) PUSH(r->memory, inputs, self->carried.at[values + i]);
-    self->results = lower_subgraph(call, "body", inputs);
+    self->body->turn = self->iteration;
+    self->results = body_results(self);
     self->results.count -= variables;
     block_enter(r, outer);
     if (self->results.count < self->hidden + values ||
@@ -139,6 +150,28 @@ static void finish_loop(looping *self, expr condition) {
     hand_over(r, self->first_transfers.count, self->first_transfers.at, self->first_updates.count,
               self->first_updates.at);
     repeat(r, condition, self->body);
+}
+
+buffer_list take_steps(const op_call *call, expr length, buffer_list initial, step_builder *build,
+                       const void *context) {
+    routine *r = call->r;
+    op_call inner = {r, call->node, call->scope};
+    bool single = is_number(length, 1);
+    if (single) {
+        inner.out = build(context, size_of(r, 0), initial);
+    } else {
+        looping self = {&inner, .value_count = initial.count, .build = build, .context = context};
+        append(r->memory, &self.initial, initial.at, initial.count);
+        settle_body(&self);
+        finish_loop(&self, less(self.iteration, length));
+    }
+    for (int i = initial.count; i < inner.out.count; i++) {
+        const buffer *rows = inner.out.at[i];
+        dims row = dims_without(rows->shape, !single);
+        stage *s = stage_begin(r, dims_join(r, (dims){1, {length}}, row));
+        inner.out.at[i] = stage_end(s, rows->dtype, load(rows, dims_without(s->index, single)));
+    }
+    return inner.out;
 }
 
 /* ---- Loop ---- */
