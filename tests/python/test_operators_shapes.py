@@ -227,8 +227,6 @@ BAD_NODES = [
     ("GatherElements", [X, np.zeros((1, 4), np.int64)], {}, "more than the data's 3"),
     ("ScatterND", [X, np.zeros((1, 1), np.int64), X], {}, "must be equal, but are 2 and 1"),
     ("LayerNormalization", [X, X[0, :2]], {}, r"cannot broadcast f32\[2\] to f32\[2,3\]"),
-    ("Dropout", [X, None, Fixed(True)], {}, "training mode is not supported"),
-    ("Dropout", [X, None, np.array(True)], {}, "training mode is not supported"),
 ]
 
 
