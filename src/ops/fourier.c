@@ -1,5 +1,5 @@
-/* The fast Fourier transform: Stockham's passes, each some twiddle factors and one contraction.
- * The signals are the last axis, so that vectors run across them and across the butterflies. */
+/* The fast Fourier transform: Stockham's passes, each one contraction and some twiddle factors.
+ * Vectors run along the frequencies that are done, so a single signal fills them too. */
 #include "ops/fourier.h"
 
 #include "loop/control.h"
@@ -9,6 +9,7 @@
 
 enum {
     USUAL_RADIX = 32,    /* at most */
+    VECTOR_RADIX = 16,   /* its multiples fill whole vectors */
     LARGEST_RADIX = 128, /* a larger prime factor is cheaper as a convolution */
     LOOP_RADIX = 4,      /* for a length that only the run knows */
     MOST_LOOP_PASSES = 20,
@@ -69,45 +70,43 @@ static buffer *butterfly_matrix(const buffer *planes, expr radix, bool inverse) 
         s, (complex_number){choose(real, w.re, negate(w.im)), choose(real, w.im, w.re)});
 }
 
-/* From [part, frequency, subsequence, rest] to [part, subsequence, frequency, rest]. */
-static buffer *twiddled(const buffer *parts, bool inverse) {
-    routine *r = parts->owner;
-    expr done = parts->shape.at[1], radix = parts->shape.at[2];
-    dims shape = {4, {size_of(r, 2), radix, done, parts->shape.at[3]}};
-    stage *s = stage_begin(r, dims_part(shape, 0, 3));
-    const buffer *factors = end_complex(s, unit_root(s, mul(s->index.at[1], s->index.at[2]),
-                                                     mul(radix, done), inverse, parts->dtype));
-    s = stage_begin(r, shape);
-    expr *at = s->index.at;
-    return end_complex(s, product(load_complex(parts, (dims){4, {at[0], at[2], at[1], at[3]}}),
-                                  load_complex(factors, dims_part(s->index, 0, 3))));
+/* `sums` is [part, signal, position, new digit of the frequency, its earlier digits]. */
+static buffer *twiddled(const buffer *sums, bool inverse) {
+    routine *r = sums->owner;
+    const axis_set ignored = 1u << 1 | 1u << 4;
+    stage *s = stage_begin(r, dims_without(sums->shape, ignored));
+    expr phase = mul(s->index.at[1], s->index.at[2]), period = mul(s->shape.at[1], s->shape.at[2]);
+    const buffer *factors = end_complex(s, unit_root(s, phase, period, inverse, sums->dtype));
+    s = stage_begin(r, sums->shape);
+    return end_complex(s, product(load_complex(sums, s->index),
+                                  load_complex(factors, dims_without(s->index, ignored))));
 }
 
-/* The planes hold transforms of length `done` of interleaved subsequences. This joins each `radix`
- * of them into one. */
-static buffer *joined(buffer *planes, expr done, expr radix, bool inverse) {
+/* Each signal holds `done` interleaved sequences that are still to be transformed. This splits each
+ * of them into `radix` shorter ones. */
+static buffer *next_pass(buffer *planes, expr done, expr radix, bool inverse) {
     routine *r = planes->owner;
-    dims shape = planes->shape;
-    expr rest = mul(floor_div(shape.at[1], mul(done, radix)), shape.at[2]);
-    expr columns = mul(floor_div(shape.at[1], radix), shape.at[2]);
-    if (!is_number(done, 1))
-        planes = twiddled(reshaped(planes, (dims){4, {shape.at[0], done, radix, rest}}), inverse);
-    expr rows = times(radix, 2), depth = mul(planes->shape.at[0], radix);
-    const buffer *matrix =
-        reshaped(butterfly_matrix(planes, radix, inverse), (dims){2, {rows, depth}});
-    const buffer *terms = reshaped(planes, (dims){2, {depth, columns}});
-    stage *s = stage_begin(r, (dims){2, {rows, columns}});
-    expr k = stage_reduce(s, depth);
-    expr sum = stage_dot(s, load(matrix, dims_with(s->index, 1, k)),
-                         load(terms, dims_with(s->index, 0, k)));
-    return reshaped(stage_end(s, planes->dtype, sum), dims_with(shape, 0, size_of(r, 2)));
+    expr parts = planes->shape.at[0], signals = planes->shape.at[1], two = size_of(r, 2);
+    expr rest = floor_div(planes->shape.at[2], mul(done, radix));
+    const buffer *matrix = butterfly_matrix(planes, radix, inverse);
+    const buffer *terms = reshaped(planes, (dims){5, {parts, signals, radix, rest, done}});
+    stage *s = stage_begin(r, (dims){5, {two, signals, rest, radix, done}});
+    expr *at = s->index.at, part = stage_reduce(s, parts), k = stage_reduce(s, radix);
+    expr sum = stage_dot(s, load(matrix, (dims){4, {at[0], at[3], part, k}}),
+                         load(terms, (dims){5, {part, at[1], k, at[2], at[4]}}));
+    buffer *sums = stage_end(s, planes->dtype, sum);
+    return reshaped(is_number(rest, 1) ? sums : twiddled(sums, inverse),
+                    dims_with(planes->shape, 0, two));
 }
 
 /* 0 if no factor is small enough. */
 static int64_t next_radix(int64_t length) {
     if (length <= USUAL_RADIX) return length;
+    for (int64_t radix = USUAL_RADIX; radix >= VECTOR_RADIX; radix -= VECTOR_RADIX)
+        if (length % radix == 0 && (radix == VECTOR_RADIX || length / radix >= VECTOR_RADIX))
+            return radix;
     for (int64_t radix = USUAL_RADIX; radix > 1; radix--)
-        if (length % radix == 0 && radix * radix <= length) return radix;
+        if (length % radix == 0) return radix;
     for (int64_t radix = USUAL_RADIX + 1; radix <= LARGEST_RADIX; radix++)
         if (length % radix == 0) return radix;
     return 0;
@@ -120,10 +119,10 @@ static bool has_small_factors(int64_t length) {
 
 static buffer *fixed_passes(buffer *planes, bool inverse) {
     routine *r = planes->owner;
-    int64_t length = planes->shape.at[1]->value.i, done = 1;
+    int64_t length = planes->shape.at[2]->value.i, done = 1;
     do {
         int64_t radix = next_radix(length / done);
-        planes = joined(planes, size_of(r, done), size_of(r, radix), inverse);
+        planes = next_pass(planes, size_of(r, done), size_of(r, radix), inverse);
         done *= radix;
     } while (done < length);
     return planes;
@@ -143,7 +142,7 @@ static buffer_list build_pass(const void *inverse, expr pass, buffer_list carrie
     expr done = radix_power(pass);
     buffer_list next = {0};
     PUSH(r->memory, next,
-         joined(carried.at[0], done, size_of(r, LOOP_RADIX), *(const bool *)inverse));
+         next_pass(carried.at[0], done, size_of(r, LOOP_RADIX), *(const bool *)inverse));
     return next;
 }
 
@@ -184,35 +183,35 @@ static buffer *end_padded(stage *s, expr inside, complex_number z) {
 
 static buffer *convolved(const op_call *call, const buffer *planes, bool inverse) {
     routine *r = call->r;
-    expr length = planes->shape.at[1], two = size_of(r, 2);
+    expr length = planes->shape.at[2], two = size_of(r, 2);
     padding room = padding_for(r, plus(times(length, 2), -1));
-    dims shape = {3, {two, room.length, planes->shape.at[2]}};
+    dims shape = {3, {two, planes->shape.at[1], room.length}};
     stage *s = stage_begin(r, (dims){2, {two, length}});
     const buffer *chirp = end_complex(
         s, unit_root(s, square(s->index.at[1]), times(length, 2), inverse, planes->dtype));
 
-    s = stage_begin(r, dims_with(shape, 2, size_of(r, 1)));
-    expr distance = minimum(s->index.at[1], sub(room.length, s->index.at[1]));
+    s = stage_begin(r, dims_with(shape, 1, size_of(r, 1)));
+    expr distance = minimum(s->index.at[2], sub(room.length, s->index.at[2]));
     buffer *filter = end_padded(s, less(distance, length), conjugate(load_chirp(chirp, distance)));
     filter = padded_transform(call, room, filter, false);
 
     s = stage_begin(r, shape);
     buffer *work =
-        end_padded(s, less(s->index.at[1], length),
-                   product(load_complex(planes, s->index), load_chirp(chirp, s->index.at[1])));
+        end_padded(s, less(s->index.at[2], length),
+                   product(load_complex(planes, s->index), load_chirp(chirp, s->index.at[2])));
     work = padded_transform(call, room, work, false);
     s = stage_begin(r, shape);
     work = end_complex(s, product(load_complex(work, s->index), load_complex(filter, s->index)));
     work = padded_transform(call, room, work, true);
 
-    s = stage_begin(r, dims_with(shape, 1, length));
-    complex_number z = product(load_complex(work, s->index), load_chirp(chirp, s->index.at[1]));
+    s = stage_begin(r, dims_with(shape, 2, length));
+    complex_number z = product(load_complex(work, s->index), load_chirp(chirp, s->index.at[2]));
     expr scale = reciprocal(cast(room.length, planes->dtype));
     return end_complex(s, (complex_number){mul(z.re, scale), mul(z.im, scale)});
 }
 
 buffer *fourier_transform(const op_call *call, buffer *planes, bool inverse) {
-    expr length = planes->shape.at[1];
+    expr length = planes->shape.at[2];
     if (is_number(length, 0))
         return filled(call->r, planes->dtype, dims_with(planes->shape, 0, integer(length, 2)),
                       length);

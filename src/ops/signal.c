@@ -30,11 +30,11 @@ static expr positive_size(routine *r, expr size, const char *what) {
     return maximum(size, size_of(r, 1));
 }
 
-/* The part, the position along `axis`, and then the other axes. */
+/* The part, the other axes, and the position along `axis`. */
 static dims plane_order(const routine *r, dims all, int axis) {
     int last = all.rank - 1;
-    return dims_join(r, (dims){2, {all.at[last], all.at[axis]}},
-                     dims_without(all, 1u << axis | 1u << last));
+    dims head = dims_join(r, (dims){1, {all.at[last]}}, dims_without(all, 1u << axis | 1u << last));
+    return dims_join(r, head, (dims){1, {all.at[axis]}});
 }
 
 typedef struct transform {
@@ -45,17 +45,18 @@ typedef struct transform {
 
 static buffer *transformed(const op_call *call, const buffer *signal, transform how) {
     routine *r = call->r;
-    int last = signal->shape.rank - 1, order[FRIT_MAX_RANK] = {last, how.axis};
-    for (int axis = 0; axis < last - 1; axis++) order[2 + axis] = axis + (axis >= how.axis);
+    int last = signal->shape.rank - 1, order[FRIT_MAX_RANK] = {last};
+    for (int axis = 0; axis < last - 1; axis++) order[1 + axis] = axis + (axis >= how.axis);
+    order[last] = how.axis;
     dims shape = plane_order(r, signal->shape, how.axis);
-    dims flat = {3, {shape.at[0], shape.at[1], element_count(r, dims_part(shape, 2, shape.rank))}};
+    dims flat = {3, {shape.at[0], element_count(r, dims_part(shape, 1, last)), shape.at[last]}};
     buffer *planes =
         fourier_transform(call, reshaped(transposed(signal, order), flat), how.inverse);
     planes = reshaped(planes, dims_with(shape, 0, size_of(r, 2)));
     stage *s =
         stage_begin(r, dims_with(dims_with(signal->shape, how.axis, how.kept), last, how.parts));
     expr value = load(planes, plane_order(r, s->index, how.axis));
-    if (how.inverse) value = divide(value, cast(shape.at[1], value->type));
+    if (how.inverse) value = divide(value, cast(shape.at[last], value->type));
     return stage_end(s, call->dtype, value);
 }
 
