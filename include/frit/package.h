@@ -18,7 +18,7 @@
 #include <frit/passes.h>
 
 enum { FRIT_PACKAGE_ABI = 1 };
-enum { FRIT_MAX_PORTS = 20, FRIT_MAX_ATTRIBUTES = 16, FRIT_MAX_CHOICES = 12 };
+enum { FRIT_MAX_PORTS = 20, FRIT_MAX_ATTRIBUTES = 20, FRIT_MAX_CHOICES = 12 };
 
 #define FRIT_DTYPE_BIT(dtype) (1u << (dtype))
 

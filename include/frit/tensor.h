@@ -38,7 +38,8 @@ typedef enum frit_dtype {
     FRIT_I2 = 26,
     FRIT_F6E2M3 = 27,
     FRIT_F6E3M2 = 28,
-    /* No dtype: the `data` of such a tensor is an array of `shape[0]` tensors, and its rank is 1. */
+    /* No dtype: the `data` of such a tensor is an array of `shape[0]` tensors, and its rank is 1.
+     */
     FRIT_SEQUENCE = 255
 } frit_dtype;
 

@@ -168,7 +168,14 @@ static void upgrade_roi_align(frit_node *node) {
     set_string(node, "coordinate_transformation_mode", "output_half_pixel");
 }
 
+static void upgrade_hamming(frit_node *node) {
+    node_set_attribute(node, (attribute){"alpha", FRIT_ATTR_FLOAT, .real = 25.0 / 46});
+    node_set_attribute(node, (attribute){"beta", FRIT_ATTR_FLOAT, .real = 21.0 / 46});
+}
+
 /* ---- Before opset 7 ---- */
+
+static void drop_output_sequence(frit_node *node) { node_unset_attribute(node, "output_sequence"); }
 
 static void drop_consumed_inputs(frit_node *node) { node_unset_attribute(node, "consumed_inputs"); }
 
@@ -223,6 +230,7 @@ static const struct {
     {"*", 6, drop_consumed_inputs},
     {"@(Add|Sub|Mul|Div|Pow|And|Or|Xor|Equal|Greater|Less|Gemm)", 7, upgrade_broadcast},
     {"@(BatchNormalization|Dropout)", 7, require_test_mode},
+    {"@(RNN|GRU|LSTM)", 7, drop_output_sequence},
     {"BatchNormalization", 9, drop_spatial},
     {"Clip", 11, upgrade_clip},
     {"Concat", 4, upgrade_concat},
@@ -230,6 +238,7 @@ static const struct {
     {"Dropout", 10, mask_in_data_type},
     {"Dropout", 12, drop_ratio},
     {"GridSample", 20, upgrade_grid_sample},
+    {"HammingWindow", 29, upgrade_hamming},
     {"Hardmax", 13, upgrade_softmax},
     {"LogSoftmax", 13, upgrade_softmax},
     {"Pad", 11, upgrade_pad},

@@ -220,6 +220,7 @@ static void lower_map(op_call *call) {
                     "its sequences have " DETAIL " and " DETAIL " tensors",
                     (details){{count, item_count(call->in[i])}});
     block *body = block_new(r), *outer = block_enter(r, body);
+    body->turn = turn;
     buffer_list items = {0};
     for (int i = 0; i < call->input_count; i++)
         PUSH(r->memory, items, call->in[i]->contents ? item_at(call->in[i], turn) : call->in[i]);

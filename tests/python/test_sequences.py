@@ -6,13 +6,19 @@ import pytest
 from numpy.testing import assert_equal
 
 import frit
-from onnx_models import load, parse, run, sample, sessions
+from onnx_models import load, parse, sample, sessions
 
 F32 = np.float32
 
 
 def tensors(*shapes, dtype=F32):
     return [sample(dtype, *shape, seed=index) for index, shape in enumerate(shapes)]
+
+
+def run(session, inputs):
+    return session.run(
+        None, dict(zip((port.name for port in session.get_inputs()), inputs, strict=True))
+    )
 
 
 def agrees(model, *cases):
@@ -68,8 +74,13 @@ def test_splitting_and_joining(axis):
 def test_joining_checks_its_tensors():
     model = parse("g (seq(float[a,b]) s) => (y) { y = ConcatFromSequence<axis = 1>(s) }")
     items = tensors((3, 2), (3, 0), (3, 5))
-    agrees(model, ([items], [np.concatenate(items, 1)]), ([tensors((0, 2), (0, 1))], [np.ones((0, 3))]))
-    for bad, message in [([], "is empty"), (RAGGED, "tensor 1 has a size of 0 where the first has 2")]:
+    agrees(
+        model, ([items], [np.concatenate(items, 1)]), ([tensors((0, 2), (0, 1))], [np.ones((0, 3))])
+    )
+    for bad, message in [
+        ([], "is empty"),
+        (RAGGED, "tensor 1 has a size of 0 where the first has 2"),
+    ]:
         with pytest.raises(frit.Error, match=message):
             run(load(model), [bad])
 
@@ -149,7 +160,10 @@ def test_bad_inputs(feed, message):
     [
         ("y = Neg(s)", 'input "X" must be a tensor'),
         ("y = SequenceLength(x)", "must be a sequence"),
-        ("y = If(c) <then_branch = t () => (p) { p = Identity(s) }, else_branch = e () => (q) { q = Neg(x) }>", "is a sequence and then a tensor"),
+        (
+            "y = If(c) <then_branch = t () => (p) { p = Identity(s) }, else_branch = e () => (q) { q = Neg(x) }>",
+            "is a sequence and then a tensor",
+        ),
     ],
 )
 def test_a_value_of_the_wrong_kind(nodes, message):
