@@ -13,7 +13,7 @@ export PYTHON
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: help setup demo similarity examples test lint format bench run-bench generate \
+.PHONY: help setup demo similarity examples test lint docs format bench run-bench generate \
     run-generate clean
 
 help:
@@ -21,6 +21,7 @@ help:
 	@echo "make demo    run a real model"
 	@echo "make test    run the C tests, plain and sanitized, and the Python tests"
 	@echo "make lint    run the formatters' checks, the linters and the type checker"
+	@echo "make docs    write the page of operators from the registry"
 	@echo "make format  format the C and Python code"
 	@echo "make bench   time Frit beside its peers; ARGS=--help lists the options"
 	@echo "make clean   remove build/ and $(VENV)"
@@ -59,6 +60,9 @@ lint: $(VENV)/has-lint
 	@echo clang-tidy-19
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -n 4 \
 	    clang-tidy-19 --quiet -p build/lint --extra-arg=-fno-caret-diagnostics
+
+docs: $(VENV)/has-frit
+	$(VENV)/bin/python tools/operator_page.py > docs/operators.md
 
 format: $(VENV)/has-lint
 	@tools/setup lint

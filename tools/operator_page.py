@@ -8,8 +8,8 @@ import frit
 PREFACE = """\
 # Operators
 
-`make docs` writes this page from the registry, which `frit ops` prints. [ONNX](onnx.md) says how files
-are read, and [Packages](packages.md) how to add an operator.
+`make docs` writes this page from the registry, which `frit ops` prints. [ONNX](onnx.md) says how
+files are read, and [Packages](packages.md) how to add an operator.
 
 `?` marks an optional port, and `...` a variadic one. The types are those of the main inputs:
 

@@ -122,6 +122,7 @@ expr_list buffer_sizes(buffer *source) {
     if (sizes.count && !source->elements && source->role != BUFFER_CONSTANT) {
         source->kept = true;
         end_segment(r, (action){ACTION_MEASURE, .measured = source, .symbols = sizes});
+        DETACH(r->memory, sizes); /* the caller may change them */
     }
     return sizes;
 }

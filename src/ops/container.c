@@ -63,6 +63,7 @@ static expr_list measured_cells(const buffer *held, expr position, int count, bo
                   {choose(own, position, plus(position, 1)),
                    choose(own, s->index.at[0], size_of(r, TABLE_START))}};
     expr_list cells = buffer_sizes(stage_end(s, FRIT_I64, load(held->contents->table, place)));
+
     EACH (cell, cells) *cell = clamp(*cell, size_of(r, 0), size_of(r, MAX_EXTENT));
     return cells;
 }

@@ -169,12 +169,12 @@ static void lower_non_max_suppression(op_call *call) {
 }
 
 const op_def filtering_ops[] = {
-    {"NonZero", X_TO_Y, .types = ALL_DTYPES, .lower = lower_non_zero},
+    {"NonZero", X_TO_Y, .types = PLAIN_DTYPES, .lower = lower_non_zero},
     {"Compress", .inputs = {{"input"}, {"condition", BOOLS}}, .outputs = {"output"},
-     .types = ALL_DTYPES, .attributes = {{"axis"}}, .lower = lower_compress,
+     .types = PLAIN_DTYPES, .attributes = {{"axis"}}, .lower = lower_compress,
      .doc = "A condition may be longer than the axis, but a true value past its end is an error."},
     {"Unique", .inputs = {{"X"}}, .outputs = {"Y", "indices", "inverse_indices", "counts"},
-     .types = ALL_DTYPES, .calls_library = true,
+     .types = PLAIN_DTYPES, .calls_library = true,
      .attributes = {{"axis"}, {"sorted", FRIT_ATTR_INT, 1}}, .lower = lower_unique,
      .doc = "All NaNs count as one value, which sorts last. Zeros of both signs are equal."},
     {"NonMaxSuppression",

@@ -236,12 +236,12 @@ static void lower_max_unpool(op_call *call) {
 
 const op_def indexing_ops[] = {
     {"OneHot", .inputs = {{"indices", NUMBERS}, {"depth", NUMBERS}, {"values"}},
-     .outputs = {"output"}, .types = ALL_DTYPES, .attributes = {{"axis", FRIT_ATTR_INT, -1}},
+     .outputs = {"output"}, .types = PLAIN_DTYPES, .attributes = {{"axis", FRIT_ATTR_INT, -1}},
      .lower = lower_one_hot},
-    {"EyeLike", INPUT_TO_OUTPUT, .types = ALL_DTYPES, .attributes = {{"dtype"}, {"k"}},
+    {"EyeLike", INPUT_TO_OUTPUT, .types = PLAIN_DTYPES, .attributes = {{"dtype"}, {"k"}},
      .lower = lower_eye_like},
     {"ReverseSequence", .axes = AXES_OF_FIRST, .inputs = {{"input"}, {"sequence_lens", I64_ONLY}},
-     .outputs = {"Y"}, .types = ALL_DTYPES,
+     .outputs = {"Y"}, .types = PLAIN_DTYPES,
      .attributes = {{"batch_axis", FRIT_ATTR_INT, 1}, {"time_axis"}},
      .lower = lower_reverse_sequence,
      .doc = "A length below 0 or above the size of the time axis is an error."},
@@ -254,10 +254,10 @@ const op_def indexing_ops[] = {
      .doc = "A negative write index is an error, and so is a `linear` write past the end of the "
             "cache."},
     {"CenterCropPad", .axes = AXES_OF_FIRST, .inputs = {{"input_data"}, {"shape", INDICES}},
-     .outputs = {"output_data"}, .types = ALL_DTYPES, .attributes = {{"axes", FRIT_ATTR_INTS}},
+     .outputs = {"output_data"}, .types = PLAIN_DTYPES, .attributes = {{"axes", FRIT_ATTR_INTS}},
      .lower = lower_center_crop_pad},
     {"Col2Im", .inputs = {{"input"}, {"image_shape", I64_ONLY}, {"block_shape", I64_ONLY}},
-     .outputs = {"output"}, .types = ALL_DTYPES,
+     .outputs = {"output"}, .types = PLAIN_DTYPES,
      .attributes = {{"strides", FRIT_ATTR_INTS},
                     {"dilations", FRIT_ATTR_INTS},
                     {"pads", FRIT_ATTR_INTS}},

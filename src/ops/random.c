@@ -116,7 +116,7 @@ static void lower_uniform(op_call *call) { draw_all(call, uniform); }
 static void lower_normal(op_call *call) { draw_all(call, normal); }
 
 static void lower_bernoulli(op_call *call) {
-    frit_dtype dtype = result_dtype(call, ALL_DTYPES);
+    frit_dtype dtype = result_dtype(call, PLAIN_DTYPES);
     stage *s = stage_begin(call->r, call->in[0]->shape);
     expr chance = load(call->in[0], s->index);
     expr hit = less(unit_uniform(s, draw_key(call), 0, chance->type), chance);
@@ -226,9 +226,9 @@ const op_def random_ops[] = {
      .lower = lower_uniform},
     {"RandomNormal", .outputs = {"output"}, .attributes = {SHAPE, MOMENTS, SEED}, DRAWS,
      .lower = lower_normal},
-    {"RandomUniformLike", .axes = AXES_OF_FIRST, INPUT_TO_OUTPUT, .types = ALL_DTYPES,
+    {"RandomUniformLike", .axes = AXES_OF_FIRST, INPUT_TO_OUTPUT, .types = PLAIN_DTYPES,
      .attributes = {{"dtype"}, BOUNDS, SEED}, DRAWS, .lower = lower_uniform},
-    {"RandomNormalLike", .axes = AXES_OF_FIRST, INPUT_TO_OUTPUT, .types = ALL_DTYPES,
+    {"RandomNormalLike", .axes = AXES_OF_FIRST, INPUT_TO_OUTPUT, .types = PLAIN_DTYPES,
      .attributes = {{"dtype"}, MOMENTS, SEED}, DRAWS, .lower = lower_normal},
     {"Bernoulli", .axes = AXES_OF_FIRST, INPUT_TO_OUTPUT, .types = FLOATS,
      .attributes = {{"dtype"}, SEED}, DRAWS, .lower = lower_bernoulli},

@@ -62,6 +62,7 @@ static buffer *split_by_list(const op_call *call, int axis) {
     routine *r = call->r;
     const buffer *x = call->in[0];
     expr_list lengths = size_list(call, 1);
+
     expr total = size_of(r, 0);
     EACH (length, lengths)
         total = add(total, *length = valid_size(r, *length, "a length in \"split\""));

@@ -161,7 +161,8 @@ def test_bad_inputs(feed, message):
         ("y = Neg(s)", 'input "X" must be a tensor'),
         ("y = SequenceLength(x)", "must be a sequence"),
         (
-            "y = If(c) <then_branch = t () => (p) { p = Identity(s) }, else_branch = e () => (q) { q = Neg(x) }>",
+            "y = If(c) <then_branch = t () => (p) { p = Identity(s) },"
+            " else_branch = e () => (q) { q = Neg(x) }>",
             "is a sequence and then a tensor",
         ),
     ],
