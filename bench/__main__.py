@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import importlib
 import json
 import os
 import secrets
@@ -17,7 +18,8 @@ from bench.runner import Runner
 from bench.suites import Suite, suites
 
 ROUNDS, QUICK_ROUNDS = 7, 3
-GRAPH_ENGINE = "graph-engine"  # a suite with tables of its own
+# Suites with tables of their own, by their modules, which load engines into this process.
+OWN_TABLES = {"graph-engine": "bench.graph_engine", "operators": "bench.operators"}
 QUICK_ENGINES = ["frit", "onnxruntime", "openvino"]
 LEGEND = """\
 Times are lower quartiles. In brackets: the error against float64, as a share of the result's norm.
@@ -26,7 +28,7 @@ over Frit's. Columns in ms beside times in us run from loading to a first result
 
 
 def parse_arguments() -> argparse.Namespace:
-    names = [*suites(0, lambda _: True, []), GRAPH_ENGINE]
+    names = [*suites(0, lambda _: True, []), *OWN_TABLES]
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(names)} (default: all)")
@@ -76,14 +78,12 @@ def main() -> None:
     settings = Settings(arguments.threads, arguments.target)
     chosen = chosen_suites(arguments)
     tables = {}
-    if GRAPH_ENGINE in arguments.suites:
-        from bench import graph_engine  # only here, since it loads engines into this process
-
-        tables = graph_engine.report(
-            settings.threads, arguments.rounds, partial(is_wanted, arguments)
-        )
+    for name in filter(OWN_TABLES.__contains__, arguments.suites):
+        report = importlib.import_module(OWN_TABLES[name]).report
+        if made := report(settings.threads, arguments.rounds, partial(is_wanted, arguments)):
+            tables[name] = made
         if arguments.json:
-            arguments.json.write_text(json.dumps({GRAPH_ENGINE: tables}, indent=1) + "\n")
+            arguments.json.write_text(json.dumps(tables, indent=1) + "\n")
     if tables and not chosen:
         return
     if not chosen:
@@ -102,7 +102,7 @@ def main() -> None:
                 "seed": arguments.seed,
                 "peak_flops": peaks,
                 "engines": runner.descriptions,
-                GRAPH_ENGINE: tables,
+                **tables,
                 "suites": {suite: list(map(asdict, rows)) for suite, rows in results.items()},
             }
             if arguments.json:

@@ -4,7 +4,6 @@ Frit and ONNX Runtime take turns in this one process, since none of these cases 
 the threads of one to disturb the other.
 """
 
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -15,13 +14,12 @@ import onnxruntime
 import frit
 from bench import models
 from bench.export import onnx_file
-from bench.worker import lower_quartile
+from bench.racing import race, seconds
 from frit import op
 
 NODE_COUNTS = (10_000, 100_000)
 TURNS = 20_000
 BRANCHES = 8
-ROUND_SECONDS = 0.05
 Row = tuple[str, dict[str, float]]
 random = np.random.default_rng(0)
 
@@ -32,25 +30,6 @@ def normal(*shape: int) -> Any:
 
 def input_for(graph: frit.Graph) -> Any:
     return normal(*(int(size or 0) for size in graph.inputs[0].shape or ()))
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def race(runs: Sequence[Callable[[], object]], rounds: int) -> list[float]:
-    """The seconds that each takes, in alternating rounds."""
-    samples: list[list[float]] = [[] for _ in runs]
-    for run in runs:
-        run()
-    for _ in range(rounds):
-        for run, times in zip(runs, samples, strict=True):
-            end = time.perf_counter() + ROUND_SECONDS
-            while time.perf_counter() < end:
-                times.append(seconds(run))
-    return [lower_quartile(times) for times in samples]
 
 
 # ---- Growth ----

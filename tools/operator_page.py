@@ -50,7 +50,12 @@ def page() -> str:
     for domain, members in itertools.groupby(operators, lambda each: each["domain"]):
         text += f"\n## {TITLES.get(domain, f'The domain `{domain}`')}\n\n"
         text += "| Operator | Ports | Attributes | Types | Notes |\n|---|---|---|---|---|\n"
-        text += "".join(row(each, everything) for each in members)
+        first_with: dict[str, str] = {}
+        for each in members:
+            first = first_with.setdefault(each["doc"], each["name"])
+            if each["doc"] and first != each["name"]:
+                each["doc"] = f"As {first}."
+            text += row(each, everything)
     return text
 
 

@@ -45,6 +45,9 @@ const op_def branch_ops[] = {
                     {"else_branch", FRIT_ATTR_GRAPH, .required = true}},
      .lower = lower_if},
     {"Case", .domain = "frit", .inputs = {{"branch_index", INDICES}}, .outputs = {"outputs"},
-     .axes = AXES_OF_BRANCHES, .checks_own_attributes = true, .lower = lower_case},
+     .axes = AXES_OF_BRANCHES, .checks_own_attributes = true,
+     .doc = "Runs one of its graph attributes `branch_0`, `branch_1` and so on. As in TensorFlow, "
+            "an index that names none takes the last.",
+     .lower = lower_case},
     {0},
 };

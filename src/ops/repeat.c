@@ -315,6 +315,8 @@ const op_def repeat_ops[] = {
                 {"cond", BOOLS, FRIT_OPTIONAL},
                 {"v_initial", ALL_DTYPES, FRIT_OPTIONAL_VARIADIC, .kinds = ANY_KIND}},
      .outputs = {"v_final_and_scan_outputs"}, .axes = AXES_OF_LOOP, .attributes = {BODY},
+     .doc = "As ONNX specifies, without a `cond` input it ignores the condition that its body "
+            "gives. A scan output whose rank depends on a branch is refused.",
      .lower = lower_loop},
     {"Scan", .inputs = {{"initial_state_and_scan_inputs", ALL_DTYPES, FRIT_VARIADIC}},
      .outputs = {"final_state_and_scan_outputs"}, .axes = AXES_OF_SCAN,
@@ -324,6 +326,7 @@ const op_def repeat_ops[] = {
                     {"scan_input_directions", FRIT_ATTR_INTS},
                     {"scan_output_axes", FRIT_ATTR_INTS},
                     {"scan_output_directions", FRIT_ATTR_INTS}},
+     .doc = "A scan input or output whose rank depends on a branch is refused.",
      .lower = lower_scan},
     {0},
 };

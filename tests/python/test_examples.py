@@ -23,3 +23,10 @@ def test_the_samples_of_the_manual(page):
     samples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     assert samples
     exec("".join(samples), {})
+
+
+def test_the_page_of_operators_is_what_the_registry_gives():
+    """If not, `make docs` writes it again."""
+    tool = EXAMPLES.parent / "tools" / "operator_page.py"
+    made = subprocess.run([sys.executable, tool], capture_output=True, check=True).stdout
+    assert made == (EXAMPLES.parent / "docs" / "operators.md").read_bytes()

@@ -116,7 +116,7 @@ def test_optionals():
         y = If(here) <then_branch = t () => (p) { p = OptionalGetElement(o) },
                       else_branch = e () => (q) { q = Constant<value_floats = [7.0]>() }> }""")
     x = sample(F32, 3)
-    agrees(model, ([x, []], [x, x, [], True]), ([None, None], [[7], None, None, False]))
+    agrees(model, ([x, []], [x, x, [], True]), ([None, None], [F32([7]), None, None, False]))
     session = load(model)
     assert_equal(session.run(["also", "y"], {"s": RAGGED}), [RAGGED, [7]])
     assert [port.type for port in session.get_inputs()] == [
