@@ -118,9 +118,50 @@ static void mask_in_data_type(frit_node *node) {
         follow(node, 1, "CastLike", first_input(node));
 }
 
-static void refuse_batched_scan(frit_node *node) {
-    fail(node->owner->memory, FRIT_UNSUPPORTED,
-         "Scan as opset 8 had it, with a batch axis, is not supported");
+/* The body goes one level deeper, to a node of the graph that takes its place. */
+static void move_body(frit_graph *body, frit_node *holder) {
+    body->holder = holder;
+    body->outer = holder->owner;
+    graph_list family = graph_family(body->memory, body);
+    EACH (graph, family)
+        if (++(*graph)->depth > MAX_NESTING)
+            fail(body->memory, FRIT_UNSUPPORTED, "subgraphs are nested deeper than the limit of %d",
+                 MAX_NESTING);
+}
+
+static graph_port untyped_port(arena *memory, const char *role, int position) {
+    return (graph_port){{.name = arena_format(memory, "batch_%s_%d", role, position), .rank = -1},
+                        .index = position};
+}
+
+/* All its tensors had a batch axis, so it becomes a Scan of that axis around one of the next. */
+static void upgrade_scan(frit_node *node) {
+    arena *memory = node->owner->memory;
+    if (first_input(node))
+        fail(memory, FRIT_UNSUPPORTED, "input \"sequence_lens\" is not supported");
+    attribute *held = node_attribute(node, "body"), setting;
+    if (!node->inputs.count || !held || !held->subgraph) return;
+    attribute body = *held;
+    frit_graph *one_item = graph_new(memory, node, "batch_item");
+    frit_node *inner = node_new(one_item, "", "Scan", node->name);
+    inner->added = true;
+    inner->opset = node->opset;
+    move_body(body.subgraph, inner);
+    node_set_attribute(inner, body);
+    held->subgraph = one_item; /* unsetting it would take the body apart */
+    if (take(node, "num_scan_inputs", FRIT_ATTR_INT, &setting)) node_set_attribute(inner, setting);
+    if (take(node, "directions", FRIT_ATTR_INTS, &setting)) {
+        setting.name = "scan_input_directions";
+        node_set_attribute(inner, setting);
+    }
+    int count = node->inputs.count - 1;
+    for (int i = 0; i <= count; i++) node_set_input(node, i, node_input(node, i + 1));
+    node->inputs.count = count;
+    for (int i = 0; i < count; i++)
+        node_set_input(inner, i, graph_add_input(one_item, untyped_port(memory, "item", i), NULL));
+    for (int i = 0; i < body.subgraph->outputs.count; i++)
+        graph_add_output(one_item, untyped_port(memory, "result", i), node_output(inner, i));
+    set_int(node, "num_scan_inputs", count);
 }
 
 static void drop_spatial(frit_node *node) {
@@ -247,7 +288,7 @@ static const struct {
     {"Reshape", 5, upgrade_reshape},
     {"Resize", 11, upgrade_resize},
     {"RoiAlign", 16, upgrade_roi_align},
-    {"Scan", 9, refuse_batched_scan},
+    {"Scan", 9, upgrade_scan},
     {"Scatter", NEWEST_OPSET + 1, upgrade_scatter},
     {"Selu", 6, upgrade_selu},
     {"Slice", 10, upgrade_slice},
