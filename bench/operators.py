@@ -3,12 +3,14 @@
 ONNX Runtime's workers spin long after a run, so its session lasts only for each of its turns.
 """
 
+import contextlib
 import statistics
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 
 import frit
@@ -17,6 +19,7 @@ from bench.racing import race
 
 TURN_SECONDS = 0.015
 WORST_ALLOWED = 1.5
+OLDER_OPSET = 21  # ONNX Runtime has some operators only up to here
 RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 
@@ -49,12 +52,19 @@ def microseconds(name: str, case: Case, threads: int, rounds: int) -> list[float
     options.intra_op_num_threads, options.log_severity_level = threads, 4
     own = partial(frit.InferenceSession(content, options).run, None, feed)
 
-    def start_peer() -> Callable[[], Any]:
-        return partial(onnxruntime.InferenceSession(content, options).run, None, feed)
+    model = onnx.load_from_string(content)
 
-    try:
-        wanted = start_peer()()
-    except Exception:  # its errors have no common class
+    def start_peer() -> Callable[[], Any]:
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+        return partial(session.run, None, feed)
+
+    wanted = None
+    for opset in (model.opset_import[0].version, OLDER_OPSET):
+        model.opset_import[0].version = opset
+        with contextlib.suppress(Exception):  # its errors have no common class
+            wanted = start_peer()()
+            break
+    if wanted is None:
         return [1e6 * race([own], rounds, TURN_SECONDS)[0]]
     for pair in zip(own(), wanted, strict=True):
         check(name, *(np.asarray(each, np.float64) for each in pair))

@@ -199,7 +199,8 @@ static const frit_error *try_lowering(trial *self, node_state *state) {
         state->given_count = self->call.out.count;
         state->cannot_fail = !error && checks_nothing(self->body);
         /* Or a pass would take the row of a container for a tensor. */
-        EACH (output, self->call.out) state->cannot_fail &= !(*output)->contents;
+        EACH (output, self->call.out)
+            state->cannot_fail = state->cannot_fail && !(*output)->contents;
         for (int i = 0; i < node->inputs.count; i++)
             state->cannot_fail &= !self->connected[i] || !self->connected[i]->contents;
     }

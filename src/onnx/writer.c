@@ -300,6 +300,7 @@ void write_model(writer *self, frit_graph *root) {
     EACH (node, nodes) {
         const op_def *def = node_def(*node, self->operators);
         opset_import *used = import_of(memory, &facts, saved_domain(self, *node));
+        if (*used->domain && def && !(*node)->opset) raise_to(used, def->since);
         if (*used->domain) continue;
         /* Those of a function may be newer than the model. */
         raise_to(used, (*node)->opset      ? (def ? (*node)->opset : 0)

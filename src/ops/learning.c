@@ -376,7 +376,7 @@ const op_def learning_ops[] = {
                     {"cats_strings", FRIT_ATTR_STRINGS},
                     {"zeros", FRIT_ATTR_INT, 1}},
      .lower = lower_one_hot_encoder, .doc = "Strings are refused."},
-    {"LabelEncoder", ML_DOMAIN, X_TO_Y, .types = FEATURE_TYPES | DTYPE_BIT(FRIT_I16),
+    {"LabelEncoder", ML_DOMAIN, .since = 4, X_TO_Y, .types = FEATURE_TYPES | DTYPE_BIT(FRIT_I16),
      .attributes = {{"keys_tensor", FRIT_ATTR_TENSOR},
                     {"keys_int64s", FRIT_ATTR_INTS},
                     {"keys_floats", FRIT_ATTR_FLOATS},

@@ -356,7 +356,7 @@ static void lower_tree_classifier(op_call *call) {
         LIST_OR_TENSOR(voters "_weights"), LIST_OR_TENSOR("base_values"), POST_TRANSFORM
 
 const op_def trees_ops[] = {
-    {"TreeEnsemble", ML_DOMAIN, X_TO_Y, .types = FLOATS & ~DTYPE_BIT(FRIT_BF16),
+    {"TreeEnsemble", ML_DOMAIN, .since = 5, X_TO_Y, .types = FLOATS & ~DTYPE_BIT(FRIT_BF16),
      .attributes = {BRANCHES,
                     INTS("nodes_trueleafs"),
                     INTS("nodes_falseleafs"),
