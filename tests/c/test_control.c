@@ -78,10 +78,39 @@ static void a_loop_stops_by_count_or_condition(void **state) {
     }
 }
 
+static frit_graph *saved_with_sequence_input(void) {
+    /* g (seq(float[]) s) => (y) { y = SequenceErase(s) }, in opset 21. */
+    static const char model[] =
+        "\010\012\072\060\012\027\012\001s\022\001y\042\015SequenceErase\072\000\022\001gZ\015\012"
+        "\001s\022\010\042\006\012\004\012\002\010\001b\003\012\001yB\004\012\000\020\025";
+    frit_graph *g;
+    assert_ok(frit_graph_parse(model, sizeof model - 1, &g));
+    return g;
+}
+
+static void sequences_go_in_and_come_out(void **state) {
+    frit_model *model = compile_graph(*state, saved_with_sequence_input());
+    assert_int_equal(frit_model_input_count(model), 1);
+    assert_true(frit_model_input(model, 0)->sequence && frit_model_output(model, 0)->sequence);
+    frit_tensor items[] = {make_tensor(*state, FRIT_F32, "2", VALUES(1, 2)),
+                           make_tensor(*state, FRIT_F32, "", VALUES(3)),
+                           make_tensor(*state, FRIT_F32, "1,1", VALUES(4))};
+    frit_tensor in = {FRIT_SEQUENCE, 1, {3}, items}, out = {0};
+    /* The second run reuses the output. */
+    for (int run = 0; run < 2; run++) assert_ok(frit_run(model, &in, 1, &out, 1));
+    assert_true(out.dtype == FRIT_SEQUENCE && out.shape[0] == 2);
+    assert_tensor(out.data, "f32[2]", VALUES(1, 2));
+    assert_tensor((frit_tensor *)out.data + 1, "f32[]", VALUES(3));
+    frit_tensor_free(&out);
+    assert_error(frit_run(model, items, 1, &out, 1), FRIT_BAD_INPUT, "is no sequence");
+    assert_error(frit_run(model, items, 2, &out, 1), FRIT_BAD_INPUT, "too many inputs");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST_BOTH_WAYS(a_branch_chooses_values_and_shapes),
         TEST_BOTH_WAYS(a_loop_stops_by_count_or_condition),
+        TEST_BOTH_WAYS(sequences_go_in_and_come_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
