@@ -32,6 +32,12 @@ class ExecutionOrder(enum.IntEnum):
     MEMORY_EFFICIENT = 2
 
 
+def _entry(entries: Mapping[str, str], key: str) -> str:
+    if key not in entries:
+        raise Error(f"the options have no entry {key!r}")
+    return entries[key]
+
+
 @dataclass
 class SessionOptions:
     """`intra_op_num_threads` sets the thread count. The rest tune ONNX Runtime and are unused."""
@@ -58,18 +64,23 @@ class SessionOptions:
         self._entries[key] = value
 
     def get_session_config_entry(self, key: str) -> str:
-        if key not in self._entries:
-            raise Error(f"the options have no entry {key!r}")
-        return self._entries[key]
+        return _entry(self._entries, key)
 
 
 @dataclass(slots=True)
 class RunOptions:
-    """ONNX Runtime's logging options for one run. They are unused."""
+    """ONNX Runtime's options for one run. They are unused."""
 
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        self._entries[key] = value
+
+    def get_run_config_entry(self, key: str) -> str:
+        return _entry(self._entries, key)
 
 
 def get_available_providers() -> list[str]:

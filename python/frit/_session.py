@@ -156,5 +156,8 @@ class InferenceSession(Model):
     def get_providers(self) -> list[str]:
         return get_available_providers()
 
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {provider: {} for provider in self.get_providers()}
+
     def get_session_options(self) -> SessionOptions:
         return self._options

@@ -1,6 +1,7 @@
 """InferenceSession: loading, options, descriptions, and the life of its outputs."""
 
 import gc
+import importlib
 import subprocess
 import sys
 import threading
@@ -69,18 +70,30 @@ def test_the_same_code_runs_on_onnx_runtime_and_frit():
         providers = [name for name in runtime.get_available_providers() if "CPU" in name]
         session = runtime.InferenceSession(model.SerializeToString(), options, providers=providers)
         meta = session.get_modelmeta()
+        run_options = runtime.RunOptions()
+        run_options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
         return (
             [(p.name, p.shape, p.type) for p in session.get_inputs() + session.get_outputs()],
             (meta.graph_name, meta.producer_name, meta.domain, meta.description, meta.version),
             meta.custom_metadata_map,
             session.get_providers(),
+            session.get_provider_options(),
+            run_options.get_run_config_entry("memory.enable_memory_arena_shrinkage"),
             session.get_session_options().intra_op_num_threads,
             runtime.get_device(),
-            [y.tolist() for y in session.run([], FEED, runtime.RunOptions())],
+            [y.tolist() for y in session.run([], FEED, run_options)],
             [y.tolist() for y in session.run(input_feed=FEED, output_names=["product", "sum"])],
         )
 
     assert observe(frit) == observe(onnxruntime)
+
+
+@pytest.mark.parametrize("runtime", ["frit", "onnxruntime"])
+def test_a_bad_input_is_caught_by_the_name_that_onnx_runtime_has_for_it(runtime):
+    errors = importlib.import_module(f"{runtime}.capi.onnxruntime_pybind11_state")
+    session = importlib.import_module(runtime).InferenceSession(MODEL)
+    with pytest.raises(errors.InvalidArgument):
+        session.run(None, {name: x.astype(np.int64) for name, x in FEED.items()})
 
 
 @pytest.mark.parametrize(
