@@ -14,12 +14,13 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: help setup demo similarity examples test lint docs format bench run-bench generate \
-    run-generate clean
+    run-generate test-models run-test-models clean
 
 help:
 	@echo "make setup   install the system packages that a build needs"
 	@echo "make demo    run a real model"
 	@echo "make test    run the C tests, plain and sanitized, and the Python tests"
+	@echo "make test-models  check real models against their sources (downloads 2 GB)"
 	@echo "make lint    run the formatters' checks, the linters and the type checker"
 	@echo "make docs    write the page of operators from the registry"
 	@echo "make format  format the C and Python code"
@@ -70,7 +71,7 @@ format: $(VENV)/has-lint
 	$(VENV)/bin/ruff format
 
 # In an environment of its own, since transformers needs an older tokenizers than the demo does.
-bench generate:
+bench generate test-models:
 	@$(MAKE) run-$@ VENV=$(VENV)/bench
 
 run-bench: $(VENV)/has-frit $(VENV)/has-bench
@@ -78,6 +79,9 @@ run-bench: $(VENV)/has-frit $(VENV)/has-bench
 
 run-generate: $(VENV)/has-frit $(VENV)/has-bench
 	@$(VENV)/bin/python -m examples.generate $(ARGS)
+
+run-test-models: $(VENV)/has-frit $(VENV)/has-models
+	env -u PYTHONPATH $(VENV)/bin/python -m pytest -q tests/models $(ARGS)
 
 clean:
 	rm -rf build $(VENV)

@@ -1,6 +1,7 @@
 """The networks as ONNX files, in f32 or quantised, each made on first use."""
 
 import warnings
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,22 +22,28 @@ PUBLISHED = {
 }
 
 
-def _export(network: Network, path: Path) -> None:
+def _export(network: Network, path: Path, dynamo: bool = False) -> None:
     import torch
 
     from bench.modules import Module
 
     inputs = network.draw(TRACED_SIZES)
+    options: dict[str, Any]
+    if dynamo:
+        shapes = tuple(port.symbols() for port in network.inputs)
+        options = {"dynamic_shapes": (shapes,), "external_data": False, "verbose": False}
+    else:
+        axes = {port.name: port.symbols() for port in (*network.inputs, *network.outputs)}
+        options = {"dynamic_axes": axes, "opset_version": OPSET}
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            Module(network, attention="eager"),
+            Module(network, attention="sdpa" if dynamo else "eager"),
             tuple(map(torch.from_numpy, inputs.values())),
             str(path),
-            dynamo=False,
-            opset_version=OPSET,
+            dynamo=dynamo,
             input_names=list(inputs),
             output_names=[port.name for port in network.outputs],
-            dynamic_axes={p.name: p.symbols() for p in (*network.inputs, *network.outputs)},
+            **options,
         )
 
 
@@ -88,18 +95,24 @@ def _quantise_4_bit(network: Network, path: Path) -> None:
     quantiser.model.save_model_to_file(str(path))
 
 
-WRITERS = {
+WRITERS: dict[str, Callable[[Network, Path], None]] = {
     "f32": _export,
+    "dynamo": partial(_export, dynamo=True),
     "int8": _quantise_dynamic,
     "qdq": _quantise_static,
     "int4": _quantise_4_bit,
 }
 
 
-def onnx_file(network: Network, form: str = "f32") -> Path:
+def written_file(network: Network, form: str) -> Path:
     """`form` is one of WRITERS."""
+    return cached(f"{network.name}-{form}.onnx", partial(WRITERS[form], network))
+
+
+def onnx_file(network: Network, form: str = "f32") -> Path:
+    """The published file of that form, or else the one written here."""
     if (network.name, form) in PUBLISHED:
         from huggingface_hub import hf_hub_download
 
         return Path(hf_hub_download(*PUBLISHED[network.name, form]))
-    return cached(f"{network.name}-{form}.onnx", partial(WRITERS[form], network))
+    return written_file(network, form)
