@@ -13,7 +13,7 @@
  */
 enum { REACH = 2 * MOST_SEGMENT_TASKS, ALIGNMENT = 64 };
 enum { ATTEMPTS = 12, FEW_TENANTS = 1000 };
-static const double tolerated_waste = 1.03;
+static const double tolerated_waste = 1.03, most_units = 0x1p36;
 
 /* Segments go by the id of their first task. */
 typedef struct tenant {
@@ -65,9 +65,18 @@ static tenant tenant_new(const assembly *a, int index, const task_size sizes[]) 
                    .last_task = last,
                    sizes[first] == TASK_FILLS_THREADS,
                    !held,
-                   ALIGNMENT * ceil(fmax(estimate(buffer_bytes(use->tensor)), 1) / ALIGNMENT)};
+                   fmax(estimate(buffer_bytes(use->tensor)), 1)};
     EACH (user, use->users) made.can_be_awaited &= sizes[*user] != TASK_LONG_AND_LONE;
     return made;
+}
+
+/* Offsets are doubles, in which a small storage on top of a vast one would seem to take no room.
+ * So all take whole units, few enough for their sums to be exact. */
+static void round_to_units(planner *p) {
+    double unit = ALIGNMENT;
+    EACH (own, p->tenants)
+        while (own->bytes > unit * most_units) unit *= 2;
+    EACH (own, p->tenants) own->bytes = unit * ceil(own->bytes / unit);
 }
 
 /* Every other use of a storage waits for its first. */
@@ -214,6 +223,7 @@ void plan_memory(assembly *a) {
     for (int i = 0; i < made->storages.count; i++)
         if (made->storages.at[i].where == PLACE_ARENA)
             PUSH(memory, p.tenants, tenant_new(a, i, sizes));
+    round_to_units(&p);
     find_orders(&p);
     tenant_list all = {0};
     bool any_can_wait = false;

@@ -60,6 +60,20 @@ def test_tasks_that_may_overlap_share_no_bytes(rows):
     assert ends == {"arena": plan["arena_bytes"], "weights": plan["weight_bytes"]}
 
 
+def test_small_tensors_stay_apart_from_those_that_are_typically_vast():
+    g, x = with_input(list("abcdefg"))
+    g.output("vast", scans(x, 5))
+    small = g.input("y", np.float32, [3, 4])
+    for _ in range(3):
+        small = g.node("TopK", g.op("Neg", small), np.array([4])).output(0)
+    g.output("small", small)
+    session = frit.InferenceSession(g)
+    y = normal(3, 4)
+    outputs = session.run(["small"], {"x": normal(3, 4, 1, 2, 1, 1, 5), "y": y})
+    session.verify()
+    assert_array_equal(outputs[0], -np.sort(y))
+
+
 def test_the_arena_is_near_the_peak_of_live_bytes():
     g, value = with_input([256, 512])
     for index, width in enumerate([2048, 768, 1280, 512, 3072, 1024, 640, 1536, 512]):
