@@ -14,6 +14,7 @@ from bench.networks import MINILM, Network
 OPSET = 17
 # Distinct and above 1, so that the trace holds for every size.
 TRACED_SIZES = {"batch": 2, "length": 5, "past": 3, "written": 7, "samples": 4000}
+TRACED_SIZES |= {"height": 160, "width": 192}
 CALIBRATION_INPUTS = 8
 # Published files, used in place of an export.
 PUBLISHED = {

@@ -1,5 +1,7 @@
 """Networks from both of PyTorch's exporters agree with the modules that they came from."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -13,9 +15,10 @@ from bench.modules import Module
 TOLERANCE = 1e-4
 # Neither is the size that was traced.
 SIZES = [
-    {"batch": 1, "length": 1, "past": 9, "written": 1},
-    {"batch": 3, "length": 37, "past": 0, "written": 18},
+    {"batch": 1, "length": 1, "past": 9, "written": 1, "height": 224, "width": 224},
+    {"batch": 3, "length": 37, "past": 0, "written": 18, "height": 131, "width": 277},
 ]
+ANY_IMAGE = [networks.Port("pixel_values", "batch 3 height width")]
 NETWORKS = [
     networks.MINILM,
     networks.BERT,
@@ -26,6 +29,8 @@ NETWORKS = [
     networks.RESNET,
     networks.VIT,
     networks.DETR,
+    replace(networks.RESNET, name="resnet50-any-size", inputs=ANY_IMAGE),
+    replace(networks.DETR, name="detr-any-size", inputs=ANY_IMAGE),
 ]
 
 
@@ -53,6 +58,7 @@ def test_an_export_agrees_with_its_module(network, cases, form):
     session = frit.InferenceSession(written_file(network, form))
     for feed, tensors in cases:
         outputs = session.run(None, feed)
+        session.verify()
         for port, actual, tensor in zip(network.outputs, outputs, tensors, strict=True):
             expected = tensor.numpy()
             bound = TOLERANCE * np.abs(expected).max()
