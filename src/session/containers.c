@@ -42,8 +42,9 @@ static frit_tensor packed(translation *self, const container_port *end, frit_ten
     const frit_port *expected = &end->declared;
     bool present = given.dtype, listed = given.dtype == FRIT_SEQUENCE;
     int64_t count = listed ? given.shape[0] : present;
-    if (present ? listed != expected->sequence || count < 0 || (listed && count && !given.data)
-                : !expected->optional)
+    if (listed && (count < 0 || (count && !given.data)))
+        fail(self->memory, FRIT_BAD_INPUT, "input \"%s\" has no array of tensors", expected->name);
+    if (present ? listed != expected->sequence : !expected->optional)
         fail_on(self->memory,
                 ports_complaint(error_new(FRIT_BAD_INPUT, "input \"%s\" is %s", expected->name,
                                           !present ? "missing"
