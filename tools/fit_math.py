@@ -95,6 +95,8 @@ def main() -> None:
     fit_from_origin(
         "tanh", lambda r: -r / np.expm1(2 * r), -0.5, points(-quarter_ln2, quarter_ln2), 4
     )
+    fit_from_origin("atan", lambda s: np.arctan(s**0.5) / s**0.5, 1, points(0, 1), 8)
+    fit_from_origin("asin", lambda s: np.arcsin(s**0.5) / s**0.5, 1, points(0, 0.25), 5)
     fit_erf()
     fit_sine()
     split_turns_per_radian()

@@ -174,3 +174,86 @@ expr inline_cos(expr x) {
     expr turns = turns_of(x);
     return sine_of_turns(sub(number(turns, 0.25), absolute(turns)));
 }
+
+/* ---- The inverse functions ---- */
+
+/* Past 1 it is the complement of that of the reciprocal. */
+expr inline_atan(expr x) {
+    static const double c[] = {1,
+                               -0.333331525,
+                               0.199937686,
+                               -0.142110243,
+                               0.106658928,
+                               -0.0755199343,
+                               0.0432094261,
+                               -0.0163665209,
+                               0.00292035984};
+    expr a = absolute(x), one = number(x, 1), far = less(one, a);
+    expr t = choose(far, divide(one, a), a), angle = mul(t, POLYNOMIAL(mul(t, t), 1, c));
+    return with_sign_of(x, choose(far, sub(number(x, M_PI_2), angle), angle));
+}
+
+/* asin |x| up to 1/2; past that, where it grows steep, half of acos |x|. */
+static expr small_angle(expr x, expr *out_steep) {
+    static const double c[] = {1,           0.166667521, 0.0749530941, 0.0454691537, 0.0241847429,
+                               0.0421583876};
+    expr a = absolute(x), half = number(x, 0.5);
+    *out_steep = less(half, a);
+    expr squared = choose(*out_steep, multiply_add(a, negate(half), half), mul(a, a));
+    return mul(choose(*out_steep, square_root(squared), a), POLYNOMIAL(squared, 1, c));
+}
+
+expr inline_asin(expr x) {
+    expr steep, angle = small_angle(x, &steep);
+    return with_sign_of(
+        x, choose(steep, multiply_add(angle, number(x, -2), number(x, M_PI_2)), angle));
+}
+
+expr inline_acos(expr x) {
+    expr steep, angle = small_angle(x, &steep), twice = add(angle, angle);
+    return choose(steep, choose(less(x, number(x, 0)), sub(number(x, M_PI), twice), twice),
+                  sub(number(x, M_PI_2), with_sign_of(x, angle)));
+}
+
+/* ---- pow. It works in f64, since the exponent multiplies the logarithm's error. ---- */
+
+enum { WIDE_FRACTION_BITS = 52, WIDE_EXPONENT_BIAS = 1023 };
+
+/* Of an f64 that is normal and positive, by the series of atanh. */
+static expr wide_log2(expr x) {
+    static const double c[] = {1, 1. / 3, 1. / 5, 1. / 7, 1. / 9, 1. / 11};
+    expr bits = bitcast(x, FRIT_I64), root_half = bitcast(number(x, M_SQRT1_2), FRIT_I64),
+         above = sub(bits, root_half);
+    expr m =
+        bitcast(add(both(above, integer(bits, (INT64_C(1) << WIDE_FRACTION_BITS) - 1)), root_half),
+                FRIT_F64);
+    expr n = cast(cast(shift_right(above, integer(bits, WIDE_FRACTION_BITS)), FRIT_I32), FRIT_F64);
+    expr s = divide(sub(m, number(x, 1)), add(m, number(x, 1)));
+    return multiply_add(s, POLYNOMIAL(mul(s, s), 2 * M_LOG2E, c), n);
+}
+
+/* It saturates well beyond the range of f32. */
+static expr wide_exp2(expr x) {
+    static const double c[] = {1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040};
+    x = clamp(x, -200, 200);
+    expr offset = number(x, 0x1.8p52 + WIDE_EXPONENT_BIAS), sum = add(x, offset),
+         bits = bitcast(sum, FRIT_U64);
+    expr r = mul(sub(x, sub(sum, offset)), number(x, M_LN2));
+    return mul(POLYNOMIAL(r, 1, c),
+               bitcast(shift_left(bits, integer(bits, WIDE_FRACTION_BITS)), FRIT_F64));
+}
+
+expr inline_pow(expr x, expr y) {
+    expr a = absolute(x), zero = number(x, 0), infinity = number(x, INFINITY);
+    expr ordinary = both(less(zero, a), less(a, infinity));
+    expr edge = cast(choose(equal(a, zero), negate(infinity), a), FRIT_F64);
+    expr size = cast(
+        wide_exp2(mul(cast(y, FRIT_F64), choose(ordinary, wide_log2(cast(a, FRIT_F64)), edge))),
+        FRIT_F32);
+    size = choose(either(equal(y, zero), equal(x, number(x, 1))), number(x, 1), size);
+    size = choose(both(equal(a, number(x, 1)), equal(absolute(y), infinity)), a, size);
+    expr half = mul(y, number(y, 0.5)), whole = equal(round_even(y), y),
+         odd = both(whole, not_equal(round_even(half), half));
+    expr undefined = both(both(ordinary, less(x, zero)), invert(whole));
+    return choose(undefined, number(x, NAN), choose(odd, with_sign_of(x, size), size));
+}

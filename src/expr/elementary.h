@@ -11,3 +11,7 @@ expr inline_tanh(expr x, native_math native);
 expr inline_erf(expr x);
 expr inline_sin(expr x);
 expr inline_cos(expr x);
+expr inline_atan(expr x);
+expr inline_asin(expr x);
+expr inline_acos(expr x);
+expr inline_pow(expr x, expr y);

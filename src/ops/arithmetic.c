@@ -1,4 +1,5 @@
 /* Arithmetic and mathematical functions, element by element. */
+#include "expr/elementary.h"
 #include "ops/common.h"
 
 #include <math.h>
@@ -7,6 +8,11 @@
     static expr name(const expr in[]) { return function(in[0]); }
 #define BINARY(name, function)                                                                     \
     static expr name(const expr in[]) { return function(in[0], in[1]); }
+#define INLINE_IN_F32(name)                                                                        \
+    static expr name##_of(const expr in[]) {                                                       \
+        return in[0]->type == FRIT_F32 ? inline_##name(in[0])                                      \
+                                       : call_libm(LIBM_##name, in[0], NULL);                      \
+    }
 #define FROM_LIBM(name)                                                                            \
     static expr name##_of(const expr in[]) { return call_libm(LIBM_##name, in[0], NULL); }
 
@@ -18,7 +24,7 @@ UNARY(floor_of, round_down) UNARY(ceil_of, round_up) UNARY(round_of, round_even)
 UNARY(sqrt_of, square_root) UNARY(exp_of, exponential) UNARY(log_of, logarithm)
 UNARY(sin_of, sine) UNARY(cos_of, cosine) UNARY(tanh_of, hyperbolic_tangent)
 UNARY(erf_of, error_function)
-FROM_LIBM(tan) FROM_LIBM(asin) FROM_LIBM(acos) FROM_LIBM(atan) FROM_LIBM(sinh) FROM_LIBM(cosh)
+FROM_LIBM(tan) INLINE_IN_F32(asin) INLINE_IN_F32(acos) INLINE_IN_F32(atan) FROM_LIBM(sinh) FROM_LIBM(cosh)
 FROM_LIBM(asinh) FROM_LIBM(acosh) FROM_LIBM(atanh) FROM_LIBM(log1p) FROM_LIBM(expm1)
     // clang-format on
 
@@ -63,7 +69,8 @@ static expr power_of(const expr in[]) {
     /* Unlike sqrt, pow gives +0 for -0 and +inf for -inf. */
     if (is_number(exponent, 0.5))
         return absolute(choose(equal(x, number(x, -INFINITY)), x, square_root(x)));
-    return call_libm(LIBM_pow, x, y);
+    return x->type == FRIT_F32 && y->type == FRIT_F32 ? inline_pow(x, y)
+                                                      : call_libm(LIBM_pow, x, y);
 }
 
 static void lower_mean(op_call *call) {

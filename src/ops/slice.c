@@ -214,25 +214,60 @@ static buffer *crop_for_pad(const op_call *call, dims *before, dims *shape) {
     return seen_through(x, &kept);
 }
 
+/* `length` places of the last axis from `first` on, for a mode that copies its border. With
+ * `inside`, none of them is in the border. */
+static buffer *padded_columns(const buffer *x, pad_mode mode, dims before, dims shape, expr first,
+                              expr length, bool inside) {
+    int last = shape.rank - 1;
+    stage *s = stage_begin(x->owner, dims_with(shape, last, length));
+    dims index = dims_with(s->index, last, add(first, s->index.at[last]));
+    for (int axis = 0; axis <= last; axis++) {
+        index.at[axis] = sub(index.at[axis], before.at[axis]);
+        if (x->shape.at[axis] != shape.at[axis] && !(inside && axis == last))
+            index.at[axis] = folded_back(mode, index.at[axis], x->shape.at[axis]);
+    }
+    return stage_end(s, x->dtype, load(x, index));
+}
+
+/* The middle of a long row is apart from its borders, so that it is a plain copy. */
+static buffer *padded_by_copies(buffer *x, pad_mode mode, dims before, dims shape) {
+    enum { LONG_ROW = 64 };
+    routine *r = x->owner;
+    require(r,
+            either(invert(is_zero(element_count(r, x->shape))), is_zero(element_count(r, shape))),
+            "an empty tensor can only be padded with a constant", (details){0});
+    if (!shape.rank) return x;
+    int last = shape.rank - 1;
+    expr zero = size_of(r, 0), head = before.at[last], middle = x->shape.at[last],
+         end = add(head, middle);
+    if (middle == shape.at[last] || middle->high < LONG_ROW || !is_constant(head) ||
+        !is_constant(sub(shape.at[last], end)) || sub(shape.at[last], end)->low < 0)
+        return padded_columns(x, mode, before, shape, zero, shape.at[last], false);
+    buffer *parts[] = {
+        padded_columns(x, mode, before, shape, zero, head, false),
+        padded_columns(x, mode, before, shape, head, middle, true),
+        padded_columns(x, mode, before, shape, end, sub(shape.at[last], end), false)};
+    return concatenated(parts, COUNT_OF(parts), last);
+}
+
 static void lower_pad(op_call *call) {
     routine *r = call->r;
     pad_mode mode = (pad_mode)attribute_int(call, "mode");
     dims before, shape;
     buffer *x = crop_for_pad(call, &before, &shape);
-    buffer *fill = mode == PAD_CONSTANT && call->in[2] ? scalar_input(call, 2) : NULL;
-    if (mode != PAD_CONSTANT)
-        require(
-            r,
-            either(invert(is_zero(element_count(r, x->shape))), is_zero(element_count(r, shape))),
-            "an empty tensor can only be padded with a constant", (details){0});
+    if (mode != PAD_CONSTANT) {
+        give(call, padded_by_copies(x, mode, before, shape));
+        return;
+    }
+    buffer *fill = call->in[2] ? scalar_input(call, 2) : NULL;
     stage *s = stage_begin(r, shape);
     dims index = s->index;
     expr inside = bool_constant(r->pool, true);
     for (int axis = 0; axis < shape.rank; axis++) {
         expr size = x->shape.at[axis], position = sub(index.at[axis], before.at[axis]);
         if (size == shape.at[axis]) continue;
-        if (mode == PAD_CONSTANT) inside = both(inside, in_range(position, size));
-        index.at[axis] = mode == PAD_CONSTANT ? position : folded_back(mode, position, size);
+        inside = both(inside, in_range(position, size));
+        index.at[axis] = position;
     }
     expr border = fill ? load_scalar(fill) : cast(size_of(r, 0), dtype_computed(x->dtype));
     expr value =

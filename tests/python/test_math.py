@@ -25,6 +25,9 @@ FUNCTIONS = {
     "Erf": (erf, -1, 1),
     "Sin": (np.sin, -1, 1),
     "Cos": (np.cos, -1, 1),
+    "Atan": (np.arctan, -math.pi / 2, math.pi / 2),
+    "Asin": (np.arcsin, -math.pi / 2, math.pi / 2),
+    "Acos": (np.arccos, 0, math.pi),
 }
 NARROW = {"float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
 SPECIALS = np.float32([0, -0.0, 1e-45, 1, 1e4, -1e4, 3.4028235e38, np.inf, -np.inf, np.nan])
@@ -74,6 +77,21 @@ def worst_errors(op, targets, step):
 def test_functions_are_within_4_ulp(op, target):
     error, x = worst_errors(op, [target], step=4099)[target]
     assert error <= 4, f"at {x!r}"
+
+
+def test_pow_is_within_4_ulp(target):
+    graph = frit.Graph()
+    graph.output("z", graph.input("x", np.float32, ["n"]) ** graph.input("y", np.float32, ["n"]))
+    session = frit.InferenceSession(graph, target=target)
+    edges = np.float32([*SPECIALS, -1, 0.5, -0.5, 2, -2, 3, -3, 2**24 - 1, 1 - 2**-24, 1 + 2**-23])
+    bases = np.concatenate([edges, *floats(40009)])
+    with np.errstate(all="ignore"):
+        reach = np.random.default_rng(0).uniform(-155, 130, len(bases)) / np.log2(abs(bases))
+        grid = [each.ravel() for each in np.meshgrid(edges, edges)]
+        for x, y in [grid, (bases, np.float32(reach)), (bases, np.float32(reach.round()))]:
+            (found,) = session.run(None, {"x": x, "y": y})
+            errors = ulp_errors(found, np.power(x.astype(np.float64), y.astype(np.float64)))
+            assert errors.max() <= 4, (x[errors.argmax()], y[errors.argmax()])
 
 
 @pytest.mark.parametrize("op", ["Exp", "Sigmoid"])

@@ -233,3 +233,24 @@ BAD_NODES = [
 @pytest.mark.parametrize(("op", "inputs", "options", "message"), BAD_NODES)
 def test_bad_node(op: str, inputs: Any, options: dict[str, Any], message: str) -> None:
     check_refused(one_node(op, inputs, **options), inputs, rf'node "it" \({op}\): .*{message}')
+
+
+@pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])
+@pytest.mark.parametrize(("head", "tail"), [(3, 0), (0, 5), (2, 2)])
+def test_padding_long_rows_with_copies(mode, head, tail):
+    x, pads = sample(np.float32, 3, 67), Fixed(np.array([1, head, 2, tail]))
+    wanted = np.pad(x, [(1, 2), (head, tail)], mode)
+    check(one_node("Pad", [x, pads], mode=mode), [x, pads], [wanted])
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+def test_top_k_of_long_rows_with_ties_and_nan(largest):
+    x = np.round(4 * sample(np.float32, 5, 333))
+    x[1, 200], x[2, 0], x[3, 332], x[4, 100] = np.nan, np.nan, 99, -np.inf
+    keys = np.where(np.isnan(x), np.inf, x)
+    order = np.argsort(-keys if largest else keys, 1, kind="stable")[:, :4]
+    model = parse(
+        "g (float[5,333] x) => (v, i) <int64[1] k = {4}>"
+        f"{{ v, i = TopK<largest = {largest}>(x, k) }}"
+    )
+    check(model, [x], [np.take_along_axis(x, order, 1), order])
