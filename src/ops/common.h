@@ -86,6 +86,8 @@ buffer *concatenated(buffer *const parts[], int part_count, int along);
 buffer *converted(buffer *source, frit_dtype dtype);
 buffer *filled(routine *r, frit_dtype dtype, dims shape, expr value);
 
+static inline buffer *end_step(stage *s, expr value) { return stage_end(s, value->type, value); }
+
 /* Has a kernel in C fill the outputs that the call has given, which are new buffers. */
 void call_kernel(op_call *call, kernel_call kernel);
 
@@ -106,6 +108,7 @@ buffer *folded(buffer *source, axis_set axes, primitive op);
 
 static inline expr zero_like(expr like) { return integer(like, 0); }
 static inline expr one_like(expr like) { return integer(like, 1); }
+static inline expr at_least_one(expr x) { return maximum(x, one_like(x)); }
 static inline expr is_negative(expr x) { return less(x, zero_like(x)); }
 static inline expr is_zero(expr x) { return equal(x, zero_like(x)); }
 static inline expr square(expr x) { return mul(x, x); }

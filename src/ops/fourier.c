@@ -46,7 +46,7 @@ static complex_number unit_root(const stage *s, expr phase, expr period, bool in
                                 frit_dtype type) {
     expr count = element_count(s->owner, s->shape);
     bool once = is_constant(period) && count->high <= 2 * (int64_t)LARGEST_EXACT_TABLE;
-    period = maximum(period, one_like(period));
+    period = at_least_one(period);
     phase = mod(phase, period);
     expr nearest = choose(less(period, times(phase, 2)), sub(phase, period), phase);
     expr angle = cast(nearest, once ? FRIT_F64 : type);

@@ -102,7 +102,7 @@ static void lower_tensor_scatter(op_call *call) {
     stage *s = stage_begin(r, update->shape);
     expr place = s->index.at[axis];
     if (starts) place = add(place, cast(load(starts, dims_part(s->index, 0, 1)), DTYPE_INDEX));
-    if (starts && circular) place = mod(place, maximum(room, one_like(room)));
+    if (starts && circular) place = mod(place, at_least_one(room));
     buffer *target = stage_scatter_target(s, cache);
     stage_scatter(s, target, dims_with(s->index, axis, place), load(update, s->index));
     stage_close(s);

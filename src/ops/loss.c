@@ -6,8 +6,6 @@
 enum { MEAN, SUM, NONE, BATCH_MEAN };
 #define REDUCTION {"reduction", FRIT_ATTR_STRING, .choices = {"mean", "sum", "none"}}
 
-static buffer *end_step(stage *s, expr value) { return stage_end(s, value->type, value); }
-
 static buffer *sum_of(buffer *terms) {
     return reshaped(folded(terms, axis_range(0, terms->shape.rank), OP_ADD), (dims){0});
 }

@@ -1,5 +1,6 @@
 /* The attention operators of ONNX Runtime, from the steps of ONNX's own. */
 #include "ops/attention.h"
+#include "ops/expected_shape.h"
 #include "ops/quantize.h"
 
 #include <math.h>
@@ -38,15 +39,6 @@ static buffer *picked(buffer *source, int axis, int index) {
     routine *r = source->owner;
     return reshaped(part_along(source, axis, size_of(r, index), size_of(r, 1)),
                     dims_without(source->shape, 1u << axis));
-}
-
-static void require_size(const op_call *call, int input, int axis, expr wanted) {
-    expr found = call->in[input]->shape.at[axis];
-    require(call->r, equal(found, wanted),
-            arena_format(call->r->memory,
-                         "axis %d of input \"%s\" has size " DETAIL "; expected " DETAIL, axis,
-                         call->def->inputs[input].name),
-            (details){{found, wanted}});
 }
 
 static void require_together(const op_call *call, int first) {

@@ -17,7 +17,7 @@ buffer *softmax(buffer *x, int axis, frit_dtype dtype, bool masked) {
     buffer *exponentials = end_step(s, exponential(sub(load_at(s, x), load_at(s, largest))));
     over = reduction_begin(r, x->shape, 1u << axis);
     expr sum = stage_sum(over.s, load(exponentials, over.index));
-    buffer *total = end_step(over.s, masked ? maximum(sum, one_like(sum)) : sum);
+    buffer *total = end_step(over.s, masked ? at_least_one(sum) : sum);
     s = stage_begin(r, x->shape);
     return stage_end(s, dtype, divide(load_at(s, exponentials), load_at(s, total)));
 }

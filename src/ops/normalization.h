@@ -11,8 +11,6 @@
     EPSILON, STASH_TYPE, { "num_groups", .required = true }
 #define BATCH_NORM_ATTRIBUTES EPSILON, {"momentum", FRIT_ATTR_FLOAT, 0.9F}, {"training_mode"}
 
-static inline buffer *end_step(stage *s, expr value) { return stage_end(s, value->type, value); }
-
 /* From the attribute "axis" on. */
 static inline axis_set trailing_axes(const op_call *call) {
     return axis_range(axis_attribute(call), call->in[0]->shape.rank);

@@ -96,7 +96,7 @@ expr average_divisor(const op_call *call, const sliding_window *window, dims pla
     for (int axis = 0; axis < place.rank; axis++)
         count =
             mul(count, load(counted_taps(call, window, axis), dims_part(place, axis, axis + 1)));
-    return maximum(count, one_like(count));
+    return at_least_one(count);
 }
 
 static void lower_average_pool(op_call *call) {

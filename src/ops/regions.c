@@ -55,8 +55,7 @@ static bin_samples samples_along(const op_call *call, int axis, expr bins) {
     expr start = region_edge(call, region, 0, axis, 0), end = region_edge(call, region, 1, axis, 0);
     expr shift = number(start, half_pixel ? 0.5 : 0),
          length = sub(sub(end, shift), sub(start, shift));
-    expr width =
-        divide(half_pixel ? length : maximum(length, one_like(length)), cast(bins, length->type));
+    expr width = divide(half_pixel ? length : at_least_one(length), cast(bins, length->type));
     const buffer *starts = stage_result(s, start->type, sub(start, shift)),
                  *widths = stage_result(s, width->type, width);
     bin_samples made = {0};
@@ -108,10 +107,9 @@ static void lower_roi_align(op_call *call) {
                           (dims){3, {region.at[0], over.place.at[1 + axis], sample.at[axis]}});
     expr batch = checked_image(call, region.at[0], load(call->in[BATCH_INDICES], region));
     expr term = sampling_term(&over, batch, over.channel);
-    expr value =
-        attribute_int(call, "mode")
-            ? largest_or_zero(over.s, term, total)
-            : divide(stage_sum(over.s, term), cast(maximum(total, one_like(total)), term->type));
+    expr value = attribute_int(call, "mode")
+                     ? largest_or_zero(over.s, term, total)
+                     : divide(stage_sum(over.s, term), cast(at_least_one(total), term->type));
     give(call, sampling_end(&over, call->dtype, value));
 }
 

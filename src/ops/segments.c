@@ -158,6 +158,6 @@ buffer *unless_empty(const buffer *rows, const buffer *sizes, expr empty) {
 buffer *per_member(const buffer *rows, const buffer *sizes, bool root) {
     stage *s = stage_begin(rows->owner, rows->shape);
     expr total = load_at(s, rows), size = size_at(s, sizes);
-    size = cast(maximum(size, one_like(size)), total->type);
+    size = cast(at_least_one(size), total->type);
     return stage_end(s, total->type, divide(total, root ? square_root(size) : size));
 }

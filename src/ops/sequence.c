@@ -56,8 +56,6 @@ static surroundings around(const routine *r, dims shape, int axis) {
                           element_count(r, dims_part(shape, axis + 1, shape.rank))};
 }
 
-static expr at_least_one(expr size) { return maximum(size, one_like(size)); }
-
 static buffer *split_by_list(const op_call *call, int axis) {
     routine *r = call->r;
     const buffer *x = call->in[0];
