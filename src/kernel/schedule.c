@@ -57,12 +57,26 @@ static bool is_store(const analysis *a, const expr *access) {
     return access > &LAST(a->accesses) - a->s->results.count;
 }
 
+/* For a store of a map, the short axis that fills the gaps between its lanes; or NULL. */
+static const loop *woven_axis(const analysis *a, const expr *access, expr axis) {
+    expr stride = stride_along((*access)->args[1], axis);
+    if (a->s->reduce.count || !is_store(a, access) || !stride || !is_constant(stride) ||
+        stride->low < 2 || stride->low > WIDEST_SHUFFLED_STRIDE ||
+        a->cost * stride->low > 4L * WRITTEN_OUT_COST)
+        return NULL;
+    EACH (range, a->s->axes) {
+        expr own = stride_along((*access)->args[1], range->axis);
+        if (own && is_number(own, 1) && range->end == stride) return range;
+    }
+    return NULL;
+}
+
 static access_kind kind_of(const analysis *a, const expr *access, expr axis) {
     expr stride = stride_along((*access)->args[1], axis);
     if (!stride || !is_size(stride)) return ANYWHERE;
     if (stride->low >= -1 && stride->high <= 1) return IN_A_ROW;
     bool small = is_constant(stride) && stride->low > 0 && stride->low <= WIDEST_SHUFFLED_STRIDE;
-    return small && !is_store(a, access) ? SHUFFLED : STRIDED;
+    return small && (!is_store(a, access) || woven_axis(a, access, axis)) ? SHUFFLED : STRIDED;
 }
 
 /* For a strided load in a map, the axis along which its lanes have neighbours; or NULL. */
@@ -151,15 +165,20 @@ void set_unroll(stage_schedule *plan, const loop *range, int lanes, int most) {
 }
 
 static void unroll_map(const analysis *a, stage_schedule *plan, const loop *vector) {
+    const loop *woven = NULL;
+    EACH (access, a->accesses)
+        if (!woven) woven = woven_axis(a, access, vector->axis);
+    if (woven) set_unroll(plan, woven, 1, WIDEST_SHUFFLED_STRIDE);
     EACH (access, a->accesses) {
         const loop *across = transposed_axis(a, access, vector->axis);
-        if (!across) continue;
+        if (!across || across == woven) continue;
         /* Using up each line at once matters when rows are a power of two apart and evict each
          * other. */
-        bool whole_lines = a->cost <= 4 && is_constant(across->end);
+        bool whole_lines = a->cost <= 4 && is_constant(across->end) && !woven;
         set_unroll(plan, across, 1, whole_lines ? a->whole->target->registers / 2 : TRANSPOSED_RUN);
         return;
     }
+    if (woven) return;
     int whole_row = WRITTEN_OUT_COST / (a->cost + 1);
     bool written_out = vectors_in(vector, a->lanes, whole_row + 1) <= whole_row;
     set_unroll(plan, vector, a->lanes,

@@ -189,6 +189,60 @@ static expr simplify_place(rewriter *change, expr place) {
                      in_a_row ? offset->lanes : 0);
 }
 
+/* Vector `part` of what `count` vectors come to when their lanes take turns. */
+static expr woven(const expr vectors[], int count, int lanes, int part) {
+    expr made = vectors[0];
+    for (int next = 1; next < count; next++) {
+        int positions[MOST_LANES];
+        for (int i = 0; i < lanes; i++) {
+            int turn = (part * lanes + i) % count, lane = (part * lanes + i) / count;
+            positions[i] = turn == next ? lanes + lane : next == 1 ? lane : i;
+        }
+        made = shuffle(made, vectors[next], lanes, positions);
+    }
+    return made;
+}
+
+/* If the step's other stores fill the gaps of a strided one, they all become stores in a row. */
+static bool weave_stores(kernel_write *first, const map *stores) {
+    expr place = first->place, guard = place->args[0];
+    ramp along = as_ramp(place->args[1]);
+    if (!along.stride || !is_constant(along.stride) || along.stride->low < 2 ||
+        along.stride->low > WIDEST_SHUFFLED_STRIDE)
+        return false;
+    int count = (int)along.stride->low, lanes = place->lanes;
+    kernel_write *writes[WIDEST_SHUFFLED_STRIDE];
+    expr values[WIDEST_SHUFFLED_STRIDE], guards[WIDEST_SHUFFLED_STRIDE];
+    for (int i = 0; i < count; i++) {
+        writes[i] = map_get(stores, unguarded(place, i));
+        if (!writes[i] || writes[i]->place->args[0] != guard ||
+            writes[i]->place->args[1]->lanes == 1)
+            return false;
+        values[i] = writes[i]->value;
+        guards[i] = guard;
+    }
+    for (int i = 0; i < count; i++) {
+        writes[i]->value = woven(values, count, lanes, i);
+        writes[i]->place = flat_load(loaded_buffer(place),
+                                     guard->lanes > 1 ? woven(guards, count, lanes, i) : guard,
+                                     plus(along.first, (int64_t)i * lanes), lanes);
+    }
+    return true;
+}
+
+static bool scatters(const kernel_write *write) {
+    return write->kind == WRITE_MEMORY && write->place->args[1]->lanes > 1;
+}
+
+static void weave_step(statement *step) {
+    map stores = {0};
+    EACH (write, step->writes)
+        if (scatters(write))
+            map_put(expr_arena(write->place), &stores, unguarded(write->place, 0), write);
+    EACH (write, step->writes)
+        if (scatters(write) && weave_stores(write, &stores)) step->copies = 0;
+}
+
 void simplify_vectors(statement_list body) {
     EACH (item, body) {
         simplify_vectors(item->body);
@@ -208,5 +262,6 @@ void simplify_vectors(statement_list body) {
             if (write->place->op == OP_LOAD) write->place = simplify_place(&change, write->place);
             write->value = rewrite(&change, write->value);
         }
+        weave_step(item);
     }
 }
