@@ -1,9 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
-project(frit VERSION 0.1.0 LANGUAGES C CXX)
+project(frit VERSION 0.1.0 LANGUAGES C)
 
 option(FRIT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(FRIT_WERROR "Treat warnings as errors" OFF)
 option(FRIT_TESTS "Build the C tests, which need cmocka" ON)
+option(FRIT_RUNTIME_ONLY "Build only libfrit-runtime, which needs no LLVM" OFF)
 set(Python_EXECUTABLE "" CACHE FILEPATH "Also build the Python module, for this interpreter")
 
 set(CMAKE_C_STANDARD 17)
@@ -23,21 +24,27 @@ if(FRIT_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+include(cmake/runtime.cmake)
+if(FRIT_RUNTIME_ONLY)
+  include(cmake/install.cmake)
+  return()
+endif()
+
+enable_language(CXX)
 include(cmake/llvm.cmake)
 include(cmake/onnx.cmake)
-find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(JSON_C REQUIRED IMPORTED_TARGET json-c)
 
 # Tests link the objects themselves, to reach what the library hides.
 file(GLOB_RECURSE FRIT_SOURCES CONFIGURE_DEPENDS src/*.c)
-add_library(frit_objects STATIC ${FRIT_SOURCES})
+list(REMOVE_ITEM FRIT_SOURCES ${FRIT_CORE_SOURCES} ${FRIT_STANDALONE_SOURCES})
+add_library(frit_objects STATIC ${FRIT_SOURCES} $<TARGET_OBJECTS:frit_core>)
 target_include_directories(frit_objects PUBLIC include src)
-target_compile_definitions(frit_objects PRIVATE FRIT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(frit_objects PUBLIC frit_llvm frit_onnx_schema PkgConfig::JSON_C
                                           Threads::Threads m ${CMAKE_DL_LIBS})
 
-add_library(frit SHARED $<TARGET_OBJECTS:frit_objects>)
+add_library(frit SHARED $<TARGET_OBJECTS:frit_objects> $<TARGET_OBJECTS:frit_core>)
 target_include_directories(frit INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(frit PRIVATE frit_objects)
 target_link_options(frit PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)

@@ -115,7 +115,7 @@ void command_inspect(job *work) {
     die_on(frit_model_verify(work->model));
     char *plan;
     die_on(frit_model_plan(work->model, work->asked->loops, &plan));
-    json_object *facts = parse_json(work->description);
+    json_object *facts = parse_json(frit_model_description(work->model));
     json_object_object_add(facts, "inputs", ports_json(work->model, frit_model_input));
     json_object_object_add(facts, "outputs", ports_json(work->model, frit_model_output));
     json_object_object_add(facts, "plan", parse_json(plan));

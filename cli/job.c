@@ -21,11 +21,7 @@ const frit_port *job_input(const job *work, int index) {
 job job_open(const request *asked) {
     double start = seconds_now();
     job work = {.asked = asked, .session = frit_session_new()};
-    frit_graph *graph;
-    die_on(frit_graph_open(asked->model_path, &graph));
-    die_on(frit_graph_describe(graph, &work.description));
-    die_on(frit_session_add(work.session, graph, &asked->options, &work.model));
-    frit_graph_free(graph);
+    die_on(frit_session_load(work.session, asked->model_path, &asked->options, &work.model));
     work.load_seconds = seconds_now() - start;
     while (job_input(&work, work.input_count)) work.input_count++;
     work.output_count = frit_model_output_count(work.model);
@@ -59,6 +55,5 @@ void job_close(job *work) {
     clear_tensors(work->outputs, work->output_count);
     free(work->inputs);
     free(work->outputs);
-    free(work->description);
     frit_session_free(work->session);
 }

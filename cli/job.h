@@ -7,7 +7,6 @@ typedef struct job {
     const request *asked;
     frit_session *session;
     frit_model *model;
-    char *description; /* from frit_graph_describe */
     double load_seconds;
     /* One for each port, in order, and then for each initialised input. An input that has no value
      * yet has no name. */
@@ -32,4 +31,5 @@ void inputs_invent(job *work);
 void command_run(job *work);
 void command_bench(job *work);
 void command_inspect(job *work);
+void command_compile(const request *asked);
 void command_ops(const request *asked);

@@ -24,6 +24,8 @@ int main(int argc, char **argv) {
         die_on(frit_package_load(asked.packages.items[i]));
     if (asked.command == COMMAND_OPS) {
         command_ops(&asked);
+    } else if (asked.command == COMMAND_COMPILE) {
+        command_compile(&asked);
     } else {
         job work = job_open(&asked);
         commands[asked.command](&work);

@@ -12,11 +12,13 @@
 
 static const char usage[] =
     "Usage: frit run MODEL -i NAME=FILE... [-o DIR] [--raw]\n"
+    "       frit compile MODEL -o OUT.frit [--target NAME]... [--shape NAME=1x128]...\n"
     "       frit bench MODEL [-i NAME=FILE...] [--runs N]\n"
     "       frit inspect MODEL [--json] [--loops]\n"
     "       frit ops [--json]\n"
     "\n"
-    "  run       run an ONNX model and write each output to DIR/OUTPUT.npy\n"
+    "  run       run an ONNX or .frit model and write each output to DIR/OUTPUT.npy\n"
+    "  compile   write its graph, weights and code to one file; -i and --shape fix inputs\n"
     "  bench     measure its latency, making up the inputs that are not given\n"
     "  inspect   show its inputs, outputs, operators and plan\n"
     "  ops       list the operators and passes, and who supplies each\n"
@@ -30,21 +32,24 @@ static const char usage[] =
     "      --loops             show each task's loops\n"
     "      --threads N         default: every core that the process may use\n"
     "      --device NAME       cpu\n"
-    "      --target NAME       such as x86-64-v3 or x86-64-v4+vnni (default: the best)\n"
+    "      --target NAME       such as x86-64-v3 or x86-64-v4+vnni (default: the best;\n"
+    "                          for compile, which may have several, every level)\n"
     "      --precision NAME    f32, or bf16 to let products round their factors\n"
     "      --exact NODE        a node that --precision does not apply to; may be repeated\n"
     "      --gear SYMBOL=1,8   sizes that each get code of their own; may be repeated\n"
+    "      --state IN=OUT      an output that is kept as the next run's input\n"
     "      --layout NAME=NHWC  the layout in which an input or output is held\n"
     "      --engine NODE=NAME  generated, library, package or a package's name\n"
     "      --disable-pass NAME\n"
     "      --package FILE      an operator package, after those of FRIT_OP_PATH\n"
+    "      --no-cache          neither read nor write the compile cache\n"
     "      --interpret         use the reference interpreter, which is slow\n"
     "  -h, --help\n"
     "      --version\n"
     "\n"
     "Exit status: 0; 1 for a bad model or input; 2 for bad usage.\n";
 
-static const char *const command_names[COMMAND_COUNT] = {"run", "bench", "inspect", "ops"};
+static const char *const command_names[COMMAND_COUNT] = {"run", "compile", "bench", "inspect", "ops"};
 
 enum { OPERAND = 1 };
 enum {
@@ -59,10 +64,12 @@ enum {
     PRECISION,
     EXACT,
     GEAR,
+    STATE,
     LAYOUT,
     ENGINE,
     DISABLE_PASS,
     PACKAGE,
+    NO_CACHE,
     INTERPRET,
     VERSION
 };
@@ -81,10 +88,12 @@ static const struct option long_options[] = {
     {"precision", required_argument, NULL, PRECISION},
     {"exact", required_argument, NULL, EXACT},
     {"gear", required_argument, NULL, GEAR},
+    {"state", required_argument, NULL, STATE},
     {"layout", required_argument, NULL, LAYOUT},
     {"engine", required_argument, NULL, ENGINE},
     {"disable-pass", required_argument, NULL, DISABLE_PASS},
     {"package", required_argument, NULL, PACKAGE},
+    {"no-cache", no_argument, NULL, NO_CACHE},
     {"interpret", no_argument, NULL, INTERPRET},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, VERSION},
@@ -151,10 +160,17 @@ static frit_port_layout parse_layout(char *text) {
     die(EXIT_BAD_USAGE, "\"%s\" is not a layout; there are NCHW, NHWC, NCDHW and NDHWC", name);
 }
 
+static void add_target(request *asked, const char *name) {
+    char *earlier = asked->targets;
+    asked->targets = earlier ? format_text("%s,%s", earlier, name) : format_text("%s", name);
+    free(earlier);
+    asked->options.target = name;
+}
+
 static command find_command(const char *name) {
     for (int i = 0; i < COMMAND_COUNT; i++)
         if (!strcmp(name, command_names[i])) return i;
-    die(EXIT_BAD_USAGE, "\"%s\" is not a command; there are run, bench, inspect and ops", name);
+    die(EXIT_BAD_USAGE, "\"%s\" is not a command; there are run, compile, bench, inspect and ops", name);
 }
 
 static void take_operand(request *asked, const char *text) {
@@ -178,17 +194,21 @@ static void take_option(request *asked, int option, const char *typed) {
         add_assignment(&asked->shapes, optarg, "NAME=1x128");
         parse_shape(strrchr(optarg, '=') + 1, &(frit_tensor){0});
         break;
-    case 'o': asked->output_folder = optarg; break;
+    case 'o': asked->output = optarg; break;
     case RAW: asked->raw = true; break;
     case RUNS: asked->runs = parse_count("--runs", optarg, 1); break;
     case JSON: asked->json = true; break;
     case LOOPS: asked->loops = true; break;
     case THREADS: asked->options.threads = parse_count("--threads", optarg, 0); break;
     case DEVICE: asked->options.device = optarg; break;
-    case TARGET: asked->options.target = optarg; break;
+    case TARGET: add_target(asked, optarg); break;
     case PRECISION: asked->options.precision = optarg; break;
     case EXACT: asked->exact_nodes[asked->options.exact_node_count++] = optarg; break;
     case GEAR: asked->gears[asked->options.gear_count++] = parse_gear(optarg); break;
+    case STATE:
+        asked->states[asked->options.state_count++] =
+            (frit_state){optarg, split_assignment(optarg, "INPUT=OUTPUT")};
+        break;
     case LAYOUT: asked->layouts[asked->options.layout_count++] = parse_layout(optarg); break;
     case ENGINE:
         asked->engines[asked->options.engine_count++] =
@@ -196,6 +216,7 @@ static void take_option(request *asked, int option, const char *typed) {
         break;
     case DISABLE_PASS: asked->disabled_passes[asked->options.disabled_pass_count++] = optarg; break;
     case PACKAGE: asked->packages.items[asked->packages.count++] = optarg; break;
+    case NO_CACHE: asked->options.no_cache = true; break;
     case INTERPRET: asked->options.interpret = true; break;
     case 'h': say("%s", usage); exit(EXIT_SUCCESS);
     case VERSION: say("frit %s\n", frit_version()); exit(EXIT_SUCCESS);
@@ -217,12 +238,14 @@ request request_parse(int argc, char **argv) {
                      .exact_nodes = allocate((size_t)argc, sizeof(char *)),
                      .disabled_passes = allocate((size_t)argc, sizeof(char *)),
                      .gears = allocate((size_t)argc, sizeof(frit_gear)),
+                     .states = allocate((size_t)argc, sizeof(frit_state)),
                      .layouts = allocate((size_t)argc, sizeof(frit_port_layout)),
                      .engines = allocate((size_t)argc, sizeof(frit_node_engine)),
                      .options = FRIT_OPTIONS_INIT};
     asked.options.exact_nodes = asked.exact_nodes;
     asked.options.disabled_passes = asked.disabled_passes;
     asked.options.gears = asked.gears;
+    asked.options.states = asked.states;
     asked.options.layouts = asked.layouts;
     asked.options.engines = asked.engines;
     for (;;) {
@@ -233,10 +256,12 @@ request request_parse(int argc, char **argv) {
     }
     while (optind < argc) take_operand(&asked, argv[optind++]);
     if (asked.command == COMMAND_COUNT)
-        die(EXIT_BAD_USAGE, "name a command: run, bench, inspect or ops");
+        die(EXIT_BAD_USAGE, "name a command: run, compile, bench, inspect or ops");
     if (!asked.model_path && asked.command != COMMAND_OPS)
         die(EXIT_BAD_USAGE, "%s needs a model", command_names[asked.command]);
-    allow_only_in(COMMAND_RUN, &asked, asked.output_folder || asked.raw, "-o and --raw");
+    bool compiles = asked.command == COMMAND_COMPILE;
+    if (compiles && !asked.output) die(EXIT_BAD_USAGE, "compile needs -o OUT.frit");
+    allow_only_in(COMMAND_RUN, &asked, (asked.output && !compiles) || asked.raw, "-o DIR and --raw");
     allow_only_in(COMMAND_BENCH, &asked, asked.runs, "--runs");
     allow_only_in(COMMAND_INSPECT, &asked,
                   (asked.json && asked.command != COMMAND_OPS) || asked.loops,
@@ -252,6 +277,8 @@ void request_free(request *asked) {
     free(asked->disabled_passes);
     for (int i = 0; i < asked->options.gear_count; i++) free((void *)asked->gears[i].sizes);
     free(asked->gears);
+    free(asked->targets);
+    free(asked->states);
     free(asked->layouts);
     free(asked->engines);
 }

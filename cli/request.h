@@ -11,6 +11,7 @@ typedef struct assignments {
 
 typedef enum command {
     COMMAND_RUN,
+    COMMAND_COMPILE,
     COMMAND_BENCH,
     COMMAND_INSPECT,
     COMMAND_OPS,
@@ -19,11 +20,13 @@ typedef enum command {
 
 typedef struct request {
     command command;
-    const char *model_path, *output_folder;
+    const char *model_path, *output;
+    char *targets; /* all that are named, between commas; `options` has the last */
     assignments files, shapes, packages;
     /* The lists of `options`. */
     const char **exact_nodes, **disabled_passes;
     frit_gear *gears;
+    frit_state *states;
     frit_port_layout *layouts;
     frit_node_engine *engines;
     frit_options options;

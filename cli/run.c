@@ -35,7 +35,7 @@ static void write_output(const job *work, int index, const char *folder) {
 }
 
 void command_run(job *work) {
-    const char *folder = work->asked->output_folder;
+    const char *folder = work->asked->output;
     if (!folder || !*folder) folder = ".";
     for (int i = 0; i < work->output_count; i++) {
         const frit_port *output = frit_model_output(work->model, i);

@@ -57,6 +57,11 @@ typedef struct frit_options {
     const char *const *disabled_passes;
     int gear_count, layout_count, engine_count, pass_count, disabled_pass_count;
     bool compile_later; /* check the graph now; compile in frit_model_compile or the first run */
+    /* Inputs by name. One with `data` becomes a constant, and is no longer an input. One without gets
+     * that shape, and so do the sizes of other inputs that have the same names. */
+    const frit_tensor *fixed_inputs;
+    int fixed_input_count;
+    bool no_cache; /* neither read nor write the compile cache */
 } frit_options;
 
 #ifdef __cplusplus
@@ -122,6 +127,20 @@ FRIT_API frit_error *frit_session_add(frit_session *session, const frit_graph *g
                                       const frit_options *options, frit_model **out_model);
 FRIT_API frit_error *frit_session_add_loops(frit_session *session, const frit_loops *loops,
                                             const frit_options *options, frit_model **out_model);
+/* Adds the model of an ONNX file or a .frit file. Afterwards nothing refers to the file or bytes.
+ *
+ * A .frit file holds native code: trust it as you would a shared library. One that is named .onnx
+ * is refused. If its code cannot serve this processor, release or options, the full library
+ * compiles the graph inside; libfrit-runtime, which reads no ONNX, fails. */
+FRIT_API frit_error *frit_session_load(frit_session *session, const char *path,
+                                       const frit_options *options, frit_model **out_model);
+FRIT_API frit_error *frit_session_load_bytes(frit_session *session, const void *bytes, size_t size,
+                                             const frit_options *options, frit_model **out_model);
+/* Compiles a graph into a .frit file, whole or not at all, with the session's operators and
+ * threads. The options' `target` may list several between commas, whether or not this processor
+ * runs them; by default it is every level. */
+FRIT_API frit_error *frit_session_compile(frit_session *session, const frit_graph *graph,
+                                          const frit_options *options, const char *path);
 /* Makes a loop graph an operator of the graphs that are added to this session later. Its ports are
  * the "data" and "output" nodes, and an int attribute gives the size of its name. A NULL or empty
  * `domain` is ONNX's. The session keeps a copy. Returns the builder's first error, if it had one.
@@ -155,6 +174,9 @@ FRIT_API frit_error *frit_session_read(frit_session *session, const char *variab
                                        frit_tensor *out_value);
 FRIT_API frit_error *frit_session_write(frit_session *session, const char *variable,
                                         const frit_tensor *value);
+
+/* Of a model that was loaded: what frit_graph_describe says of its graph. Else NULL. */
+FRIT_API const char *frit_model_description(const frit_model *model);
 
 /* Ports live as long as the model. An index out of range gives NULL. */
 FRIT_API int frit_model_input_count(const frit_model *model);

@@ -24,7 +24,7 @@ from frit._options import (
 )
 from frit._packages import get_include, get_library, load_package, registry
 from frit._passes import Pattern
-from frit._session import InferenceSession, Session, Variables
+from frit._session import InferenceSession, Session, compile, Variables
 from frit._value import Value
 
 __all__ = [
@@ -47,6 +47,7 @@ __all__ = [
     "Value",
     "Variables",
     "__version__",
+    "compile",
     "get_available_providers",
     "get_device",
     "get_include",

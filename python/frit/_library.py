@@ -20,7 +20,8 @@ _TYPES: dict[str, Any] = {
 # By result and parameters. "e" is an error, which is raised. "!" releases the GIL, and so is for no
 # call on a graph that another thread can reach.
 _FUNCTIONS = {
-    "s:p": "error_message graph_name node_name node_type node_domain node_pinned_to value_name",
+    "s:p": "error_message graph_name node_name node_type node_domain node_pinned_to value_name"
+    " model_description",
     "s:i": "layout_name",
     "s:pi": "graph_output_name node_input_port node_output_port node_annotation_key",
     "s:ps": "node_annotation",
@@ -64,7 +65,10 @@ _FUNCTIONS = {
     "!e:psp": "session_read session_write",
     "!e:pzp": "graph_parse graph_view",
     "!e:pppp": "session_add session_add_loops",
+    "!e:ppps": "session_compile",
+    "!e:pspp": "session_load",
     "!e:pssp": "session_register_loops",
+    "!e:ppzpp": "session_load_bytes",
 }
 _SIGNATURES = {name: key for key, names in _FUNCTIONS.items() for name in names.split()}
 

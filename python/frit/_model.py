@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -44,28 +45,51 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
+def _file(source: object) -> tuple[bytes] | tuple[object, int]:
+    """The arguments that give C a path, or bytes."""
+    if isinstance(source, str | os.PathLike):
+        return (path_of(source),)
+    if not isinstance(source, bytes | bytearray | memoryview):
+        kind = type(source).__name__
+        raise Error(f"a model is a path or bytes, a frit.Graph or a frit.Loops, not {kind}")
+    content = np.frombuffer(source.tobytes() if isinstance(source, memoryview) else source, np.uint8)
+    return content.ctypes, content.size
+
+
 @contextlib.contextmanager
-def _opened(source: object, borrowed: list[object]) -> Iterator[int]:
+def opened(source: object, borrowed: list[object]) -> Iterator[int]:
     """The address of a graph that no other thread can reach."""
     if isinstance(source, Graph):
         copy = source.copy()
         borrowed += copy._root.borrowed
         yield copy._address
         return
-    if isinstance(source, bytes | bytearray | memoryview):
-        content = np.frombuffer(
-            source.tobytes() if isinstance(source, memoryview) else source, np.uint8
-        )
-        address = given(c.graph_view, content.ctypes.data, content.size)
-    elif isinstance(source, str | os.PathLike):
-        address = given(c.graph_open, path_of(source))
-    else:
-        kind = type(source).__name__
-        raise Error(f"a model is a path or bytes, a frit.Graph or a frit.Loops, not {kind}")
+    file = _file(source)
+    address = given(c.graph_open if len(file) == 1 else c.graph_view, *file)
     try:
         yield address
     finally:
         c.graph_free(address)
+
+
+def _add(
+    session: int, source: Source, options: object, borrowed: list[object]
+) -> tuple[int, ModelMetadata]:
+    if isinstance(source, Loops):
+        with _loops.built(source) as loops:
+            address = given(c.session_add_loops, session, loops, options)
+        return address, ModelMetadata(source.name, "", "", "", 0, {})
+    if isinstance(source, Graph):
+        with opened(source, borrowed) as graph:
+            described = given_json(c.graph_describe, graph)
+            address = given(c.session_add, session, graph, options)
+    else:
+        file = _file(source)
+        load = c.session_load if len(file) == 1 else c.session_load_bytes
+        address = given(load, session, *file, options)
+        described = json.loads(c.model_description(address).decode(errors="replace"))
+    keys = ("name", "producer", "domain", "description", "version", "metadata")
+    return address, ModelMetadata(*(described[key] for key in keys))
 
 
 class Model(_native.Model):
@@ -82,16 +106,7 @@ class Model(_native.Model):
         borrowed: list[object] = []
         with Settings(borrowed) as settings:
             settings.set_options(model_id, **options)
-            if isinstance(source, Loops):
-                facts = ModelMetadata(source.name, "", "", "", 0, {})
-                with _loops.built(source) as loops:
-                    address = given(c.session_add_loops, resources.address, loops, settings.pointer)
-            else:
-                with _opened(source, borrowed) as graph:
-                    described = given_json(c.graph_describe, graph)
-                    address = given(c.session_add, resources.address, graph, settings.pointer)
-                keys = ("name", "producer", "domain", "description", "version", "metadata")
-                facts = ModelMetadata(*(described[key] for key in keys))
+            address, facts = _add(resources.address, source, settings.pointer, borrowed)
             super().__init__(address)
             self._resources, self._borrowed, self._facts = resources, borrowed, facts
         fed = [

@@ -12,11 +12,11 @@ from frit import _inputs, _loops, _native
 from frit._arguments import named, path_of, text
 from frit._library import c, decode, encode, listed, tensor_of
 from frit._loops import Loops
-from frit._model import Model, Source
+from frit._model import Model, Source, opened
 from frit._native import Error
 from frit._options import Provider, SessionOptions, check_providers, get_available_providers
 from frit._resources import Allocator, Resources
-from frit._settings import Options
+from frit._settings import Options, Settings
 
 
 class Variables(Mapping[str, NDArray[Any]]):
@@ -75,6 +75,25 @@ def _register(resources: Resources, operators: object) -> None:
             c.session_register_loops(resources.address, domain.encode(), name.encode(), address)
 
 
+def compile(
+    source: Source,
+    path: str | os.PathLike[str],
+    /,
+    *,
+    operators: Mapping[str, Loops] | None = None,
+    **options: Unpack[Options],
+) -> None:
+    """Writes a .frit file with code for each `target`, or by default for every level."""
+    if isinstance(source, Loops):
+        raise Error("a loop graph has no file; make it an operator of a graph, and compile that")
+    resources = Resources()
+    _register(resources, operators)
+    borrowed: list[object] = []
+    with Settings(borrowed) as settings, opened(source, borrowed) as graph:
+        settings.set_options(None, **options)
+        c.session_compile(resources.address, graph, settings.pointer, path_of(path))
+
+
 class Session(Mapping[str, Model]):
     """Models by id, which share variables.
 
@@ -95,7 +114,7 @@ class Session(Mapping[str, Model]):
         _register(self._resources, operators)
 
     def add(self, model_id: str, source: Source, /, **options: Unpack[Options]) -> Model:
-        """Compiles an ONNX model (a path or bytes), a graph or a loop graph."""
+        """Adds an ONNX or .frit model (a path or bytes), a graph or a loop graph."""
         model = Model(self._resources, text("an id", model_id), source, **options)
         self._models[model_id] = model
         return model

@@ -2,12 +2,12 @@
 
 import ctypes
 from collections.abc import Iterable, Mapping, Sequence
-from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any, Self, TypedDict, Unpack
 
 from frit._arguments import count, named, names, text
 from frit._descriptions import layout_code
-from frit._library import array_of, structure
+from frit._library import array_of, structure, tensor_of
 from frit._native import Error
 from frit._passes import CPass, Lender, Pass
 
@@ -17,7 +17,7 @@ class Options(TypedDict, total=False):
 
     threads: int | None
     device: str | None
-    target: str | None
+    target: str | Sequence[str] | None
     memory_limit: int | None
     interpret: bool
     precision: str | None
@@ -29,11 +29,20 @@ class Options(TypedDict, total=False):
     passes: Iterable[Pass]
     disabled_passes: Iterable[str]
     compile_later: bool
+    shapes: Mapping[str, Sequence[int]] | None
+    constants: Mapping[str, object] | None
+    cache: bool
 
 
 _Pair = structure(first=c_char_p, second=c_char_p)
 _Gear = structure(symbol=c_char_p, sizes=POINTER(c_int64), count=c_int)
 _Layout = structure(port=c_char_p, layout=c_int)
+_MOST_AXES = 16
+_Sizes = c_int64 * _MOST_AXES
+_Tensor = structure(
+    dtype=c_int, rank=c_int, shape=_Sizes, data=c_void_p, bytes=c_size_t, name=c_char_p,
+    strided=c_bool, owned=c_bool, strides=_Sizes,
+)  # fmt: skip
 COptions = structure(
     struct_size=c_size_t, id=c_char_p, device=c_char_p, target=c_char_p, memory_limit=c_size_t,
     threads=c_int, interpret=c_bool, states=POINTER(_Pair), state_count=c_int,
@@ -41,6 +50,7 @@ COptions = structure(
     gears=POINTER(_Gear), layouts=POINTER(_Layout), engines=POINTER(_Pair), passes=POINTER(CPass),
     disabled_passes=POINTER(c_char_p), gear_count=c_int, layout_count=c_int, engine_count=c_int,
     pass_count=c_int, disabled_pass_count=c_int, compile_later=c_bool,
+    fixed_inputs=POINTER(_Tensor), fixed_input_count=c_int, no_cache=c_bool,
 )  # fmt: skip
 
 
@@ -50,10 +60,24 @@ def _items(what: str, value: object) -> list[Any]:
     return list(value)
 
 
+def _sizes(what: str, sizes: object) -> list[int]:
+    return [count(f"a size of {what}", size, bits=63) for size in _items(what, sizes)]
+
+
 def _gear(symbol: str, sizes: object) -> Any:
-    what = f'gears["{symbol}"]'
-    counts = [count(f"a size of {what}", size, bits=63) for size in _items(what, sizes)]
+    counts = _sizes(f'gears["{symbol}"]', sizes)
     return _Gear(symbol.encode(), array_of(c_int64, counts), len(counts))
+
+
+def _shape(name: str, sizes: object) -> Any:
+    counts = _sizes(f'shapes["{name}"]', sizes)
+    return _Tensor(rank=len(counts), shape=_Sizes(*counts[:_MOST_AXES]), name=name.encode())
+
+
+def _constant(name: str, value: object) -> Any:
+    tensor = _Tensor.from_buffer(tensor_of(f'constants["{name}"]', value))
+    tensor.name = name.encode()
+    return tensor
 
 
 class Settings:
@@ -95,6 +119,8 @@ class Settings:
             raise Error(f"there is no option {', '.join(unknown)}")
         given: dict[str, Any] = {"id": model_id, **options}
         given = {name: value for name, value in given.items() if value is not None}
+        if isinstance(given.get("target"), list | tuple):
+            given["target"] = ",".join(names("target", given["target"]))
         fields = self._fields
         for name in given.keys() & {"id", "device", "target", "precision"}:
             setattr(fields, name, text(name, given[name]).encode())
@@ -102,6 +128,10 @@ class Settings:
         fields.memory_limit = count("memory_limit", given.get("memory_limit", 0), bits=63)
         fields.interpret = bool(given.get("interpret"))
         fields.compile_later = bool(given.get("compile_later"))
+        fields.no_cache = not given.get("cache", True)
+        fixed = [_shape(*pair) for pair in named("shapes", given.get("shapes", {}))]
+        fixed += [_constant(*pair) for pair in named("constants", given.get("constants", {}))]
+        self._set_list("fixed_inputs", "fixed_input_count", _Tensor, fixed)
         self._set_names("exact_nodes", "exact_node_count", given.get("exact_nodes", ()))
         self._set_pairs("state", "states", "state_count", given.get("state", {}))
         self._set_pairs("engines", "engines", "engine_count", given.get("engines", {}))

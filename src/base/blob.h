@@ -25,6 +25,9 @@ typedef struct blob {
         equals[2]; /* the serials of a matrix found equal to it, and to its transpose */
 } blob;
 
+/* Smaller weights are copied as they are read. */
+enum { BORROWED_FROM_BYTES = 64 << 10 };
+
 static inline bool blob_is_brief(const blob *source) { return source->lender >= LENDER_CALLER; }
 
 /* Uninitialised. The arena holds the only reference. */

@@ -3,13 +3,19 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <stdatomic.h>
 #include <stdio.h>
-
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+const char *span_string(arena *memory, span source) {
+    char *string = arena_alloc(memory, source.bytes + 1, 1);
+    return source.bytes ? memcpy(string, source.start, source.bytes) : string;
+}
 
 struct pending_file {
     arena *memory;
@@ -29,7 +35,7 @@ static void check(const pending_file *file, bool ok) {
              strerror(errno));
 }
 
-pending_file *file_prepare(arena *memory, const char *path, piece_list pieces) {
+pending_file *file_prepare(arena *memory, const char *path, piece_list pieces, file_use use) {
     static atomic_uint serial;
     pending_file *file = NEW(memory, pending_file);
     *file = (pending_file){memory, path};
@@ -39,18 +45,59 @@ pending_file *file_prepare(arena *memory, const char *path, piece_list pieces) {
     if (exists && !S_ISREG(old.st_mode))
         fail(memory, FRIT_SYSTEM_ERROR, "cannot write \"%s\": it is not a regular file", path);
     const char *temporary = arena_format(memory, "%s.%d-%u.part", path, getpid(), serial++);
-    check(file, (file->stream = fopen(temporary, "wxe")) != NULL);
+    bool lasts = use == FILE_LASTING;
+    int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                          lasts ? DEFFILEMODE : S_IRUSR | S_IWUSR);
+    check(file, descriptor >= 0);
     file->temporary = temporary;
-    if (exists) check(file, !fchmod(fileno(file->stream), old.st_mode & ALLPERMS));
+    file->stream = fdopen(descriptor, "w");
+    if (!file->stream) close(descriptor);
+    check(file, file->stream);
+    if (exists && lasts) check(file, !fchmod(descriptor, old.st_mode & ALLPERMS));
     EACH (piece, pieces)
         check(file, !piece->bytes || fwrite(piece->start, piece->bytes, 1, file->stream) == 1);
-    check(file, !fflush(file->stream) && !fsync(fileno(file->stream)));
+    check(file, !fflush(file->stream) && (!lasts || !fsync(descriptor)));
     return file;
 }
 
 void file_commit(pending_file *file) {
     check(file, !rename(file->temporary, file->path));
     file->temporary = NULL;
+}
+
+void fail_to_read(arena *memory, const char *path, const char *cause) {
+    fail(memory, FRIT_SYSTEM_ERROR, "cannot read \"%s\": %s", path, cause);
+}
+
+/* Gives what went wrong, or NULL. */
+static const char *map_descriptor(int descriptor, span *out) {
+    struct stat facts;
+    if (fstat(descriptor, &facts)) return strerror(errno);
+    if (S_ISDIR(facts.st_mode)) return "it is a folder";
+    if (!S_ISREG(facts.st_mode)) return "it is not a regular file";
+    if (!facts.st_size) return NULL;
+    void *start = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (start == MAP_FAILED) return strerror(errno);
+    *out = (span){start, (size_t)facts.st_size};
+    return NULL;
+}
+
+void file_unmap(span *mapping) {
+    if (mapping->start) munmap((void *)mapping->start, mapping->bytes);
+    *mapping = (span){0};
+}
+
+static void unmap(void *mapping) { file_unmap(mapping); }
+
+span *file_map(arena *memory, const char *path) {
+    span *mapping = NEW(memory, span);
+    arena_defer(memory, unmap, mapping);
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0) fail_to_read(memory, path, strerror(errno));
+    const char *cause = map_descriptor(descriptor, mapping);
+    close(descriptor);
+    if (cause) fail_to_read(memory, path, cause);
+    return mapping;
 }
 
 static void free_listing(void *listing) { globfree(listing); }

@@ -12,14 +12,27 @@ typedef struct span {
 
 typedef LIST(span) piece_list;
 
+/* An absent string is "". */
+const char *span_string(arena *memory, span source);
+
 /* A file that has been written beside its place. It is removed with the arena, unless it has been
  * put there. */
 typedef struct pending_file pending_file;
 
-pending_file *file_prepare(arena *memory, const char *path, piece_list pieces);
+typedef enum file_use {
+    FILE_LASTING,       /* it reaches the disk, and keeps the permissions of one that it replaces */
+    FILE_PRIVATE_SPARE, /* only its user can open it, and a crash may damage it */
+} file_use;
+
+pending_file *file_prepare(arena *memory, const char *path, piece_list pieces, file_use use);
 void file_commit(pending_file *file);
 
-/* The paths of a folder's files whose names end so, sorted; none if there is no such folder. */
+_Noreturn void fail_to_read(arena *memory, const char *path, const char *cause);
+/* The bytes of a file, until the arena is freed or they are unmapped. */
+span *file_map(arena *memory, const char *path);
+void file_unmap(span *mapping);
+
+/* The paths of a folder's files whose names end in this glob pattern, sorted; none if there is no such folder. */
 string_list files_in(arena *memory, const char *folder, const char *suffix);
 /* Loads a library for good, and gives a symbol of it, or NULL if it has none. */
 const void *library_symbol(arena *memory, const char *path, const char *name);

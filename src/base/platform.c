@@ -123,6 +123,7 @@ uint64_t platform_entropy(void) {
 #if defined(__x86_64__)
 
 unsigned platform_features(void) {
+    if (!__builtin_cpu_supports("sse4.2") || !__builtin_cpu_supports("popcnt")) return 0;
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
         !__builtin_cpu_supports("bmi2"))
         return HAS_X86_V2;

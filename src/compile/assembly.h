@@ -3,8 +3,6 @@
 
 #include "compile/compile.h"
 
-typedef struct cpu_target cpu_target;
-
 /* One way to run a group, as an engine gives it. */
 typedef struct recipe {
     buffer_list buffers;
@@ -20,7 +18,7 @@ typedef struct engine {
 } engine;
 
 /* Compiles the routine's groups on the threads that the options allow. */
-engine generate_kernels(routine *r, const cpu_target *target, const compile_options *options,
+engine generate_kernels(routine *r, const compile_options *options,
                         program *made, arena *owner);
 recipe call_recipe(const stage *s, arena *owner);
 /* The formulas of a variant in C that always applies. */

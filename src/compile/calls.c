@@ -29,7 +29,7 @@ recipe call_recipe(const stage *s, arena *owner) {
                         forms,
                         tape_new(owner, (tape_source){sizes.count, sizes.at}),
                         sizes.count,
-                        arena_copy(owner, call->parameters, call->parameter_bytes, 1)};
+                        arena_copy(owner, call->parameters, call->parameter_bytes, 1), call->parameter_bytes};
     way.code.context = arena_copy(owner, &made, 1, sizeof made);
     way.code.label = arena_string(owner, call->label);
     way.code.formulas = host_formulas(owner, call->parts, kernel_task_scratch_bytes(&made),

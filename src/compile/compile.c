@@ -1,5 +1,6 @@
 /* The pipeline. */
 #include "compile/assembly.h"
+#include "compile/cache.h"
 #include "kernel/pack.h"
 #include "kernel/winograd.h"
 #include "kernel/words.h"
@@ -22,13 +23,26 @@ static recipe_list prepare_interpreted(void *owner, group *alone, const char **o
     return one;
 }
 
-static void fuse(routine *r, const machine *target, const compile_options *options) {
+static unsigned narrow_products_of(const routine *r) {
+    unsigned kinds = 0;
+    stage_list stages = routine_stages(r);
+    EACH (s, stages) {
+        frit_dtype part = (*s)->factor_type;
+        if (part == FRIT_BF16) kinds |= PRODUCT_OF_BF16;
+        if ((*s)->may_quantize || (part && part != FRIT_BF16)) kinds |= PRODUCT_OF_BYTES;
+    }
+    return kinds;
+}
+
+static void fuse(routine *r, const compile_options *options, program *made) {
+    const machine *target = &options->target.shape;
     guess_sizes(r);
     place_multiply_adds(r);
     decode_blocked_weights(r, target->math.integer_part);
     factor_quantized_products(r, target->math.integer_part);
     fold_scales(r);
-    if (options->bf16) allow_bf16(r, &options->exact_nodes);
+    if (options->bf16) allow_bf16(r, options->exact_nodes);
+    made->narrow_products = narrow_products_of(r);
     choose_layouts(r); /* before pieces are given their places */
     split_piecewise_maps(r, false);
     inline_maps(r);
@@ -53,8 +67,6 @@ static void fuse(routine *r, const machine *target, const compile_options *optio
     if (!r->variables.count) spare_single_rows_packing(r);
 }
 
-static void free_init_memory(void *made) { arena_free(((program *)made)->init_memory); }
-
 /* Small models tend to come many at a time, and faulting LLVM in again would slow each. */
 static bool has_large_constants(const program *made) {
     enum { LARGE_BYTES = 16 << 20 };
@@ -63,12 +75,9 @@ static bool has_large_constants(const program *made) {
     return bytes >= LARGE_BYTES;
 }
 
-program *compile_routine(routine *r, compile_options options, arena *owner) {
-    cpu_target target = cpu_target_named(options.target, r->memory);
-    program *made = NEW(owner, program);
-    arena_defer(owner, free_init_memory, made);
-    made->init_memory = arena_new_within(owner);
-    made->target = options.interpret ? "interpreter" : target.shape.name;
+static program *compile_afresh(routine *r, compile_options options, arena *owner) {
+    program *made = program_new(owner);
+    made->target = options.interpret ? "interpreter" : options.target.shape.name;
     made->threads_slot = (int)routine_symbol(r, "threads", 1, MAX_THREADS, false)->value.i;
     r->node = NULL;
 
@@ -79,14 +88,25 @@ program *compile_routine(routine *r, compile_options options, arena *owner) {
         routine_widen(r);
         group_singly(r);
     } else {
-        fuse(r, &target.shape, &options);
+        fuse(r, &options, made);
     }
     update_variables(r);
     if (!options.interpret) batch_updates(r);
     routine_verify(r);
     engine runs_on = options.interpret ? (engine){"interpreter", prepare_interpreted, owner}
-                                       : generate_kernels(r, &target, &options, made, owner);
+                                       : generate_kernels(r, &options, made, owner);
     assemble(&(assembly){r, made, owner, runs_on});
     if (has_large_constants(made)) cpu_compiler_rest();
+    return made;
+}
+
+program *compile_routine(routine *r, compile_options options, arena *owner, int *kernels_compiled) {
+    if (!options.interpret) find_tied_weights(r);
+    cache_entry entry = cache_entry_for(r, &options);
+    program *made = cache_fetch(&entry, owner);
+    if (made) return made;
+    made = compile_afresh(r, options, owner);
+    *kernels_compiled += made->objects.count;
+    cache_store(&entry, made);
     return made;
 }

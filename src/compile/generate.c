@@ -186,10 +186,10 @@ static recipe_list prepare_generated(void *context, group *source, const char **
     return recipes;
 }
 
-engine generate_kernels(routine *r, const cpu_target *target, const compile_options *options,
+engine generate_kernels(routine *r, const compile_options *options,
                         program *made, arena *owner) {
     generator *self = NEW(r->memory, generator);
-    *self = (generator){target, made, r->memory, owner, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *self = (generator){&options->target, made, r->memory, owner, .lock = PTHREAD_MUTEX_INITIALIZER};
     arena_defer(r->memory, free_jobs, self);
     list_jobs(self, r, r->symbols.at[made->threads_slot].leaf);
     threads_run_briefly(options->pool,

@@ -71,6 +71,27 @@ const tape *tape_with_slots(arena *owner, const tape *source, const int slots[],
     return copy;
 }
 
+const tape *code_tape(codec *c, const tape *steps) {
+    tape *self = (tape *)steps;
+    CODE_ROOM(c, self, 1);
+    self->step_count = code_count(c, self->step_count);
+    CODE_ROOM(c, self->steps, self->step_count);
+    for (tape_step *step = self->steps; step < self->steps + self->step_count; step++) {
+        CODE(c, step->op);
+        CODE(c, step->type);
+        CODE(c, step->from);
+        CODE(c, step->value.i);
+        CODE_STRING(c, step->message);
+        step->count = code_below(c, step->count, COUNT_OF(step->args) + 1);
+        for (int j = 0; j < step->count; j++) CODE(c, step->args[j]);
+    }
+    self->output_count = code_count(c, self->output_count);
+    CODE_ROOM(c, self->outputs, self->output_count);
+    for (int i = 0; i < self->output_count; i++) CODE(c, self->outputs[i]);
+    CODE(c, self->wide);
+    return self;
+}
+
 void tape_symbols(const tape *steps, arena *memory, int_list *out) {
     for (int i = 0; i < steps->step_count; i++)
         if (steps->steps[i].op == OP_SYMBOL) PUSH(memory, *out, (int)steps->steps[i].value.i);

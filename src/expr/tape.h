@@ -1,6 +1,7 @@
 /* Evaluating expressions: one primitive, or many expressions laid out as a list of steps. */
 #pragma once
 
+#include "base/codec.h"
 #include "expr/expr.h"
 
 /* What a primitive other than a leaf, a load, a check or a shuffle gives. `from` is the type of
@@ -42,6 +43,7 @@ tape *tape_new(arena *owner, tape_source source);
  * NULL, would be the same, it gives that. */
 const tape *tape_with_slots(arena *owner, const tape *source, const int slots[],
                             const tape *earlier);
+const tape *code_tape(codec *c, const tape *steps);
 /* Adds the slot of each symbol that it reads. */
 void tape_symbols(const tape *steps, arena *memory, int_list *out);
 int tape_registers(const tape *steps);

@@ -30,6 +30,12 @@ static const weight *copy_weight(const copier *self, const weight *source) {
     return copy;
 }
 
+/* Lowering reads these itself, so they are never hollow. */
+static const weight *copy_attribute_weight(const copier *self, const weight *source) {
+    return copy_weight(&(copier){self->memory, self->hold == blob_share ? blob_share : blob_keep},
+                       source);
+}
+
 static void pair(copier *self, frit_value source, frit_value copy) {
     map_put(self->memory, &self->twins, source, copy);
     if (source->hint) value_set_hint(copy, source->hint);
@@ -95,7 +101,7 @@ static void finish_node(copier *self, const frit_node *source) {
                           item->real,
                           copy_string(self, item->string),
                           copy_strings(self, item->strings),
-                          copy_weight(self, item->tensor),
+                          copy_attribute_weight(self, item->tensor),
                           .other = copy_foreign(self, item->other)};
         if (item->type) {
             frit_port type = port_copy(item->type, self->memory);

@@ -2,6 +2,8 @@
 #include "base/json.h"
 #include "graph/graph.h"
 
+#include <stdlib.h>
+
 typedef struct description {
     arena *memory;
     const frit_graph *graph;
@@ -41,4 +43,11 @@ frit_error *frit_graph_describe(const frit_graph *graph, char **out_json) {
     arena_free(job.memory);
     *out_json = job.json;
     return error;
+}
+
+const char *graph_description(const frit_graph *graph, arena *owner) {
+    char *made;
+    fail_on(owner, frit_graph_describe(graph, &made));
+    arena_defer(owner, free, made);
+    return made;
 }

@@ -158,6 +158,7 @@ struct frit_graph {
     value_list variables;
     map nodes_by_name, variables_by_name;
     model_facts facts;
+    struct archive *origin; /* the .frit file that it was read from, or NULL; a copy has none */
     frit_error *error;
     struct inference *inferred;
     bool declares_layouts; /* in a port or a hint; else there can be no conflict */
@@ -244,6 +245,9 @@ node_list graph_all_nodes(arena *memory, const frit_graph *graph);
 
 /* Fails with the builder's first error, if it had one. A NULL graph was short of memory. */
 void graph_check_built(arena *memory, const frit_graph *graph);
+
+/* As frit_graph_describe has it. */
+const char *graph_description(const frit_graph *graph, arena *owner);
 
 /* How many nodes there are of each type, as "domain.Type" outside ONNX's domain. */
 typedef struct type_count {

@@ -24,6 +24,9 @@ enum { PAYING_ROWS = 8 }; /* a copy costs about as much as reading the operand t
 /* Gives the groups that read a large packed operand, for a symbolic number of rows, a version for
  * one row that needs no packing. It comes after fusion. */
 void spare_single_rows_packing(routine *r);
+/* Compares the tables that are looked up with the other large constants. It is the last to read
+ * them, and comes before the cache is asked. */
+void find_tied_weights(routine *r);
 /* Has lookups in a large table read its packed copy, if a product has one. It comes after the
  * constants are hoisted. */
 void share_tied_weights(routine *r);

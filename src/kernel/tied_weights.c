@@ -72,23 +72,47 @@ static inline bool is_transposed(const char *a, const char *b, int64_t rows, int
     return true;
 }
 
-static bool holds_same(const buffer *table, const buffer *source, bool transposed) {
-    const dims *shape = &table->shape;
-    if (table->dtype != source->dtype || shape->at[0] != source->shape.at[transposed] ||
-        shape->at[1] != source->shape.at[!transposed])
+static bool holds_same(const buffer *later, const buffer *first, bool transposed) {
+    const dims *shape = &later->shape;
+    if (later->dtype != first->dtype || shape->at[0] != first->shape.at[transposed] ||
+        shape->at[1] != first->shape.at[!transposed])
         return false;
-    blob *a = table->data, *b = source->data;
-    if (a->equals[transposed] == b->serial) return true;
+    blob *a = later->data, *b = first->data;
+    if (a->equals[transposed] == b->serial || b->equals[transposed] == a->serial) return true;
     if (!a->data || !b->data) return false;
     int64_t rows = shape->at[0]->value.i, columns = shape->at[1]->value.i;
-    int size = dtype_size(table->dtype);
+    int size = dtype_size(later->dtype);
     bool same = !transposed ? a == b || !memcmp(a->data, b->data, a->bytes)
                 : size == 4 ? is_transposed(a->data, b->data, rows, columns, 4)
                             : size == 2 && is_transposed(a->data, b->data, rows, columns, 2);
-    if (same) a->equals[transposed] = b->serial;
+    if (!same) return false;
+    a->equals[transposed] = b->serial;
     blob_done_with(a, 0, a->bytes);
     blob_done_with(b, 0, b->bytes);
-    return same;
+    return true;
+}
+
+static bool is_lookup(expr read) {
+    return is_large_matrix(loaded_buffer(read)) && has_op(read->args[1], OP_LOAD);
+}
+
+static void find_twins_of(buffer *table) {
+    table->same_as.matrix = table;
+    EACH (other, table->owner->buffers)
+        for (int transposed = 0; transposed < 2; transposed++)
+            if (is_large_matrix(*other) && !(*other)->same_as.matrix &&
+                holds_same(*other, table, transposed))
+                (*other)->same_as = (matrix_twin){table, transposed};
+}
+
+void find_tied_weights(routine *r) {
+    stage_list stages = routine_stages(r);
+    EACH (s, stages) {
+        expr_list loads = stage_loads(*s);
+        EACH (read, loads)
+            if (is_lookup(*read) && !loaded_buffer(*read)->same_as.matrix)
+                find_twins_of(loaded_buffer(*read));
+    }
 }
 
 typedef struct tie {
@@ -96,10 +120,6 @@ typedef struct tie {
     const packed_matrix *copy;
     bool transposed;
 } tie;
-
-static bool is_lookup(expr read) {
-    return is_large_matrix(loaded_buffer(read)) && has_op(read->args[1], OP_LOAD);
-}
 
 static expr look_up_packed(rewriter *self, expr e) {
     const tie *found = self->context;
@@ -117,9 +137,8 @@ typedef LIST(packed_matrix) matrix_list;
 static tie *find_tie(const buffer *table, matrix_list copies) {
     tie *found = NEW(table->owner->memory, tie);
     EACH (copy, copies)
-        for (int transposed = 0; transposed < 2 && !found->table; transposed++)
-            if (holds_same(table, copy->source, transposed))
-                *found = (tie){table, copy, transposed};
+        if (!found->table && (copy->source == table || (table->same_as.matrix && table->same_as.matrix == copy->source->same_as.matrix)))
+            *found = (tie){table, copy, table->same_as.transposed != copy->source->same_as.transposed};
     return found;
 }
 

@@ -135,7 +135,7 @@ typedef struct wording {
     const bool *constant;
 } wording;
 
-static void narrow_product(stage *s, stage_list *out, const void *context) {
+static void make_narrow(stage *s, stage_list *out, const void *context) {
     const wording *self = context;
     contraction product;
     if (!s->factor_type || !as_contraction(s, &product) || !has_factors(s, &product) ||
@@ -148,6 +148,6 @@ static void narrow_product(stage *s, stage_list *out, const void *context) {
 }
 
 void use_words(routine *r, const machine *target) {
-    routine_expand(r, narrow_product, &(wording){target, find_constant_buffers(r)});
+    routine_expand(r, make_narrow, &(wording){target, find_constant_buffers(r)});
     routine_prune(r);
 }

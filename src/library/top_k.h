@@ -4,8 +4,7 @@
 #include <frit/kernel.h>
 
 typedef struct top_k_parameters {
-    int axis;
-    bool largest;
+    int axis, largest; /* no padding, whose bytes would be stored and hashed */
 } top_k_parameters;
 
 /* Each line along the axis is a part. Of equal values the first comes first; NaN is the largest. */

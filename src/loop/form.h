@@ -56,6 +56,12 @@ typedef enum buffer_role {
     BUFFER_CARRIED, /* handed over by an action */
 } buffer_role;
 
+/* A matrix with the same elements as another. */
+typedef struct matrix_twin {
+    const struct buffer *matrix; /* NULL if there is none */
+    bool transposed;
+} matrix_twin;
+
 typedef struct buffer {
     routine *owner;
     int id;
@@ -71,6 +77,7 @@ typedef struct buffer {
     const rank_choices *ranks; /* NULL if `shape` is its shape */
     const container *contents; /* NULL for a tensor */
     struct buffer *shares;     /* the buffer whose memory this one lies in, or NULL */
+    matrix_twin same_as;       /* of a large constant: the table that it equals */
     int position;              /* among the inputs, outputs or variables, if it is one */
     bool kept;                 /* it has to be in memory, dense, for something other than a load */
     bool local; /* only its own kernel reads it, so it lives in that kernel's scratch */

@@ -107,6 +107,9 @@ expr_list buffer_sizes(buffer *source) {
     if (count->value.i > MAX_MEASURED_ELEMENTS)
         fail(r->memory, FRIT_UNSUPPORTED, "%s is too long for a list of sizes (at most %d)",
              buffer_text(source), MAX_MEASURED_ELEMENTS);
+    if (source->data && !source->data->data)
+        fail(r->memory, FRIT_UNSUPPORTED,
+             "this run needs the model compiled again, with a list of sizes that was not kept");
     expr_list sizes = {0};
     bool is_bool = source->dtype == FRIT_BOOL;
     for (int i = 0; i < count->value.i; i++) {

@@ -5,52 +5,18 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-static _Noreturn void fail_to_read(const reader *self, const char *path, const char *cause) {
-    fail(self->memory, FRIT_SYSTEM_ERROR, "cannot read \"%s\": %s", path, cause);
-}
-
-/* Gives what went wrong, or NULL. */
-static const char *map_descriptor(int descriptor, span *out) {
-    struct stat facts;
-    if (fstat(descriptor, &facts)) return strerror(errno);
-    if (S_ISDIR(facts.st_mode)) return "it is a folder";
-    if (!S_ISREG(facts.st_mode)) return "it is not a regular file";
-    if (!facts.st_size) return NULL;
-    void *start = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (start == MAP_FAILED) return strerror(errno);
-    *out = (span){start, (size_t)facts.st_size};
-    return NULL;
-}
-
-static void unmap(void *resource) {
-    span *mapping = resource;
-    if (mapping->start) munmap((void *)mapping->start, mapping->bytes);
-    *mapping = (span){0};
-}
 
 span map_file(reader *self, const char *path) {
-    span *mapping = NEW(self->memory, span);
-    PUSH(self->memory, self->mappings, mapping);
-    arena_defer(self->memory, unmap, mapping);
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0) fail_to_read(self, path, strerror(errno));
-    const char *cause = map_descriptor(descriptor, mapping);
-    close(descriptor);
-    if (cause) fail_to_read(self, path, cause);
-    return *mapping;
+    PUSH(self->memory, self->mappings, file_map(self->memory, path));
+    return *LAST(self->mappings);
 }
 
 static const char *resolved(const reader *self, const char *path) {
     char real[PATH_MAX];
-    if (!realpath(path, real)) fail_to_read(self, path, strerror(errno));
+    if (!realpath(path, real)) fail_to_read(self->memory, path, strerror(errno));
     return arena_string(self->memory, real);
 }
 
@@ -117,6 +83,7 @@ static const char *impostor(span file) {
 
 typedef struct reading {
     reader source;
+    graph_reading how;
     frit_graph *graph;
 } reading;
 
@@ -127,23 +94,33 @@ static void read_all(void *context) {
         self->model = map_file(self, self->path);
         arena_set_context(self->memory, self->path);
     }
+    if (is_archive(self->model)) {
+        self->archive = archive_open(self->memory, arena_string(self->memory, self->path), self->model, job->how.pool,
+                                     job->how.threads);
+        self->model = self->archive->graph;
+    }
     const char *what = impostor(self->model);
     if (what) fail(self->memory, FRIT_BAD_MODEL, "this is not an ONNX model: it is %s", what);
     job->graph = read_model(self);
+    job->graph->origin = self->archive;
+}
+
+frit_error *graph_read(graph_reading how, frit_graph **out_graph) {
+    reading job = {{arena_new(), how.path, how.bytes, how.borrows}, how};
+    frit_error *error = arena_try(job.source.memory, read_all, &job);
+    EACH (mapping, job.source.mappings)
+        if (how.borrows)
+            platform_drop_file_pages((*mapping)->start, (*mapping)->bytes);
+        else
+            file_unmap(*mapping);
+    if (error) arena_free(job.source.memory);
+    *out_graph = job.graph;
+    return error;
 }
 
 static frit_error *read_graph_from(const char *path, span bytes, bool borrows,
                                    frit_graph **out_graph) {
-    reading job = {{arena_new(), path, bytes, borrows}};
-    frit_error *error = arena_try(job.source.memory, read_all, &job);
-    EACH (mapping, job.source.mappings)
-        if (borrows)
-            platform_drop_file_pages((*mapping)->start, (*mapping)->bytes);
-        else
-            unmap(*mapping);
-    if (error) arena_free(job.source.memory);
-    *out_graph = job.graph;
-    return error;
+    return graph_read((graph_reading){path, bytes, borrows, .threads = 1}, out_graph);
 }
 
 frit_error *frit_graph_load(const char *path, frit_graph **out_graph) {

@@ -1,6 +1,7 @@
 /* The parts of the ONNX reader. */
 #pragma once
 
+#include "archive/archive.h"
 #include "onnx/wire.h"
 
 enum { OLDEST_OPSET = 1, NEWEST_OPSET = 29, LOCATION_EXTERNAL = 1 };
@@ -14,11 +15,23 @@ typedef struct reader {
     span model;
     bool borrows;  /* large weights stay where they lie */
     int64_t opset; /* of ONNX's own domain; 0 if it is not imported */
+    archive *archive; /* that the model lies in, or NULL */
     map external_files;
     map functions; /* by function_key */
     bool has_inlined;
     LIST(span *) mappings; /* undone when reading ends, unless it borrows */
 } reader;
+
+/* Of an ONNX file or a .frit file. */
+typedef struct graph_reading {
+    const char *path; /* NULL: it is `bytes` */
+    span bytes;
+    bool borrows;
+    const frit_thread_pool *pool; /* for the checksums */
+    int threads;
+} graph_reading;
+
+frit_error *graph_read(graph_reading how, frit_graph **out_graph);
 
 frit_graph *read_model(reader *self);
 typedef struct named_tensor {

@@ -49,11 +49,21 @@ static void save(void *context) {
         job->bytes = joined(&self.out);
         return;
     }
-    pending_file *model = file_prepare(job->memory, job->path, self.out.pieces);
+    pending_file *model = file_prepare(job->memory, job->path, self.out.pieces, FILE_LASTING);
     if (self.data.bytes)
         file_commit(file_prepare(job->memory, arena_format(job->memory, "%s.data", job->path),
-                                 self.data.pieces));
+                                 self.data.pieces, FILE_LASTING));
     file_commit(model);
+}
+
+span graph_to_archive(const frit_graph *graph, archive *file) {
+    frit_graph *complete = graph_copy(graph, (copier){file->memory, blob_share});
+    complete_outputs(complete, file->memory);
+    writer self = {{file->memory}, .archive = file};
+    write_model(&self, complete);
+    span bytes = joined(&self.out);
+    arena_defer(file->memory, free, (void *)bytes.start);
+    return bytes;
 }
 
 static frit_error *try_saving(saving *job) {

@@ -10,8 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BORROWED_FROM_BYTES = 64 << 10 };
-
 typedef struct element_sink {
     char *data; /* NULL only counts */
     size_t element_bytes;
@@ -127,6 +125,16 @@ static weight *from_listed(arena *memory, const frit_tensor *form, span source) 
     return tensor;
 }
 
+static weight *from_archive(const reader *self, const frit_tensor *form, span_list properties) {
+    arena *memory = self->memory;
+    property entry = properties.count ? decode_property(memory, *properties.at) : (property){"", ""};
+    blob *data = archive_weight(self->archive, (int64_t)byte_count(memory, entry));
+    if (data->bytes != tensor_dense_bytes(form))
+        fail(memory, FRIT_BAD_MODEL, "%s has a weight of %zu bytes", tensor_describe(form).chars,
+             data->bytes);
+    return weight_over(memory, form, self->borrows ? data : blob_keep(memory, data));
+}
+
 static void normalize_bools(const blob *data) {
     uint8_t *bytes = data->data;
     for (size_t i = 0; i < data->bytes; i++) bytes[i] = bytes[i] != 0;
@@ -158,10 +166,12 @@ named_tensor read_tensor(reader *self, span source) {
     const char *outer = arena_context(memory);
     if (*made.name) arena_set_context(memory, arena_format(memory, "tensor \"%s\"", made.name));
     frit_tensor form = tensor_form(memory, dtype, shape);
-    if (elsewhere) raw = external_bytes(self, external, raw_bytes(&form));
-    made.tensor =
-        elsewhere || raw.bytes ? from_raw(self, &form, raw) : from_listed(memory, &form, source);
-    if (dtype == FRIT_BOOL) normalize_bools(made.tensor->data);
+    bool archived = elsewhere && self->archive;
+    if (elsewhere && !archived) raw = external_bytes(self, external, raw_bytes(&form));
+    made.tensor = archived                 ? from_archive(self, &form, external)
+                  : elsewhere || raw.bytes ? from_raw(self, &form, raw)
+                                           : from_listed(memory, &form, source);
+    if (dtype == FRIT_BOOL && !archived) normalize_bools(made.tensor->data);
     arena_set_context(memory, outer);
     return made;
 }

@@ -55,11 +55,6 @@ void decode_message(arena *memory, span source, const pb_msgdesc_t *fields, void
              PB_GET_ERROR(&stream));
 }
 
-const char *span_string(arena *memory, span source) {
-    char *string = arena_alloc(memory, source.bytes + 1, 1);
-    return source.bytes ? memcpy(string, source.start, source.bytes) : string;
-}
-
 property decode_property(arena *memory, span source) {
     span key = {0}, value = {0};
     onnx_Property message = {.key = into_span(&key), .value = into_span(&value)};

@@ -29,8 +29,6 @@ bool read_number(pb_istream_t *stream, int wire_bytes, uint64_t *out);
 
 /* Fails if the bytes are not such a message. */
 void decode_message(arena *memory, span source, const pb_msgdesc_t *fields, void *message);
-/* An absent string is "". */
-const char *span_string(arena *memory, span source);
 static inline foreign keep_foreign(arena *memory, span source) {
     return (foreign){arena_copy(memory, source.start, source.bytes, 1), source.bytes};
 }

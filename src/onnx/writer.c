@@ -36,6 +36,27 @@ static void write_elsewhere(writer *self, const blob *data) {
     put_raw(&self->data, data->data, data->bytes);
 }
 
+static void write_elements(writer *self, const weight *tensor) {
+    output *out = &self->out;
+    blob *data = tensor->data;
+    frit_dtype dtype = tensor->form.dtype;
+    if (self->archive && data->bytes >= EXTERNAL_FROM_BYTES) {
+        put_property(out, onnx_Tensor_external_tag, RESERVED_PREFIX "weight",
+                     arena_format(out->memory, "%d", archive_add_weight(self->archive, data, dtype)));
+        put_number(out, onnx_Tensor_location_tag, LOCATION_EXTERNAL);
+        return;
+    }
+    if (dtype_bits(dtype) < 8) {
+        blob *packed = blob_new(out->memory, packed_bytes(dtype, data->bytes));
+        pack_elements(dtype, data->bytes, data->data, packed->data);
+        data = packed;
+    }
+    if (self->data_file && data->bytes >= EXTERNAL_FROM_BYTES)
+        write_elsewhere(self, data);
+    else
+        put_bytes(out, onnx_Tensor_raw_tag, data->data, data->bytes);
+}
+
 void write_tensor(writer *self, uint32_t tag, const char *name, const weight *tensor,
                   bool is_variable) {
     output *out = &self->out;
@@ -51,15 +72,7 @@ void write_tensor(writer *self, uint32_t tag, const char *name, const weight *te
         for (int d = 0; d < tensor->form.rank; d++)
             put_number(out, onnx_Tensor_shape_tag, tensor->form.shape[d]);
         put_number(out, onnx_Tensor_dtype_tag, tensor->form.dtype);
-        if (dtype_bits(tensor->form.dtype) < 8) {
-            blob *packed = blob_new(out->memory, packed_bytes(tensor->form.dtype, data->bytes));
-            pack_elements(tensor->form.dtype, data->bytes, data->data, packed->data);
-            data = packed;
-        }
-        if (self->data_file && data->bytes >= EXTERNAL_FROM_BYTES)
-            write_elsewhere(self, data);
-        else
-            put_bytes(out, onnx_Tensor_raw_tag, data->data, data->bytes);
+        write_elements(self, tensor);
     }
     /* Of two names, the later counts. */
     put_any_text(out, onnx_Tensor_name_tag, name);

@@ -1,6 +1,7 @@
 /* The parts of the ONNX writer. */
 #pragma once
 
+#include "archive/archive.h"
 #include "graph/operator.h"
 #include "onnx/output.h"
 
@@ -12,6 +13,7 @@ typedef struct writer {
     map node_numbers, node_names;
     const char *data_file; /* where large weights go; NULL: nowhere else */
     output data;
+    archive *archive; /* that takes the large weights instead, or NULL */
 } writer;
 
 /* The names that a graph's values have taken. */
@@ -32,3 +34,5 @@ void write_tensor(writer *self, uint32_t tag, const char *name, const weight *te
 void complete_outputs(frit_graph *root, arena *memory);
 /* Adds the model to `out`, and perhaps weights to `data`. */
 void write_model(writer *self, frit_graph *root);
+/* A model whose large weights are added to the archive. It lives in the archive's arena. */
+span graph_to_archive(const frit_graph *graph, archive *file);

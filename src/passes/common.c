@@ -17,7 +17,8 @@ bool same_weight(const weight *a, const weight *b) {
     if (!a || !b || a->unsupported || b->unsupported) return a == b;
     return a->form.dtype == b->form.dtype && a->form.rank == b->form.rank &&
            !memcmp(a->form.shape, b->form.shape, sizeof a->form.shape) &&
-           (a->data == b->data || !memcmp(a->form.data, b->form.data, a->data->bytes));
+           (a->data == b->data || (a->form.data && b->form.data &&
+ !memcmp(a->form.data, b->form.data, a->data->bytes)));
 }
 
 static scalar number_of(const attribute *item) {

@@ -9,10 +9,11 @@
 typedef struct kernel_task {
     frit_kernel *kernel;
     int input_count, output_count;
-    const frit_tensor *forms; /* only dtypes and ranks */
+    frit_tensor *forms; /* only dtypes and ranks */
     const tape *shapes;       /* the sizes of each in turn */
     int size_count;
     const void *parameters;
+    size_t parameter_bytes;
 } kernel_task;
 
 size_t kernel_task_scratch_bytes(const kernel_task *call);

@@ -160,8 +160,13 @@ typedef struct program_node {
     const char *name, *engine;
 } program_node;
 
+/* The kinds of product that some processors have instructions for. */
+typedef enum narrow_product { PRODUCT_OF_BYTES = 1, PRODUCT_OF_BF16 = 2 } narrow_product;
+
+/* program/coding.c lists each field of this file once more. */
 typedef struct program {
     const char *target;
+    unsigned narrow_products; /* the bits of those that it has */
     LIST(program_node) nodes;
     signature ports;
     LIST(input_binding) inputs;
@@ -189,3 +194,5 @@ typedef struct program {
     int most_registers,
         most_formulas; /* of any tape; the second is at least the count of symbols */
 } program;
+
+program *program_new(arena *owner);

@@ -2,7 +2,8 @@
 #include "base/platform.h"
 #include "graph/lower.h"
 #include "loop/build.h"
-#include "session/model.h"
+#include "loop/written.h"
+#include "session/source.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -20,13 +21,18 @@ typedef struct compilation {
     instance *made;
 } compilation;
 
-executable_list model_executables(const frit_model *model, arena *memory) {
-    executable_list all = {0};
-    for (int i = 0; i <= model->names.gear_count; i++)
-        if (model->standing[i]) PUSH(memory, all, model->standing[i]->loaded);
-    for (const instance *other = model->cached; other; other = other->next)
-        PUSH(memory, all, other->loaded);
-    return all;
+void source_adopt_ports(frit_model *model) {
+    model_source *source = model->source;
+    int count = model->ports.inputs.count;
+    source->pins = NEW_ARRAY(model->memory, pin, count);
+    source->kept = NEW_ARRAY(model->memory, bool, count);
+    if (model->states) source->options.states = model->states->pairs;
+    EACH (pair, source->options.states) {
+        if (pair->input >= count - model->initialized_count)
+            fail(model->memory, FRIT_UNSUPPORTED, "state: input \"%s\" has an initialiser",
+                 model->ports.inputs.at[pair->input].name);
+        source->kept[pair->input] = true;
+    }
 }
 
 /* Even a lowering that then has to wait for inputs has found them. */
@@ -34,31 +40,17 @@ static void adopt_ports(void *context) {
     const compilation *c = context;
     frit_model *model = c->model;
     arena *memory = model->memory;
+    const frit_graph *graph = model->source->graph;
     model->ports = routine_signature(c->lowered, memory);
-    if (model->graph) loosen_outputs(model);
-    int count = model->ports.inputs.count;
-    model->pins = NEW_ARRAY(memory, pin, count);
-    model->kept = NEW_ARRAY(memory, bool, count);
-    model->initialized_count = model->graph ? model->graph->initialized.count : 0;
-    if (c->options->state_count) {
+    if (graph) loosen_outputs(model);
+    model->initialized_count = graph ? graph->initialized.count : 0;
+    if (c->options->state_count)
         model->states = states_new(&model->ports, c->options->states, c->options->state_count,
                                    model->setting, memory);
-        model->options.states = model->states->pairs;
-    }
-    EACH (pair, model->options.states) {
-        if (pair->input >= count - model->initialized_count)
-            fail(memory, FRIT_UNSUPPORTED, "state: input \"%s\" has an initialiser",
-                 model->ports.inputs.at[pair->input].name);
-        model->kept[pair->input] = true;
-    }
-    if (model->graph) model->names = size_names_new(model->graph, model->kept, c->options, memory);
-    model->standing =
-        arena_alloc(memory, 1 + (size_t)model->names.gear_count, sizeof *model->standing);
-    if (!model->graph || model->variables.count) return;
-    string_list names = {0};
-    EACH (value, model->graph->variables) PUSH(memory, names, arena_string(memory, (*value)->name));
-    fail_on(memory, session_claim_variables(model->session, model->graph));
-    model->variables = names;
+    source_adopt_ports(model);
+    if (graph) model->names = size_names_new(graph, model->source->kept, c->options, memory);
+    model_make_room(model);
+    if (graph && !model->variables.count) model_claim_variables(model, initial_values(graph, memory));
 }
 
 static frit_tensor *keep_examples(const compilation *c) {
@@ -68,7 +60,7 @@ static frit_tensor *keep_examples(const compilation *c) {
         if (!c->inputs[i]) continue;
         examples[i] = *c->inputs[i];
         examples[i].data =
-            c->model->pins[i] == PIN_VALUE ? tensor_to_blob(c->owner, c->inputs[i])->data : NULL;
+            c->model->source->pins[i] == PIN_VALUE ? tensor_to_blob(c->owner, c->inputs[i])->data : NULL;
         examples[i].strided = false;
     }
     return examples;
@@ -78,7 +70,7 @@ static void lower_model(compilation *c, instance *made) {
     const frit_model *model = c->model;
     routine *r = c->lowered = routine_new(c->scratch);
     if (c->inputs) {
-        r->pins = model->pins;
+        r->pins = model->source->pins;
         r->examples = made->examples = keep_examples(c);
     }
     for (int i = 0; c->wanted.gear != NO_GEAR && i < model->names.geared.count; i++) {
@@ -89,9 +81,15 @@ static void lower_model(compilation *c, instance *made) {
         loops_lower(c->loops, r);
     else
         graph_lower(
-            model->graph,
-            (lowering_choices){model->operators, c->wanted.loose, model->kept, c->wanted.fed}, r);
+            model->source->graph,
+            (lowering_choices){model->source->operators, c->wanted.loose, model->source->kept, c->wanted.fed}, r);
     arena_set_context(c->scratch, NULL);
+}
+
+routine *lower_standing(frit_model *model, int gear, arena *scratch) {
+    compilation c = {model, {gear}, .scratch = scratch};
+    lower_model(&c, NULL);
+    return c.lowered;
 }
 
 static void compile_instance(void *context) {
@@ -106,12 +104,9 @@ static void compile_instance(void *context) {
     lower_model(c, made);
     if (c->options) fail_on(c->scratch, arena_try(model->memory, adopt_ports, c));
     if (c->options && c->options->compile_later) return;
-    program *code = made->code = compile_routine(c->lowered, model->options, c->owner);
-    void **variables = NEW_ARRAY(c->scratch, void *, code->variables.count);
-    for (int i = 0; i < code->variables.count; i++)
-        variables[i] = session_variable_data(model->session, code->variables.at[i].name);
-    made->loaded = executable_load(c->owner, code, model->setting, variables,
-                                   model_executables(model, c->scratch));
+    made->code =
+        compile_routine(c->lowered, model->source->options, c->owner, &model->kernels_compiled);
+    instance_load(model, made);
     c->made = made;
 }
 
@@ -130,15 +125,12 @@ static frit_error *try_compiling(compilation c, instance **out) {
     frit_error *error = arena_try(c.scratch, compile_instance, &c);
     platform_restore_float_mode(mode);
     *out = c.made;
-    if (c.made)
-        model->kernels_compiled += c.made->code->objects.count;
-    else
-        arena_free(c.owner);
+    if (!c.made) arena_free(c.owner);
     if (error && wants_inputs(c.lowered)) {
         frit_error_free(error);
         error = c.options ? arena_try(model->memory, adopt_ports, &c) : NULL;
         for (int i = 0; !error && i < c.lowered->inputs.count; i++)
-            if (c.lowered->inputs.at[i].wanted) model->pins[i] = c.lowered->inputs.at[i].wanted;
+            if (c.lowered->inputs.at[i].wanted) model->source->pins[i] = c.lowered->inputs.at[i].wanted;
         for (instance *old = model->cached; old; old = old->next) old->examples = NULL;
     }
     arena_free(c.scratch);
@@ -149,11 +141,11 @@ frit_error *compile_first(frit_model *model, const frit_loops *loops, const frit
     instance *made;
     TRY(try_compiling((compilation){model, {NO_GEAR}, NULL, loops, options}, &made));
     model->standing[0] = model->latest = made;
-    model->awaits_compilation = true;
+    model->source->awaits_compilation = true;
     return made ? compile_standing(model) : NULL;
 }
 
-static frit_error *in_gear(const frit_model *model, int gear, frit_error *cause) {
+frit_error *in_gear(const frit_model *model, int gear, frit_error *cause) {
     for (int i = model->names.geared.count - 1; gear != NO_GEAR && i >= 0; i--) {
         frit_error *inner = cause;
         cause = error_new(frit_error_status(inner), "with %s=%" PRId64 ": %s",
@@ -165,7 +157,7 @@ static frit_error *in_gear(const frit_model *model, int gear, frit_error *cause)
 }
 
 frit_error *compile_standing(frit_model *model) {
-    for (int gear = NO_GEAR; model->awaits_compilation && gear < model->names.gear_count; gear++) {
+    for (int gear = NO_GEAR; model->source->awaits_compilation && gear < model->names.gear_count; gear++) {
         instance *made = model->standing[1 + gear];
         frit_error *error = made ? NULL : try_compiling((compilation){model, {gear}}, &made);
         if (error) return in_gear(model, gear, error);
@@ -173,30 +165,11 @@ frit_error *compile_standing(frit_model *model) {
         model->standing[1 + gear] = made;
         if (!model->latest) model->latest = made;
     }
-    model->awaits_compilation = false;
+    model->source->awaits_compilation = false;
     return NULL;
 }
 
-/* ---- The cache ---- */
-
-/* Frees those that are beyond the bound, unless they are running. */
-static void evict(frit_model *model, int keep) {
-    for (instance **link = &model->cached; *link;) {
-        instance *old = *link;
-        if (keep-- > 0 || old->users) {
-            link = &old->next;
-            continue;
-        }
-        *link = old->next;
-        arena_free(old->memory);
-    }
-}
-
-void free_instances(frit_model *model) {
-    evict(model, 0);
-    for (int i = 0; model->standing && i <= model->names.gear_count; i++)
-        if (model->standing[i]) arena_free(model->standing[i]->memory);
-}
+/* ---- Programs for particular runs ---- */
 
 static bool suits(const frit_model *model, const instance *candidate, version wanted,
                   const frit_tensor *const inputs[]) {
@@ -207,15 +180,22 @@ static bool suits(const frit_model *model, const instance *candidate, version wa
         return false;
     for (int i = 0; i < count; i++) {
         const frit_tensor *example = &candidate->examples[i];
-        if (!model->pins[i] || !inputs[i]) continue;
+        if (!model->source->pins[i] || !inputs[i]) continue;
         if (example->rank != inputs[i]->rank) return false;
-        if (model->pins[i] == PIN_VALUE && !tensor_equals(example, inputs[i])) return false;
+        if (model->source->pins[i] == PIN_VALUE && !tensor_equals(example, inputs[i])) return false;
     }
     return true;
 }
 
+static void prepare_now(void *context) {
+    frit_model *model = context;
+    prepare_graph(model, model->source->graph, model->source->unprepared);
+    model->source->unprepared = NULL;
+}
+
 frit_error *acquire_instance(frit_model *model, version wanted, const frit_tensor *const inputs[],
                              instance **out) {
+    if (model->source->unprepared) TRY(arena_try(model->memory, prepare_now, model));
     instance **link = &model->cached;
     while (*link && !suits(model, *link, wanted, inputs)) link = &(*link)->next;
     instance *found = *link;
@@ -224,6 +204,6 @@ frit_error *acquire_instance(frit_model *model, version wanted, const frit_tenso
     found->next = model->cached;
     *out = model->cached = model->latest = found;
     found->users++;
-    evict(model, MOST_CACHED);
+    model_evict(model, MOST_CACHED);
     return NULL;
 }

@@ -1,6 +1,6 @@
 /* A model's plan as JSON, and the proof of its memory. */
 #include "base/json.h"
-#include "session/model.h"
+#include "model/model.h"
 
 typedef struct plan_writer {
     frit_model *model;

@@ -1,57 +1,17 @@
 /* From a caller's graph and options to what a model compiles. */
-#include "base/platform.h"
+#include "graph/container_ports.h"
 #include "graph/copy.h"
+#include "graph/fixed_inputs.h"
 #include "graph/infer.h"
 #include "graph/layouts.h"
 #include "passes/pipeline.h"
-#include "session/model.h"
-
-#include <string.h>
+#include "session/source.h"
 
 enum {
     ALWAYS_KEPT_BYTES = 8 << 20, /* of all weights */
     HOLLOW_FROM_BYTES = 16 << 10,
     FEEDING_MEANT_FROM_FORMAT = 4, /* before it, ONNX listed every initialiser as an input */
 };
-
-void apply_options(frit_model *model, const frit_options *options, bool is_graph) {
-    arena *memory = model->memory;
-    if (options->device && strcmp(options->device, "cpu") != 0)
-        fail(memory, FRIT_UNSUPPORTED, "device \"%s\" is not available; the only device is \"cpu\"",
-             options->device);
-    if (options->threads < 0 || options->threads > MAX_THREADS)
-        fail(memory, FRIT_BAD_INPUT, "threads is %d; it must be 1 to %d, or 0 for every core",
-             options->threads, MAX_THREADS);
-    const char *precision = options->precision ? options->precision : "f32";
-    if (strcmp(precision, "bf16") != 0 && strcmp(precision, "f32") != 0)
-        fail(memory, FRIT_BAD_INPUT, "there is no precision \"%s\"; there are f32 and bf16",
-             precision);
-    const char *for_graphs = options->state_count        ? "have state"
-                             : options->exact_node_count ? "keep single nodes exact"
-                             : options->gear_count       ? "have gears"
-                             : options->layout_count     ? "have layouts"
-                             : options->engine_count     ? "have engines"
-                             : options->pass_count || options->disabled_pass_count ? "have passes"
-                             : options->compile_later ? "be compiled later"
-                                                      : NULL;
-    if (for_graphs && !is_graph)
-        fail(memory, FRIT_UNSUPPORTED,
-             "a loop graph cannot %s; make it an operator of a graph that can", for_graphs);
-    int cores = platform_core_count();
-    int threads = options->threads ? options->threads : cores < MAX_THREADS ? cores : MAX_THREADS;
-    frit_session *session = model->session;
-    model->id = arena_string(memory, options->id);
-    model->operators = session_operators(session, memory);
-    model->options = (compile_options){arena_string(memory, options->target), options->interpret,
-                                       threads, session->pool, .bf16 = !strcmp(precision, "bf16")};
-    model->setting =
-        (run_setting){threads,
-                      options->memory_limit ? options->memory_limit : platform_memory_bytes(),
-                      session->allocator,
-                      session->pool,
-                      workspaces_new(memory),
-                      draw_source_new(memory)};
-}
 
 /* The latest of the nodes of this name, which leads to the others. */
 static frit_node *named_nodes(const frit_graph *graph, const char *name, const char *purpose) {
@@ -78,31 +38,64 @@ static void check_state_layouts(arena *memory, const frit_options *options) {
                  pair->input ? pair->input : "", pair->output ? pair->output : "");
 }
 
-frit_graph *prepare_graph(frit_model *model, const frit_graph *graph, const frit_options *options,
-                          arena *memory) {
-    frit_graph *copy = graph_copy(graph, (copier){memory, blob_share});
-    for (int i = 0; i < options->exact_node_count; i++) {
-        frit_node *node = named_nodes(copy, options->exact_nodes[i], "keep exact");
-        const char *name = arena_string(model->memory, node->name);
-        map_put_name(model->memory, &model->options.exact_nodes, name, name);
-        for (; node; node = node->namesake) node->apart = true;
-    }
+typedef struct replacement {
+    frit_model *model;
+    copier how;
+    const frit_graph *original;
+    const frit_options *options; /* to prepare the copy with, or NULL */
+    frit_graph *copy;
+    container_ports containers;
+} replacement;
+
+static container_ports prepare(frit_model *model, frit_graph *copy, const frit_options *options) {
+    arena *memory = copy->memory;
+    graph_fix_inputs(copy, options->fixed_inputs, options->fixed_input_count);
+    for (int i = 0; i < options->exact_node_count; i++)
+        for (frit_node *node = named_nodes(copy, options->exact_nodes[i], "keep exact"); node;
+             node = node->namesake)
+            node->apart = true;
     for (int i = 0; i < options->engine_count; i++)
         for (frit_node *node = named_nodes(copy, options->engines[i].node, "pin"); node;
              node = node->namesake)
             if (!node->added) node->engine = arena_string(memory, options->engines[i].engine);
     if (copy->declares_layouts || options->layout_count) {
         if (options->state_count) check_state_layouts(memory, options);
-        inference_begin(copy, model->operators, false);
+        inference_begin(copy, model->source->operators, false);
         graph_set_port_layouts(copy, options->layouts, options->layout_count);
     }
-    model->containers = graph_open_containers(copy, model->operators, model->memory);
+    container_ports containers = graph_open_containers(copy, model->source->operators, model->memory);
     for (int i = 0; i < options->state_count; i++)
-        if (find_container(model->containers.inputs, options->states[i].input) ||
-            find_container(model->containers.outputs, options->states[i].output))
+        if (find_container(containers.inputs, options->states[i].input) ||
+            find_container(containers.outputs, options->states[i].output))
             fail(memory, FRIT_UNSUPPORTED, "state: a sequence or an optional cannot be a state");
-    graph_optimize(copy, model->operators, options, true);
-    return copy;
+    graph_optimize(copy, model->source->operators, options, true);
+    return containers;
+}
+
+static void make_replacement(void *context) {
+    replacement *job = context;
+    job->copy = graph_copy(job->original, job->how);
+    if (job->options) job->containers = prepare(job->model, job->copy, job->options);
+}
+
+/* Without an original, the source is left with no graph. A failure leaves it as it was. */
+static container_ports replace_graph(replacement job) {
+    model_source *source = job.model->source;
+    if (job.original) {
+        job.how.memory = arena_new_within(job.model->memory);
+        frit_error *error = arena_try(job.model->memory, make_replacement, &job);
+        if (error) arena_free(job.how.memory);
+        fail_on(job.model->memory, error);
+    }
+    arena_free(source->graph_memory);
+    source->graph_memory = job.how.memory;
+    source->graph = job.copy;
+    return job.containers;
+}
+
+container_ports prepare_graph(frit_model *model, const frit_graph *graph,
+                              const frit_options *options) {
+    return replace_graph((replacement){model, {NULL, blob_share}, graph, options});
 }
 
 static bool is_meant_to_be_fed(const frit_graph *graph) {
@@ -110,10 +103,10 @@ static bool is_meant_to_be_fed(const frit_graph *graph) {
 }
 
 void loosen_outputs(frit_model *model) {
-    if (!is_meant_to_be_fed(model->graph)) return;
+    if (!is_meant_to_be_fed(model->source->graph)) return;
     for (int i = 0; i < model->ports.outputs.count; i++) {
         frit_port *found = &model->ports.outputs.at[i];
-        const frit_port *declared = &model->graph->outputs.at[i].declared;
+        const frit_port *declared = &model->source->graph->outputs.at[i].declared;
         for (int d = 0; d < found->rank; d++) {
             bool alike = declared->rank == found->rank;
             if (found->shape[d] < 0 || (alike && declared->shape[d] >= 0)) continue;
@@ -139,33 +132,13 @@ static size_t weight_bytes(const frit_graph *root, arena *memory) {
     return bytes;
 }
 
-typedef struct keeping {
-    const frit_graph *source;
-    copier how;
-    frit_graph *copy;
-} keeping;
-
-static void copy_kept(void *context) {
-    keeping *job = context;
-    job->copy = graph_copy(job->source, job->how);
-}
-
 /* A run that breaks a hint is rare, and mostly needs the weights packed as they are, so a large
  * model does not hold them twice for that. */
 void keep_graph(frit_model *model) {
-    const frit_graph *graph = model->graph;
+    const frit_graph *graph = model->source->graph;
     bool expected = !model->standing[model->names.gear_count] || is_meant_to_be_fed(graph);
-    keeping job = {graph};
-    if (expected || graph->initialized.count || model->names.hinted.count) {
-        job.how = (copier){NULL, expected || weight_bytes(graph, model->memory) <= ALWAYS_KEPT_BYTES
-                                     ? blob_keep
-                                     : hollow_if_large};
-        job.how.memory = arena_new();
-        frit_error *error = arena_try(job.how.memory, copy_kept, &job);
-        if (error) arena_free(job.how.memory);
-        fail_on(model->memory, error);
-    }
-    arena_free(model->graph_memory);
-    model->graph_memory = job.how.memory;
-    model->graph = job.copy;
+    bool needed = expected || graph->initialized.count || model->names.hinted.count;
+    bool whole = expected || (needed && weight_bytes(graph, model->memory) <= ALWAYS_KEPT_BYTES);
+    replace_graph(
+        (replacement){model, {NULL, whole ? blob_keep : hollow_if_large}, needed ? graph : NULL});
 }

@@ -10,6 +10,8 @@ foreach(source ${tests})
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE frit_test_support)
   add_test(NAME ${name} COMMAND ${name})
+  # No folder can be made there, so every test compiles.
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT FRIT_CACHE_DIR=/dev/null)
 endforeach()
 
 target_link_options(test_allocation PRIVATE LINKER:--wrap=mmap)

@@ -1,5 +1,5 @@
 /* Packages that are part of the program, and the proof of a memory plan. */
-#include "session/model.h"
+#include "model/model.h"
 #include "support.h"
 
 #include <string.h>

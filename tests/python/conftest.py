@@ -1,6 +1,8 @@
 """Settings and fixtures for all the Python tests."""
 
 import os
+import shutil
+import uuid
 from pathlib import Path
 
 import pytest
@@ -25,6 +27,21 @@ RUNNABLE = [target for target, needed in TARGETS.items() if needed <= FEATURES]
 
 def runnable_targets():
     return [name for name in RUNNABLE if "+" not in name]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _cache_of_all_tests(tmp_path_factory):
+    """For fixtures that outlive a test. The user's own cache is left alone."""
+    os.environ["FRIT_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory, monkeypatch):
+    """Each test starts with an empty cache."""
+    folder = tmp_path_factory.getbasetemp() / f"cache-{uuid.uuid4()}"
+    monkeypatch.setenv("FRIT_CACHE_DIR", str(folder))
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 @pytest.fixture(scope="session", params=runnable_targets())

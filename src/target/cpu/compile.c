@@ -79,6 +79,12 @@ object_code cpu_compile(cpu_compiler *self, const kernel *code, arena *owner) {
     return (object_code){arena_copy(owner, LLVMGetBufferStart(object), size, 1), size};
 }
 
+const char *cpu_compiler_version(arena *memory) {
+    unsigned major, minor, patch;
+    LLVMGetVersion(&major, &minor, &patch);
+    return arena_format(memory, "LLVM %u.%u.%u", major, minor, patch);
+}
+
 void cpu_compiler_free(cpu_compiler *self) {
     if (self->machine) LLVMDisposeTargetMachine(self->machine);
 }

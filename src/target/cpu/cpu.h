@@ -1,18 +1,8 @@
 /* Kernels to machine code, through LLVM. */
 #pragma once
 
-#include "base/platform.h"
 #include "kernel/kernel.h"
-#include "program/program.h"
-
-typedef struct cpu_target {
-    machine shape;
-    const char *triple, *processor, *features;
-    unsigned needs; /* processor_feature bits */
-} cpu_target;
-
-/* Fails unless this processor runs it. NULL names the best that it runs. */
-cpu_target cpu_target_named(const char *name, arena *memory);
+#include "target/cpu/targets.h"
 
 /* What one thread keeps from kernel to kernel. Set `target` and leave the rest zero. */
 typedef struct cpu_compiler {

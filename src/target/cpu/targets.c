@@ -1,5 +1,5 @@
-/* The processors that Frit generates code for. */
-#include "target/cpu/cpu.h"
+/* The table of targets. */
+#include "target/cpu/targets.h"
 
 #include <string.h>
 
@@ -17,15 +17,15 @@
 static const cpu_target targets[] = {
     {{"x86-64-v2", 16, 16, 0, {.integer_part = FRIT_I16}}, X86, "x86-64-v2", "", HAS_X86_V2},
     {V3("x86-64-v3", .integer_part = FRIT_I16), "", HAS_X86_V3},
-    {V3("x86-64-v3+vnni", .integer_part = FRIT_U8), "+avxvnni", HAS_X86_V3 | HAS_AVX_VNNI},
+    {V3("x86-64-v3+vnni", .integer_part = FRIT_U8), "+avxvnni", HAS_X86_V3 | HAS_AVX_VNNI, PRODUCT_OF_BYTES},
     {V4("x86-64-v4", .integer_part = FRIT_I16), "-prefer-256-bit", HAS_X86_V4},
     {V4("x86-64-v4+vnni", .integer_part = FRIT_U8), "-prefer-256-bit,+avx512vnni",
-     HAS_X86_V4 | HAS_AVX512_VNNI},
+     HAS_X86_V4 | HAS_AVX512_VNNI, PRODUCT_OF_BYTES},
     {V4("x86-64-v4+vnni+bf16", .bf16 = true, .integer_part = FRIT_U8),
-     "-prefer-256-bit,+avx512vnni,+avx512bf16", HAS_X86_V4 | HAS_AVX512_VNNI | HAS_AVX512_BF16},
+     "-prefer-256-bit,+avx512vnni,+avx512bf16", HAS_X86_V4 | HAS_AVX512_VNNI | HAS_AVX512_BF16, PRODUCT_OF_BF16},
     {NEON("aarch64", .integer_part = FRIT_I16), "+neon,+fp-armv8", HAS_AARCH64},
     {NEON("aarch64+dotprod", .integer_part = FRIT_I8), "+neon,+fp-armv8,+dotprod",
-     HAS_AARCH64 | HAS_DOTPROD},
+     HAS_AARCH64 | HAS_DOTPROD, PRODUCT_OF_BYTES},
 };
 
 static bool runs_here(const cpu_target *target) { return !(target->needs & ~platform_features()); }
@@ -40,15 +40,38 @@ static const cpu_target *find_target(const char *name, arena *memory) {
          text_chars(&known));
 }
 
+static cpu_target with_usual_cache(const cpu_target *found) {
+    cpu_target chosen = *found;
+    chosen.shape.cache_bytes = found->needs & HAS_X86_V4 ? 1 << 20 : 512 << 10;
+    return chosen;
+}
+
 cpu_target cpu_target_named(const char *name, arena *memory) {
+    return with_usual_cache(find_target(name, memory));
+}
+
+cpu_target cpu_target_here(const char *name, arena *memory) {
     const cpu_target *best = &targets[COUNT_OF(targets) - 1];
     while (best > targets && !runs_here(best)) best--;
-    const cpu_target *found = name ? find_target(name, memory) : best;
-    if (!runs_here(found))
+    cpu_target chosen = with_usual_cache(name ? find_target(name, memory) : best);
+    if (!runs_here(&chosen))
         fail(memory, FRIT_UNSUPPORTED,
-             "this processor cannot run target \"%s\"; its best is \"%s\"", name, best->shape.name);
-    cpu_target chosen = *found;
+             "this processor cannot run target \"%s\"; its best is \"%s\"", chosen.shape.name,
+             best->shape.name);
     size_t cache = platform_cache_bytes(2);
-    chosen.shape.cache_bytes = cache ? (double)cache : 512 << 10;
+    if (cache) chosen.shape.cache_bytes = (double)cache;
+    return chosen;
+}
+
+target_choices cpu_targets_named(const char *names, arena *memory) {
+    bool named[COUNT_OF(targets)] = {0}, level_is_named = false;
+    for (char *rest = arena_string(memory, names), *name; (name = strsep(&rest, ","));)
+        named[find_target(name, memory) - targets] = true;
+    target_choices chosen = {0};
+    for (int i = 0; i < COUNT_OF(targets); i++) {
+        if (!targets[i].speeds_up) level_is_named = named[i] |= !names;
+        if (named[i] || level_is_named)
+            PUSH(memory, chosen, (target_choice){with_usual_cache(&targets[i]), !named[i]});
+    }
     return chosen;
 }

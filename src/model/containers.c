@@ -2,7 +2,7 @@
 #include "base/slab.h"
 #include "base/table.h"
 #include "runtime/ports.h"
-#include "session/model.h"
+#include "model/model.h"
 
 #include <string.h>
 

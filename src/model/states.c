@@ -1,6 +1,6 @@
 /* A state's next value is prepared beside the one that it has, or past that one's end, and takes
  * its place only when the run has succeeded. */
-#include "session/states.h"
+#include "model/states.h"
 
 #include "base/slab.h"
 #include "base/tensor.h"

@@ -1,8 +1,9 @@
 /* What the shapes of a run's inputs say about which version of a model serves it. */
 #pragma once
 
-#include "graph/graph.h"
-#include "loop/form.h"
+#include "base/containers.h"
+
+#include <frit/tensor.h>
 
 enum { NO_GEAR = -1 };
 
@@ -23,13 +24,10 @@ typedef struct size_names {
     int gear_count;          /* combinations */
 } size_names;
 
-/* `kept` tells, by input, which are states. It fails on a gear that the inputs cannot have. */
-size_names size_names_new(const frit_graph *graph, const bool kept[], const frit_options *options,
-                          arena *owner);
-
 /* Inputs are in the program's order. */
 int choose_gear(const size_names *names, const frit_tensor *const inputs[]);
-bool breaks_hints(const size_names *names, const frit_tensor *const inputs[]);
+/* A name whose axes differ in size, or NULL. */
+const char *broken_hint(const size_names *names, const frit_tensor *const inputs[]);
 
 /* The size that a gear gives to the name at this position of `geared`. */
 int64_t gear_size(const size_names *names, int gear, int position);

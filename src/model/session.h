@@ -1,9 +1,8 @@
 /* Sessions, as their files share them. */
 #pragma once
 
-#include "graph/registry.h"
 #include "program/program.h"
-#include "session/jobs.h"
+#include "model/jobs.h"
 
 #include <pthread.h>
 
@@ -12,7 +11,6 @@ typedef struct session_variables {
     pthread_mutex_t lock; /* also held through a run that uses them */
     map by_name;          /* of what variables.c holds for each */
     string_list names;
-
 } session_variables;
 
 struct frit_session {
@@ -26,17 +24,25 @@ struct frit_session {
     pthread_mutex_t lock; /* of all that follows */
     arena *memory;
     LIST(frit_model *) models;
-    def_list operators; /* its own */
+    LIST(const struct op_def *) operators; /* its own */
 };
 
 /* Fails for NULL, which was short of memory, and for an allocator or pool that is incomplete. */
 frit_error *session_check(const frit_session *session);
 void session_release(frit_session *session);
-/* The process's operators and the session's own, as they are now. */
-const op_registry *session_operators(frit_session *session, arena *owner);
+/* arena_try, with the session's lock held. */
+frit_error *session_with_lock(frit_session *session, arena *memory, void (*work)(void *context),
+                              void *context);
 
-/* Makes those of the graph's variables that the session lacks, unless another does not fit. */
-frit_error *session_claim_variables(frit_session *session, const frit_graph *graph);
+typedef struct named_value {
+    const char *name;
+    frit_tensor tensor;
+} named_value;
+
+typedef LIST(named_value) named_value_list;
+
+/* Makes those of the variables that the session lacks, unless another does not fit. */
+frit_error *session_claim_variables(frit_session *session, named_value_list given, bool overwrites);
 /* For a model that could not be added after all: removes those that nothing else has claimed. */
 void session_unclaim_variables(frit_session *session, string_list names);
 /* The variable exists. */

@@ -2,7 +2,7 @@
 #include "base/threads.h"
 #include "runtime/ports.h"
 #include "runtime/tasks.h"
-#include "session/model.h"
+#include "model/model.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -26,10 +26,27 @@ static frit_error *run_instance(frit_model *model, const instance *chosen,
     return error;
 }
 
+static frit_error *refuse_version(const frit_model *model, version wanted,
+                                  const run_request *request) {
+    if (wanted.loose)
+        return error_new(FRIT_BAD_INPUT,
+                         "the inputs' sizes named \"%s\" differ, and the runtime cannot compile for "
+                         "that; give them different names in the model, or fix them with --shape, "
+                         "and run `frit compile` again",
+                         broken_hint(&model->names, request->inputs));
+    int fed = 0;
+    while (!wanted.fed[fed]) fed++;
+    return error_new(FRIT_BAD_INPUT,
+                     "input \"%s\" has its initialiser compiled in, and the runtime cannot compile "
+                     "again; remove that from the model, and run `frit compile` again",
+                     model->ports.inputs.at[fed].name);
+}
+
 static frit_error *run_cached(frit_model *model, version wanted, const run_request *request) {
+    if (!model->compiler) return refuse_version(model, wanted, request);
     instance *chosen;
     pthread_mutex_lock(&model->lock);
-    frit_error *error = acquire_instance(model, wanted, request->inputs, &chosen);
+    frit_error *error = model->compiler->acquire(model, wanted, request->inputs, &chosen);
     pthread_mutex_unlock(&model->lock);
     if (error) return error;
     error = run_instance(model, chosen, request);
@@ -43,7 +60,7 @@ static frit_error *run_cached(frit_model *model, version wanted, const run_reque
 static frit_error *choose_and_run(frit_model *model, const run_request *request, bool fed[]) {
     /* A gear's program has no symbol for a size to be bound to. */
     version wanted = {request->size_count ? NO_GEAR : choose_gear(&model->names, request->inputs),
-                      breaks_hints(&model->names, request->inputs)};
+                      broken_hint(&model->names, request->inputs) != NULL};
     for (int i = model->ports.inputs.count - model->initialized_count;
          i < model->ports.inputs.count; i++) {
         fed[i] = request->inputs[i];
@@ -71,11 +88,11 @@ static frit_error *run_in(frit_model *model, const run_arguments *given, port_ro
     TRY(match_outputs(&ports->outputs, given->outputs, given->output_count, room.outputs));
     run_request request = {given->sizes, given->size_count, room.inputs, room.outputs,
                            given->cancelled};
-    frit_size deduced[(model->rules ? size_rules_count(model->rules) : 0) + 1];
+    frit_size deduced[model->ruled_size_count + 1];
     if (model->rules) {
-        TRY(size_rules_apply(model->rules, given->sizes, given->size_count, room.inputs, deduced));
+        TRY(model->compiler->apply_rules(model->rules, given->sizes, given->size_count, room.inputs, deduced));
         request.sizes = deduced;
-        request.size_count = size_rules_count(model->rules);
+        request.size_count = model->ruled_size_count;
     }
     if (!model->states) return choose_and_run(model, &request, room.fed);
     TRY(take_turn(&model->states->lock, request.cancelled));

@@ -1,11 +1,8 @@
-/* Sessions: their models and their operators. */
+/* Sessions: their lives and their models. */
 #include "base/options.h"
-#include "ops/registered.h"
-#include "session/model.h"
+#include "model/model.h"
 
 #include <stdlib.h>
-
-const char *frit_version(void) { return FRIT_VERSION; }
 
 static void destroy(frit_session *session) {
     arena_free(session->variables.memory);
@@ -54,7 +51,7 @@ frit_error *session_check(const frit_session *session) {
     return NULL;
 }
 
-static frit_error *with_lock(frit_session *session, arena *memory, void (*work)(void *),
+frit_error *session_with_lock(frit_session *session, arena *memory, void (*work)(void *),
                              void *context) {
     pthread_mutex_lock(&session->lock);
     frit_error *error = arena_try(memory, work, context);
@@ -116,70 +113,34 @@ static void list_model(void *context) {
     PUSH(session->memory, session->models, model);
 }
 
-static frit_error *add_model(frit_session *session, const frit_graph *graph,
-                             const frit_loops *loops, const frit_options *given,
-                             frit_model **out_model) {
+frit_error *session_add_model(frit_session *session, const frit_options *given, model_maker *make,
+                              void *context, frit_model **out_model) {
     if (out_model) *out_model = NULL;
     frit_options options;
-    TRY(session_check(graph || loops ? session : NULL));
+    TRY(session_check(session));
     TRY(options_read(given, &options));
     /* Before the work, and before it makes any variable. */
     if (frit_session_find(session, options.id)) return id_in_use(options.id);
     frit_model *model = NULL;
-    frit_error *error = model_new(session, graph, loops, &options, &model);
-    if (!error) error = with_lock(session, session->memory, list_model, model);
+    frit_error *error = model_new(session, &options, make, context, &model);
+    if (!error) error = session_with_lock(session, session->memory, list_model, model);
     if (error && model) session_unclaim_variables(session, model->variables);
     if (error) frit_model_release(model);
     if (out_model && !error) *out_model = model;
     return error;
 }
 
-frit_error *frit_session_add(frit_session *session, const frit_graph *graph,
-                             const frit_options *options, frit_model **out_model) {
-    return add_model(session, graph, NULL, options, out_model);
+static void load(frit_model *model, const frit_options *options, void *source, arena *scratch) {
+    model_load(model, options, *(const model_file *)source, scratch);
 }
 
-frit_error *frit_session_add_loops(frit_session *session, const frit_loops *loops,
-                                   const frit_options *options, frit_model **out_model) {
-    return add_model(session, NULL, loops, options, out_model);
+frit_error *frit_session_load(frit_session *session, const char *path, const frit_options *options,
+                              frit_model **out_model) {
+    return session_add_model(session, options, load, &(model_file){path ? path : ""}, out_model);
 }
 
-/* ---- Operators ---- */
-
-typedef struct operator_work {
-    frit_session *session;
-    arena *owner;
-    const char *domain, *name;
-    const frit_loops *loops;
-    const op_registry *all;
-} operator_work;
-
-static void gather_operators(void *context) {
-    operator_work *work = context;
-    work->all = current_operators(work->owner);
-    if (!work->session->operators.count) return;
-    def_list defs = work->all->defs;
-    DETACH(work->owner, defs);
-    EACH (def, work->session->operators) PUSH(work->owner, defs, *def);
-    work->all = registry_new(work->owner, defs, work->all->passes);
-}
-
-const op_registry *session_operators(frit_session *session, arena *owner) {
-    operator_work work = {session, owner};
-    fail_on(owner, with_lock(session, owner, gather_operators, &work));
-    return work.all;
-}
-
-static void register_operator(void *context) {
-    operator_work *work = context;
-    gather_operators(work);
-    PUSH(work->owner, work->session->operators,
-         loop_operator_def(work->all, work->domain, work->name, work->loops, work->owner));
-}
-
-frit_error *frit_session_register_loops(frit_session *session, const char *domain, const char *name,
-                                        const frit_loops *loops) {
-    TRY(session_check(session));
-    return with_lock(session, session->memory, register_operator,
-                     &(operator_work){session, session->memory, domain, name, loops});
+frit_error *frit_session_load_bytes(frit_session *session, const void *bytes, size_t size,
+                                    const frit_options *options, frit_model **out_model) {
+    return session_add_model(session, options, load, &(model_file){NULL, {bytes, bytes ? size : 0}},
+                             out_model);
 }

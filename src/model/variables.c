@@ -1,6 +1,6 @@
-/* A session's variables: making, reading, writing, saving and restoring them. */
+/* A session's variables: making, reading and writing them. */
 #include "runtime/ports.h"
-#include "session/session.h"
+#include "model/session.h"
 
 #include <string.h>
 
@@ -12,10 +12,10 @@ typedef struct held_variable {
 
 typedef struct access {
     frit_session *session;
-    const char *name; /* of a variable or a file */
+    const char *name;
     const frit_tensor *given;
     frit_tensor *copy;
-    const frit_graph *graph;
+    named_value_list values;
     bool overwrites;
     string_list names;
 } access;
@@ -74,19 +74,20 @@ static held_variable *held_as(const session_variables *all, const char *name) {
 static void adopt(void *context) {
     const access *request = context;
     session_variables *all = &request->session->variables;
-    value_list given = request->graph->variables;
-    EACH (value, given) find_fitting(all, (*value)->name, &(*value)->tensor->form);
+    named_value_list given = request->values;
+    EACH (value, given) find_fitting(all, value->name, &value->tensor);
     EACH (value, given)
-        if (!map_get_name(&all->by_name, (*value)->name))
-            make_variable(request->session, (*value)->name, &(*value)->tensor->form);
-    EACH (value, given) held_as(all, (*value)->name)->claims++;
+        if (!map_get_name(&all->by_name, value->name))
+            make_variable(request->session, value->name, &value->tensor);
+    EACH (value, given) held_as(all, value->name)->claims++;
     if (!request->overwrites) return;
     EACH (value, given)
-        tensor_copy_dense(&(*value)->tensor->form, find_fitting(all, (*value)->name, NULL)->data);
+        tensor_copy_dense(&value->tensor, find_fitting(all, value->name, NULL)->data);
 }
 
-frit_error *session_claim_variables(frit_session *session, const frit_graph *graph) {
-    return graph->variables.count ? with_variables(adopt, (access){session, .graph = graph}) : NULL;
+frit_error *session_claim_variables(frit_session *session, named_value_list given, bool overwrites) {
+    if (!given.count) return NULL;
+    return with_variables(adopt, (access){session, .values = given, .overwrites = overwrites});
 }
 
 static void unclaim(void *context) {
@@ -150,49 +151,4 @@ static void write_variable(void *context) {
 frit_error *frit_session_write(frit_session *session, const char *variable,
                                const frit_tensor *value) {
     return with_variables(write_variable, (access){session, variable, value});
-}
-
-/* ---- Files ---- */
-
-typedef struct listing {
-    const session_variables *all;
-    frit_graph *graph;
-} listing;
-
-static void list_variables(void *context) {
-    const listing *job = context;
-    arena *memory = job->graph->memory;
-    EACH (name, job->all->names) {
-        const frit_tensor *value = map_get_name(&job->all->by_name, *name);
-        blob *data = blob_borrow(memory, value->data, tensor_dense_bytes(value), LENDER_USER);
-        graph_add_output(job->graph, (graph_port){{*name, .rank = -1}},
-                         variable_value_new(job->graph, *name, weight_over(memory, value, data)));
-    }
-}
-
-static void save(void *context) {
-    const access *request = context;
-    session_variables *all = &request->session->variables;
-    frit_graph *graph = frit_graph_new("variables");
-    frit_error *error =
-        arena_try(graph ? graph->memory : NULL, list_variables, &(listing){all, graph});
-    if (!error) error = frit_graph_save(graph, request->name, false);
-    frit_graph_free(graph);
-    fail_on(all->memory, error);
-}
-
-frit_error *frit_session_save(frit_session *session, const char *path) {
-    return with_variables(save, (access){session, path});
-}
-
-frit_error *frit_session_restore(frit_session *session, const char *path) {
-    frit_graph *graph;
-    TRY(frit_graph_open(path, &graph));
-    bool is_other_model = !graph->variables.count && (graph->first || graph->outputs.count);
-    frit_error *error =
-        is_other_model
-            ? error_new(FRIT_BAD_INPUT, "\"%s\" is a model without variables", path)
-            : with_variables(adopt, (access){session, .graph = graph, .overwrites = true});
-    frit_graph_free(graph);
-    return error;
 }

@@ -2,7 +2,7 @@
 #include "base/platform.h"
 #include "base/threads.h"
 #include "runtime/tasks.h"
-#include "session/model.h"
+#include "model/model.h"
 
 #include <stdlib.h>
 

@@ -1,0 +1,124 @@
+/* Adding graphs, loop graphs and operators to a session. */
+#include "loop/written.h"
+#include "ops/registered.h"
+#include "session/source.h"
+
+#include <string.h>
+
+/* ---- Operators ---- */
+
+typedef struct operator_work {
+    frit_session *session;
+    arena *owner;
+    const char *domain, *name;
+    const frit_loops *loops;
+    const op_registry *all;
+} operator_work;
+
+static void gather_operators(void *context) {
+    operator_work *work = context;
+    work->all = current_operators(work->owner);
+    if (!work->session->operators.count) return;
+    def_list defs = work->all->defs;
+    DETACH(work->owner, defs);
+    EACH (def, work->session->operators) PUSH(work->owner, defs, *def);
+    work->all = registry_new(work->owner, defs, work->all->passes);
+}
+
+const op_registry *operators_for(frit_session *session, const frit_graph *graph, arena *owner) {
+    operator_work work = {session, owner};
+    fail_on(owner, session_with_lock(session, owner, gather_operators, &work));
+    return graph && graph->origin && work.all->passes.count
+               ? registry_new(owner, work.all->defs, (pass_list){0})
+               : work.all;
+}
+
+static void register_operator(void *context) {
+    operator_work *work = context;
+    gather_operators(work);
+    PUSH(work->owner, work->session->operators,
+         loop_operator_def(work->all, work->domain, work->name, work->loops, work->owner));
+}
+
+frit_error *frit_session_register_loops(frit_session *session, const char *domain, const char *name,
+                                        const frit_loops *loops) {
+    TRY(session_check(session));
+    return session_with_lock(session, session->memory, register_operator,
+                             &(operator_work){session, session->memory, domain, name, loops});
+}
+
+/* ---- Models ---- */
+
+static void compile_now(void *context) {
+    frit_model *model = context;
+    fail_on(model->memory, compile_standing(model));
+    keep_graph(model);
+}
+
+static frit_error *compile_awaited(frit_model *model) {
+    return model->source->awaits_compilation ? arena_try(model->memory, compile_now, model) : NULL;
+}
+
+static void free_graph_memory(void *source) { arena_free(((model_source *)source)->graph_memory); }
+
+model_source *source_new(frit_model *model, const frit_options *options,
+                         const op_registry *operators) {
+    static const model_compiler compiler = {compile_awaited, acquire_instance, size_rules_apply};
+    arena *memory = model->memory;
+    const char *precision = options->precision ? options->precision : "f32";
+    if (strcmp(precision, "bf16") != 0 && strcmp(precision, "f32") != 0)
+        fail(memory, FRIT_BAD_INPUT, "there is no precision \"%s\"; there are f32 and bf16",
+             precision);
+    model_source *source = NEW(memory, model_source);
+    *source = (model_source){operators,
+                             {cpu_target_here(options->target, memory), options->interpret,
+                              model->setting.threads, model->setting.pool,
+                              .bf16 = !strcmp(precision, "bf16"), .no_cache = options->no_cache}};
+    for (int i = 0; i < options->exact_node_count; i++)
+        PUSH(memory, source->options.exact_nodes, arena_string(memory, options->exact_nodes[i]));
+    arena_defer(memory, free_graph_memory, source);
+    model->compiler = &compiler;
+    return model->source = source;
+}
+
+void source_compile(frit_model *model, const frit_graph *graph, const frit_options *options,
+                   const op_registry *operators) {
+    source_new(model, options, operators);
+    model->containers = prepare_graph(model, graph, options);
+    fail_on(model->memory, compile_first(model, NULL, options));
+}
+
+static void add_graph(frit_model *model, const frit_options *options, void *graph, arena *scratch) {
+    (void)scratch;
+    source_compile(model, graph, options, operators_for(model->session, graph, model->memory));
+    keep_graph(model);
+}
+
+static void add_loops(frit_model *model, const frit_options *options, void *loops, arena *scratch) {
+    const char *for_graphs = options->state_count         ? "have state"
+                             : options->exact_node_count  ? "keep single nodes exact"
+                             : options->gear_count        ? "have gears"
+                             : options->layout_count      ? "have layouts"
+                             : options->engine_count      ? "have engines"
+                             : options->fixed_input_count ? "have fixed inputs"
+                             : options->pass_count || options->disabled_pass_count ? "have passes"
+                             : options->compile_later ? "be compiled later"
+                                                      : NULL;
+    if (for_graphs)
+        fail(scratch, FRIT_UNSUPPORTED,
+             "a loop graph cannot %s; make it an operator of a graph that can", for_graphs);
+    source_new(model, options, operators_for(model->session, NULL, model->memory));
+    fail_on(model->memory, compile_first(model, loops, options));
+    model->rules = loops_size_rules(loops, model->memory);
+    model->ruled_size_count = size_rules_count(model->rules);
+}
+
+frit_error *frit_session_add(frit_session *session, const frit_graph *graph,
+                             const frit_options *options, frit_model **out_model) {
+    return session_add_model(graph ? session : NULL, options, add_graph, (void *)graph, out_model);
+}
+
+frit_error *frit_session_add_loops(frit_session *session, const frit_loops *loops,
+                                   const frit_options *options, frit_model **out_model) {
+    return session_add_model(loops ? session : NULL, options, add_loops, (void *)loops, out_model);
+}
