@@ -49,7 +49,8 @@ static const char usage[] =
     "\n"
     "Exit status: 0; 1 for a bad model or input; 2 for bad usage.\n";
 
-static const char *const command_names[COMMAND_COUNT] = {"run", "compile", "bench", "inspect", "ops"};
+static const char *const command_names[COMMAND_COUNT] = {"run", "compile", "bench", "inspect",
+                                                         "ops"};
 
 enum { OPERAND = 1 };
 enum {
@@ -170,7 +171,8 @@ static void add_target(request *asked, const char *name) {
 static command find_command(const char *name) {
     for (int i = 0; i < COMMAND_COUNT; i++)
         if (!strcmp(name, command_names[i])) return i;
-    die(EXIT_BAD_USAGE, "\"%s\" is not a command; there are run, compile, bench, inspect and ops", name);
+    die(EXIT_BAD_USAGE, "\"%s\" is not a command; there are run, compile, bench, inspect and ops",
+        name);
 }
 
 static void take_operand(request *asked, const char *text) {
@@ -261,7 +263,8 @@ request request_parse(int argc, char **argv) {
         die(EXIT_BAD_USAGE, "%s needs a model", command_names[asked.command]);
     bool compiles = asked.command == COMMAND_COMPILE;
     if (compiles && !asked.output) die(EXIT_BAD_USAGE, "compile needs -o OUT.frit");
-    allow_only_in(COMMAND_RUN, &asked, (asked.output && !compiles) || asked.raw, "-o DIR and --raw");
+    allow_only_in(COMMAND_RUN, &asked, (asked.output && !compiles) || asked.raw,
+                  "-o DIR and --raw");
     allow_only_in(COMMAND_BENCH, &asked, asked.runs, "--runs");
     allow_only_in(COMMAND_INSPECT, &asked,
                   (asked.json && asked.command != COMMAND_OPS) || asked.loops,

@@ -57,8 +57,8 @@ typedef struct frit_options {
     const char *const *disabled_passes;
     int gear_count, layout_count, engine_count, pass_count, disabled_pass_count;
     bool compile_later; /* check the graph now; compile in frit_model_compile or the first run */
-    /* Inputs by name. One with `data` becomes a constant, and is no longer an input. One without gets
-     * that shape, and so do the sizes of other inputs that have the same names. */
+    /* Inputs by name. One with `data` becomes a constant, and is no longer an input. One without
+     * gets that shape, and so do the sizes of other inputs that have the same names. */
     const frit_tensor *fixed_inputs;
     int fixed_input_count;
     bool no_cache; /* neither read nor write the compile cache */

@@ -52,7 +52,9 @@ def _file(source: object) -> tuple[bytes] | tuple[object, int]:
     if not isinstance(source, bytes | bytearray | memoryview):
         kind = type(source).__name__
         raise Error(f"a model is a path or bytes, a frit.Graph or a frit.Loops, not {kind}")
-    content = np.frombuffer(source.tobytes() if isinstance(source, memoryview) else source, np.uint8)
+    content = np.frombuffer(
+        source.tobytes() if isinstance(source, memoryview) else source, np.uint8
+    )
     return content.ctypes, content.size
 
 

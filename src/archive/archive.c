@@ -59,7 +59,8 @@ static bool is_named_onnx(const char *path) {
 /* ---- Reading ---- */
 
 bool is_archive(span file) {
-    return file.bytes && !memcmp(file.start, magic, file.bytes < sizeof magic ? file.bytes : sizeof magic);
+    return file.bytes &&
+           !memcmp(file.start, magic, file.bytes < sizeof magic ? file.bytes : sizeof magic);
 }
 
 static void require_sound(arena *memory, bool ok, const char *part) {

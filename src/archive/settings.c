@@ -9,11 +9,13 @@ static void *code_list(codec *c, const void *items, int *count, size_t item_byte
 }
 
 #define CODE_LIST(c, items, count)                                                                 \
-    (void *)((items) = (__typeof__(items))code_list(c, (const void *)(items), &(count), sizeof *(items)))
+    (void *)((items) = (__typeof__(items))code_list(c, (const void *)(items), &(count),            \
+                                                    sizeof *(items)))
 
 void code_settings(codec *c, frit_options *options) {
     options->precision = code_string(c, options->precision ? options->precision : "f32");
-    const char **nodes = (const char **)CODE_LIST(c, options->exact_nodes, options->exact_node_count);
+    const char **nodes =
+        (const char **)CODE_LIST(c, options->exact_nodes, options->exact_node_count);
     for (int i = 0; i < options->exact_node_count; i++) CODE_STRING(c, nodes[i]);
     frit_state *states = CODE_LIST(c, options->states, options->state_count);
     for (int i = 0; i < options->state_count; i++) {
@@ -36,7 +38,8 @@ void code_settings(codec *c, frit_options *options) {
         CODE_STRING(c, engines[i].node);
         CODE_STRING(c, engines[i].engine);
     }
-    const char **passes = (const char **)CODE_LIST(c, options->disabled_passes, options->disabled_pass_count);
+    const char **passes =
+        (const char **)CODE_LIST(c, options->disabled_passes, options->disabled_pass_count);
     for (int i = 0; i < options->disabled_pass_count; i++) CODE_STRING(c, passes[i]);
 }
 

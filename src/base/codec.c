@@ -79,9 +79,13 @@ const char *code_string(codec *c, const char *string) {
     return LAST(c->strings);
 }
 
-void code_ints(codec *c, int_list *list) { CODE_EACH (c, item, *list) CODE(c, *item); }
+void code_ints(codec *c, int_list *list) {
+    CODE_EACH (c, item, *list) CODE(c, *item);
+}
 
-void code_strings(codec *c, string_list *list) { CODE_EACH (c, item, *list) CODE_STRING(c, *item); }
+void code_strings(codec *c, string_list *list) {
+    CODE_EACH (c, item, *list) CODE_STRING(c, *item);
+}
 
 void code_form(codec *c, frit_tensor *form) {
     CODE(c, form->dtype);

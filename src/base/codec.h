@@ -34,15 +34,13 @@ span code_span(codec *c, span bytes);
 #define CODE_STRING(c, field) ((field) = code_string(c, field))
 /* Makes room for `count` items, if it reads. */
 #define CODE_ROOM(c, items, count)                                                                 \
-    ((c)->reads                                                                                    \
-         ? (void)((items) =                                                                        \
-                      (__typeof__(items))arena_alloc((c)->memory, (size_t)(count), sizeof *(items))) \
-         : (void)0)
+    ((c)->reads ? (void)((items) = (__typeof__(items))arena_alloc((c)->memory, (size_t)(count),    \
+                                                                  sizeof *(items)))                \
+                : (void)0)
 /* Codes the length of a list, and then goes through it as EACH does. */
 #define CODE_EACH(c, item, list)                                                                   \
-    for (__typeof__(*(list).at) *(item) =                                                          \
-             ((list).count = code_count(c, (list).count), CODE_ROOM(c, (list).at, (list).count),   \
-             (list).at);                                                                           \
+    for (__typeof__(*(list).at) *(item) = ((list).count = code_count(c, (list).count),             \
+                                          CODE_ROOM(c, (list).at, (list).count), (list).at);       \
          (item) && (item) < (list).at + (list).count; (item)++)
 
 void code_ints(codec *c, int_list *list);

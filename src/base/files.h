@@ -32,7 +32,8 @@ _Noreturn void fail_to_read(arena *memory, const char *path, const char *cause);
 span *file_map(arena *memory, const char *path);
 void file_unmap(span *mapping);
 
-/* The paths of a folder's files whose names end in this glob pattern, sorted; none if there is no such folder. */
+/* The paths of a folder's files whose names end in this glob pattern, sorted; none if there is no
+ * such folder. */
 string_list files_in(arena *memory, const char *folder, const char *suffix);
 /* Loads a library for good, and gives a symbol of it, or NULL if it has none. */
 const void *library_symbol(arena *memory, const char *path, const char *name);

@@ -18,8 +18,7 @@ typedef struct engine {
 } engine;
 
 /* Compiles the routine's groups on the threads that the options allow. */
-engine generate_kernels(routine *r, const compile_options *options,
-                        program *made, arena *owner);
+engine generate_kernels(routine *r, const compile_options *options, program *made, arena *owner);
 recipe call_recipe(const stage *s, arena *owner);
 /* The formulas of a variant in C that always applies. */
 const tape *host_formulas(arena *owner, expr tiles, size_t scratch_bytes, expr cycles);

@@ -11,7 +11,7 @@ typedef struct compile_options {
     const frit_thread_pool *pool; /* that has those threads, or NULL */
     state_list states;            /* only their ports are given */
     bool bf16;                    /* products may round their factors to it */
-    string_list exact_nodes; /* those whose products may not */
+    string_list exact_nodes;      /* those whose products may not */
     bool no_cache;
 } compile_options;
 

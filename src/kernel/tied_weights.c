@@ -137,8 +137,11 @@ typedef LIST(packed_matrix) matrix_list;
 static tie *find_tie(const buffer *table, matrix_list copies) {
     tie *found = NEW(table->owner->memory, tie);
     EACH (copy, copies)
-        if (!found->table && (copy->source == table || (table->same_as.matrix && table->same_as.matrix == copy->source->same_as.matrix)))
-            *found = (tie){table, copy, table->same_as.transposed != copy->source->same_as.transposed};
+        if (!found->table &&
+            (copy->source == table ||
+             (table->same_as.matrix && table->same_as.matrix == copy->source->same_as.matrix)))
+            *found =
+                (tie){table, copy, table->same_as.transposed != copy->source->same_as.transposed};
     return found;
 }
 

@@ -4,7 +4,9 @@
 #include "loop/build.h"
 
 /* A field that is left out here would make the cache stale. */
-_Static_assert(sizeof(buffer) == 256 && sizeof(stage) == 400 && sizeof(kernel_call) == 112 && sizeof(segment) == 136 && sizeof(routine) == 240 && sizeof(struct expr_node) == 104,
+_Static_assert(sizeof(buffer) == 256 && sizeof(stage) == 400 && sizeof(kernel_call) == 112 &&
+                   sizeof(segment) == 136 && sizeof(routine) == 240 &&
+                   sizeof(struct expr_node) == 104,
                "a field has been added to the loop form: add it to the fingerprint");
 
 typedef struct printer {
@@ -49,7 +51,7 @@ static void put_node(printer *self, expr e) {
 }
 
 static void describe_buffer(printer *self, const buffer *tensor) {
-    int64_t fields[] = {tensor->role, tensor->dtype, tensor->position, tensor->kept,
+    int64_t fields[] = {tensor->role,  tensor->dtype,         tensor->position,        tensor->kept,
                         tensor->local, tensor->ranks != NULL, tensor->contents != NULL};
     for (int i = 0; i < COUNT_OF(fields); i++) put(self, fields[i]);
     put_dims(self, &tensor->shape);
@@ -95,7 +97,7 @@ static void put_loops(printer *self, loop_list loops) {
 
 static void put_stage(printer *self, stage *s) {
     put_number_of(self, &self->stage_numbers, s);
-    int64_t fields[] = {s->factor_type, s->may_quantize, s->decodes, s->joins,        s->band,
+    int64_t fields[] = {s->factor_type, s->may_quantize, s->decodes, s->joins,       s->band,
                         s->scatters,    s->partial,      s->packs,   s->call != NULL};
     for (int i = 0; i < COUNT_OF(fields); i++) put(self, fields[i]);
     put_dims(self, &s->shape);
@@ -103,8 +105,8 @@ static void put_stage(printer *self, stage *s) {
     put_loops(self, s->axes);
     put_loops(self, s->reduce);
     CODE_EACH (self->c, total, s->accumulators)
-        put_exprs(self, (expr[]){total->value, total->init, total->step, total->other, total->merge},
-                  5);
+        put_exprs(self,
+                  (expr[]){total->value, total->init, total->step, total->other, total->merge}, 5);
     CODE_EACH (self->c, out, s->results) {
         put_buffer(self, out->target);
         put_dims(self, &out->index);
@@ -130,7 +132,8 @@ static void put_segment(printer *self, segment *part) {
         put_buffer(self, move->to);
         put(self, move->append);
     }
-    CODE_EACH (c, update, then->updates) put_exprs(self, (expr[]){update->symbol, update->value}, 2);
+    CODE_EACH (c, update, then->updates)
+        put_exprs(self, (expr[]){update->symbol, update->value}, 2);
     put(self, then->body != NULL);
     if (!then->body) return;
     put_expr(self, then->body->turn);

@@ -1,8 +1,8 @@
 /* Running a model that has sequences or optionals among its ports, as one that has only tensors. */
 #include "base/slab.h"
 #include "base/table.h"
-#include "runtime/ports.h"
 #include "model/model.h"
+#include "runtime/ports.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* The process's queue of asynchronous runs, and the threads that serve it. */
 #include "base/platform.h"
 #include "base/threads.h"
-#include "runtime/tasks.h"
 #include "model/model.h"
+#include "runtime/tasks.h"
 
 #include <stdlib.h>
 

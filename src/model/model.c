@@ -70,7 +70,8 @@ void model_claim_variables(frit_model *model, named_value_list initial) {
 executable_list model_executables(const frit_model *model, arena *memory) {
     executable_list all = {0};
     for (int i = 0; i <= model->names.gear_count; i++)
-        if (model->standing[i] && model->standing[i]->loaded) PUSH(memory, all, model->standing[i]->loaded);
+        if (model->standing[i] && model->standing[i]->loaded)
+            PUSH(memory, all, model->standing[i]->loaded);
     for (const instance *other = model->cached; other; other = other->next)
         PUSH(memory, all, other->loaded);
     return all;

@@ -1,8 +1,8 @@
 /* Running a model: matching tensors to ports, and choosing a program for them. */
 #include "base/threads.h"
+#include "model/model.h"
 #include "runtime/ports.h"
 #include "runtime/tasks.h"
-#include "model/model.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -29,11 +29,12 @@ static frit_error *run_instance(frit_model *model, const instance *chosen,
 static frit_error *refuse_version(const frit_model *model, version wanted,
                                   const run_request *request) {
     if (wanted.loose)
-        return error_new(FRIT_BAD_INPUT,
-                         "the inputs' sizes named \"%s\" differ, and the runtime cannot compile for "
-                         "that; give them different names in the model, or fix them with --shape, "
-                         "and run `frit compile` again",
-                         broken_hint(&model->names, request->inputs));
+        return error_new(
+            FRIT_BAD_INPUT,
+            "the inputs' sizes named \"%s\" differ, and the runtime cannot compile for "
+            "that; give them different names in the model, or fix them with --shape, "
+            "and run `frit compile` again",
+            broken_hint(&model->names, request->inputs));
     int fed = 0;
     while (!wanted.fed[fed]) fed++;
     return error_new(FRIT_BAD_INPUT,
@@ -90,7 +91,8 @@ static frit_error *run_in(frit_model *model, const run_arguments *given, port_ro
                            given->cancelled};
     frit_size deduced[model->ruled_size_count + 1];
     if (model->rules) {
-        TRY(model->compiler->apply_rules(model->rules, given->sizes, given->size_count, room.inputs, deduced));
+        TRY(model->compiler->apply_rules(model->rules, given->sizes, given->size_count, room.inputs,
+                                         deduced));
         request.sizes = deduced;
         request.size_count = model->ruled_size_count;
     }

@@ -52,7 +52,7 @@ frit_error *session_check(const frit_session *session) {
 }
 
 frit_error *session_with_lock(frit_session *session, arena *memory, void (*work)(void *),
-                             void *context) {
+                              void *context) {
     pthread_mutex_lock(&session->lock);
     frit_error *error = arena_try(memory, work, context);
     pthread_mutex_unlock(&session->lock);

@@ -1,8 +1,8 @@
 /* Sessions, as their files share them. */
 #pragma once
 
-#include "program/program.h"
 #include "model/jobs.h"
+#include "program/program.h"
 
 #include <pthread.h>
 

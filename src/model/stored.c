@@ -86,9 +86,10 @@ const stored_code *choose_code(const archive *file, const frit_options *options,
         !same_string(file->sources, build_sources)
             ? arena_format(file->memory, "it was compiled by Frit %s (%s), and this is %s (%s)",
                            file->release, file->sources, frit_version(), build_sources)
-        : !best ? arena_format(file->memory, "it has code for %s, but none %s%s that this processor runs",
-                               joined_names(file->memory, targets), options->target ? "for " : "of a kind",
-                               options->target ? options->target : "")
+        : !best ? arena_format(
+                      file->memory, "it has code for %s, but none %s%s that this processor runs",
+                      joined_names(file->memory, targets), options->target ? "for " : "of a kind",
+                      options->target ? options->target : "")
         : changes_code(*options, &file->settings, file->memory)
             ? "these options need other code than it has"
             : NULL;

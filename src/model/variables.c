@@ -1,6 +1,6 @@
 /* A session's variables: making, reading and writing them. */
-#include "runtime/ports.h"
 #include "model/session.h"
+#include "runtime/ports.h"
 
 #include <string.h>
 
@@ -85,7 +85,8 @@ static void adopt(void *context) {
         tensor_copy_dense(&value->tensor, find_fitting(all, value->name, NULL)->data);
 }
 
-frit_error *session_claim_variables(frit_session *session, named_value_list given, bool overwrites) {
+frit_error *session_claim_variables(frit_session *session, named_value_list given,
+                                    bool overwrites) {
     if (!given.count) return NULL;
     return with_variables(adopt, (access){session, .values = given, .overwrites = overwrites});
 }

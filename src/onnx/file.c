@@ -95,8 +95,8 @@ static void read_all(void *context) {
         arena_set_context(self->memory, self->path);
     }
     if (is_archive(self->model)) {
-        self->archive = archive_open(self->memory, arena_string(self->memory, self->path), self->model, job->how.pool,
-                                     job->how.threads);
+        self->archive = archive_open(self->memory, arena_string(self->memory, self->path),
+                                     self->model, job->how.pool, job->how.threads);
         self->model = self->archive->graph;
     }
     const char *what = impostor(self->model);

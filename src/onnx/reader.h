@@ -13,8 +13,8 @@ typedef struct reader {
     arena *memory;    /* the graph's; failures leave through it */
     const char *path; /* NULL when the model came as bytes */
     span model;
-    bool borrows;  /* large weights stay where they lie */
-    int64_t opset; /* of ONNX's own domain; 0 if it is not imported */
+    bool borrows;     /* large weights stay where they lie */
+    int64_t opset;    /* of ONNX's own domain; 0 if it is not imported */
     archive *archive; /* that the model lies in, or NULL */
     map external_files;
     map functions; /* by function_key */

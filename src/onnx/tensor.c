@@ -127,7 +127,8 @@ static weight *from_listed(arena *memory, const frit_tensor *form, span source) 
 
 static weight *from_archive(const reader *self, const frit_tensor *form, span_list properties) {
     arena *memory = self->memory;
-    property entry = properties.count ? decode_property(memory, *properties.at) : (property){"", ""};
+    property entry =
+        properties.count ? decode_property(memory, *properties.at) : (property){"", ""};
     blob *data = archive_weight(self->archive, (int64_t)byte_count(memory, entry));
     if (data->bytes != tensor_dense_bytes(form))
         fail(memory, FRIT_BAD_MODEL, "%s has a weight of %zu bytes", tensor_describe(form).chars,

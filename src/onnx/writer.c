@@ -41,8 +41,9 @@ static void write_elements(writer *self, const weight *tensor) {
     blob *data = tensor->data;
     frit_dtype dtype = tensor->form.dtype;
     if (self->archive && data->bytes >= EXTERNAL_FROM_BYTES) {
-        put_property(out, onnx_Tensor_external_tag, RESERVED_PREFIX "weight",
-                     arena_format(out->memory, "%d", archive_add_weight(self->archive, data, dtype)));
+        put_property(
+            out, onnx_Tensor_external_tag, RESERVED_PREFIX "weight",
+            arena_format(out->memory, "%d", archive_add_weight(self->archive, data, dtype)));
         put_number(out, onnx_Tensor_location_tag, LOCATION_EXTERNAL);
         return;
     }

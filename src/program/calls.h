@@ -10,7 +10,7 @@ typedef struct kernel_task {
     frit_kernel *kernel;
     int input_count, output_count;
     frit_tensor *forms; /* only dtypes and ranks */
-    const tape *shapes;       /* the sizes of each in turn */
+    const tape *shapes; /* the sizes of each in turn */
     int size_count;
     const void *parameters;
     size_t parameter_bytes;

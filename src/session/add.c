@@ -82,7 +82,7 @@ model_source *source_new(frit_model *model, const frit_options *options,
 }
 
 void source_compile(frit_model *model, const frit_graph *graph, const frit_options *options,
-                   const op_registry *operators) {
+                    const op_registry *operators) {
     source_new(model, options, operators);
     model->containers = prepare_graph(model, graph, options);
     fail_on(model->memory, compile_first(model, NULL, options));

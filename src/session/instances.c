@@ -50,7 +50,8 @@ static void adopt_ports(void *context) {
     source_adopt_ports(model);
     if (graph) model->names = size_names_new(graph, model->source->kept, c->options, memory);
     model_make_room(model);
-    if (graph && !model->variables.count) model_claim_variables(model, initial_values(graph, memory));
+    if (graph && !model->variables.count)
+        model_claim_variables(model, initial_values(graph, memory));
 }
 
 static frit_tensor *keep_examples(const compilation *c) {
@@ -59,8 +60,9 @@ static frit_tensor *keep_examples(const compilation *c) {
     for (int i = 0; i < count; i++) {
         if (!c->inputs[i]) continue;
         examples[i] = *c->inputs[i];
-        examples[i].data =
-            c->model->source->pins[i] == PIN_VALUE ? tensor_to_blob(c->owner, c->inputs[i])->data : NULL;
+        examples[i].data = c->model->source->pins[i] == PIN_VALUE
+                               ? tensor_to_blob(c->owner, c->inputs[i])->data
+                               : NULL;
         examples[i].strided = false;
     }
     return examples;
@@ -80,9 +82,10 @@ static void lower_model(compilation *c, instance *made) {
     if (c->loops)
         loops_lower(c->loops, r);
     else
-        graph_lower(
-            model->source->graph,
-            (lowering_choices){model->source->operators, c->wanted.loose, model->source->kept, c->wanted.fed}, r);
+        graph_lower(model->source->graph,
+                    (lowering_choices){model->source->operators, c->wanted.loose,
+                                       model->source->kept, c->wanted.fed},
+                    r);
     arena_set_context(c->scratch, NULL);
 }
 
@@ -130,7 +133,8 @@ static frit_error *try_compiling(compilation c, instance **out) {
         frit_error_free(error);
         error = c.options ? arena_try(model->memory, adopt_ports, &c) : NULL;
         for (int i = 0; !error && i < c.lowered->inputs.count; i++)
-            if (c.lowered->inputs.at[i].wanted) model->source->pins[i] = c.lowered->inputs.at[i].wanted;
+            if (c.lowered->inputs.at[i].wanted)
+                model->source->pins[i] = c.lowered->inputs.at[i].wanted;
         for (instance *old = model->cached; old; old = old->next) old->examples = NULL;
     }
     arena_free(c.scratch);
@@ -157,7 +161,8 @@ frit_error *in_gear(const frit_model *model, int gear, frit_error *cause) {
 }
 
 frit_error *compile_standing(frit_model *model) {
-    for (int gear = NO_GEAR; model->source->awaits_compilation && gear < model->names.gear_count; gear++) {
+    for (int gear = NO_GEAR; model->source->awaits_compilation && gear < model->names.gear_count;
+         gear++) {
         instance *made = model->standing[1 + gear];
         frit_error *error = made ? NULL : try_compiling((compilation){model, {gear}}, &made);
         if (error) return in_gear(model, gear, error);

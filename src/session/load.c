@@ -10,7 +10,8 @@ static void free_graph(void *graph) { frit_graph_free(graph); }
 static void keep_for_later(frit_model *model, frit_graph *graph, frit_options options,
                            const char *target) {
     options.target = NULL;
-    model_source *source = source_new(model, &options, operators_for(model->session, graph, model->memory));
+    model_source *source =
+        source_new(model, &options, operators_for(model->session, graph, model->memory));
     source->options.target = cpu_target_named(target, model->memory);
     source->graph = graph;
     frit_options settings = settings_copy(options, model->memory);
@@ -21,8 +22,8 @@ static void keep_for_later(frit_model *model, frit_graph *graph, frit_options op
 
 void model_load(frit_model *model, const frit_options *given, model_file source, arena *scratch) {
     frit_graph *graph;
-    fail_on(scratch, graph_read((graph_reading){source.path, source.bytes, true, model->setting.pool,
-                                                model->setting.threads},
+    fail_on(scratch, graph_read((graph_reading){source.path, source.bytes, true,
+                                                model->setting.pool, model->setting.threads},
                                 &graph));
     arena_defer(scratch, free_graph, graph);
     archive *file = graph->origin;

@@ -114,7 +114,8 @@ static void compile_file(frit_model *model, const frit_options *given, void *con
     frit_graph *graph = settled_graph(job->graph, operators, &options, scratch);
     options.target = NULL;
     options.compile_later = true;
-    source_compile(model, graph, &options, registry_new(model->memory, operators->defs, (pass_list){0}));
+    source_compile(model, graph, &options,
+                   registry_new(model->memory, operators->defs, (pass_list){0}));
     refuse_pinned_inputs(model);
 
     file->settings = options;

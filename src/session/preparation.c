@@ -63,7 +63,8 @@ static container_ports prepare(frit_model *model, frit_graph *copy, const frit_o
         inference_begin(copy, model->source->operators, false);
         graph_set_port_layouts(copy, options->layouts, options->layout_count);
     }
-    container_ports containers = graph_open_containers(copy, model->source->operators, model->memory);
+    container_ports containers =
+        graph_open_containers(copy, model->source->operators, model->memory);
     for (int i = 0; i < options->state_count; i++)
         if (find_container(containers.inputs, options->states[i].input) ||
             find_container(containers.outputs, options->states[i].output))

@@ -26,7 +26,7 @@ model_source *source_new(frit_model *model, const frit_options *options,
                          const op_registry *operators);
 /* The source then still borrows the graph's weights. */
 void source_compile(frit_model *model, const frit_graph *graph, const frit_options *options,
-                   const op_registry *operators);
+                    const op_registry *operators);
 
 /* ---- preparation.c ---- */
 

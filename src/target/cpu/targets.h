@@ -8,8 +8,9 @@
 typedef struct cpu_target {
     machine shape;
     const char *triple, *processor, *features;
-    unsigned needs;     /* processor_feature bits */
-    unsigned speeds_up; /* the narrow_product that it adds to the variant before it; 0 for a level */
+    unsigned needs; /* processor_feature bits */
+    unsigned
+        speeds_up; /* the narrow_product that it adds to the variant before it; 0 for a level */
 } cpu_target;
 
 /* With the cache that such processors usually have. */
