@@ -5,14 +5,6 @@
 
 enum { ROUND_UP, ROUND_DOWN, ROUND_NEAREST };
 
-frit_dtype dtype_to_cast_to(const op_call *call) {
-    int64_t code = attribute_int(call, "to");
-    if (!dtype_from_code(code))
-        fail(call->r->memory, FRIT_UNSUPPORTED, "it casts to the unsupported type %s",
-             foreign_dtype_name(call->r->memory, code));
-    return dtype_from_code(code);
-}
-
 expr narrowed(expr x, frit_dtype dtype, bool saturate) {
     if (!saturate || !(DTYPE_BIT(dtype) & FLOAT8S)) return cast(x, dtype);
     expr single = cast_for_narrowing(x), largest = number(single, narrow_float_largest(dtype));
@@ -54,7 +46,7 @@ static void cast_to(op_call *call, frit_dtype dtype) {
                        : narrowed(value, dtype, saturate)));
 }
 
-static void lower_cast(op_call *call) { cast_to(call, dtype_to_cast_to(call)); }
+static void lower_cast(op_call *call) { cast_to(call, dtype_attribute(call, "to", ALL_DTYPES)); }
 
 static void lower_cast_like(op_call *call) { cast_to(call, call->in[1]->dtype); }
 

@@ -3,7 +3,5 @@
 
 #include "ops/common.h"
 
-/* The attribute "to". */
-frit_dtype dtype_to_cast_to(const op_call *call);
 /* Rounds to a narrow float. With `saturate`, an 8-bit one stops at its largest finite number. */
 expr narrowed(expr x, frit_dtype dtype, bool saturate);

@@ -80,6 +80,21 @@ void require_rank(const op_call *call, int input, int lowest, int highest) {
                buffer_text(call->in[input]), lowest, highest > lowest ? " or more" : "");
 }
 
+void require_length(const op_call *call, int input, int axis, expr wanted) {
+    expr found = call->in[input]->shape.at[axis];
+    require(call->r, equal(found, wanted),
+            arena_format(call->r->memory,
+                         "axis %d of input \"%s\" has size " DETAIL "; expected " DETAIL, axis,
+                         call->def->inputs[input].name),
+            (details){{found, wanted}});
+}
+
+void require_shape(const op_call *call, int input, dims shape) {
+    if (!call->in[input]) return;
+    require_rank(call, input, shape.rank, shape.rank);
+    for (int axis = 0; axis < shape.rank; axis++) require_length(call, input, axis, shape.at[axis]);
+}
+
 expr matching_size(const buffer *a, int a_axis, const buffer *b, int b_axis) {
     expr left = a->shape.at[a_axis], right = b->shape.at[b_axis];
     if (left == right) return left;
@@ -107,6 +122,23 @@ expr size_attribute(const op_call *call, const char *name, int lowest) {
         REJECT(call, "attribute \"%s\" is %" PRId64 "; expected %d to %d", name, value, lowest,
                INT32_MAX);
     return size_of(call->r, value);
+}
+
+frit_dtype dtype_attribute(const op_call *call, const char *name, unsigned allowed) {
+    int64_t code = attribute_int(call, name);
+    frit_dtype dtype = dtype_from_code(code);
+    if (!dtype)
+        fail(call->r->memory, FRIT_UNSUPPORTED, "attribute \"%s\" asks for the unsupported type %s",
+             name, foreign_dtype_name(call->r->memory, code));
+    if (!(allowed & DTYPE_BIT(dtype)))
+        REJECT(call, "attribute \"%s\" asks for %s, which the operator does not allow", name,
+               dtype_name(dtype));
+    return dtype;
+}
+
+frit_dtype dtype_attribute_or(const op_call *call, const char *name, unsigned allowed,
+                              frit_dtype otherwise) {
+    return attribute_int(call, name) ? dtype_attribute(call, name, allowed) : otherwise;
 }
 
 expr equal_share(routine *r, expr total, expr parts, const char *what) {

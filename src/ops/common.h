@@ -45,6 +45,9 @@ dims dims_without(dims all, axis_set axes);
 dims collapsed(const routine *r, dims shape, axis_set axes);
 
 void require_rank(const op_call *call, int input, int lowest, int highest);
+void require_length(const op_call *call, int input, int axis, expr wanted);
+/* An open port passes. */
+void require_shape(const op_call *call, int input, dims shape);
 /* Requires that an axis of each tensor has the same size, and gives the better known of the two. */
 expr matching_size(const buffer *a, int a_axis, const buffer *b, int b_axis);
 /* Requires that it is not negative, and gives it in a form that is known not to be. */
@@ -52,6 +55,11 @@ expr valid_size(routine *r, expr size, const char *what);
 
 /* An int attribute, which has to be from `lowest` to INT32_MAX. */
 expr size_attribute(const op_call *call, const char *name, int lowest);
+/* An attribute that holds ONNX's code for one of the `allowed` dtypes. */
+frit_dtype dtype_attribute(const op_call *call, const char *name, unsigned allowed);
+/* The same, but a code of 0 stands for `otherwise`. */
+frit_dtype dtype_attribute_or(const op_call *call, const char *name, unsigned allowed,
+                              frit_dtype otherwise);
 /* Requires that `parts` divides `total`, a number of `what`, and gives the quotient. */
 expr equal_share(routine *r, expr total, expr parts, const char *what);
 /* The element of `indices` at `place`, as a checked index into an axis of this size. */

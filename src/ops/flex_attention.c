@@ -17,11 +17,7 @@ static buffer *modified(const op_call *call, const char *name, buffer *scores) {
 }
 
 static frit_dtype softmax_type(const op_call *call) {
-    if (!node_attribute(call->node, "softmax_precision")) return dtype_computed(call->dtype);
-    frit_dtype dtype = dtype_from_code(attribute_int(call, "softmax_precision"));
-    if (!(DTYPE_BIT(dtype) & FLOATS))
-        REJECT(call, "attribute \"softmax_precision\" is not a float type");
-    return dtype;
+    return dtype_attribute_or(call, "softmax_precision", FLOATS, dtype_computed(call->dtype));
 }
 
 static void lower_flex_attention(op_call *call) {

@@ -32,11 +32,7 @@ static void lower_one_hot(op_call *call) {
 static void lower_eye_like(op_call *call) {
     routine *r = call->r;
     require_rank(call, 0, 2, 2);
-    int64_t code = attribute_int(call, "dtype");
-    frit_dtype dtype = node_attribute(call->node, "dtype") ? dtype_from_code(code) : call->dtype;
-    if (!dtype)
-        fail(r->memory, FRIT_UNSUPPORTED, "the type %s is not supported",
-             foreign_dtype_name(r->memory, code));
+    frit_dtype dtype = dtype_attribute_or(call, "dtype", ALL_DTYPES, call->dtype);
     expr diagonal = clamp(size_of(r, attribute_int(call, "k")), size_of(r, -MAX_EXTENT),
                           size_of(r, MAX_EXTENT));
     stage *s = stage_begin(r, call->in[0]->shape);

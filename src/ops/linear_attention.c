@@ -1,5 +1,4 @@
 /* Attention and convolution with a running state. */
-#include "ops/expected_shape.h"
 #include "ops/repeat.h"
 
 /* ---- LinearAttention ---- */

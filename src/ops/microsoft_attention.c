@@ -1,6 +1,5 @@
 /* The attention operators of ONNX Runtime, from the steps of ONNX's own. */
 #include "ops/attention.h"
-#include "ops/expected_shape.h"
 #include "ops/quantize.h"
 
 #include <math.h>
@@ -183,7 +182,7 @@ static void attend_projected(op_call *call, buffer *projected, buffer *mask, int
     buffer *earlier = call->in[past];
     if (earlier) {
         require_rank(call, past, 5, 5);
-        require_size(call, past, 0, size_of(r, 2));
+        require_length(call, past, 0, size_of(r, 2));
         all.keys = concatenated((buffer *[]){picked(earlier, 0, 0), all.keys}, 2, TOKEN);
         all.values = concatenated((buffer *[]){picked(earlier, 0, 1), all.values}, 2, TOKEN);
     }
@@ -220,8 +219,8 @@ enum { QUERY, KEY, VALUE };
 /* From an input [batch, tokens, heads, parts, size], as [batch, tokens, heads * size]. */
 static buffer *interleaved_part(const op_call *call, int input, int parts, int which) {
     require_rank(call, input, 5, 5);
-    require_size(call, input, 2, size_attribute(call, "num_heads", 1));
-    require_size(call, input, 3, size_of(call->r, parts));
+    require_length(call, input, 2, size_attribute(call, "num_heads", 1));
+    require_length(call, input, 3, size_of(call->r, parts));
     const expr *sizes = call->in[input]->shape.at;
     return reshaped(picked(call->in[input], 3, which),
                     (dims){3, {sizes[0], sizes[1], mul(sizes[2], sizes[4])}});

@@ -79,9 +79,7 @@ static buffer *rescaled(const buffer *x, const buffer *factor, const buffer *sca
 
 /* The statistics are never less precise than f32, whatever this type is. */
 static frit_dtype stash_type(const op_call *call) {
-    frit_dtype dtype = dtype_from_code(attribute_int(call, "stash_type"));
-    if (!dtype_is_float(dtype)) REJECT(call, "attribute \"stash_type\" is not a float type");
-    return dtype;
+    return dtype_attribute(call, "stash_type", FLOATS | TINY_FLOATS);
 }
 
 buffer *for_statistics(const op_call *call, buffer *x) {

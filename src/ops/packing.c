@@ -1,10 +1,10 @@
 /* Operators on the bits of elements. */
 #include "base/tensor.h"
-#include "ops/cast.h"
+#include "ops/common.h"
 #include "ops/gguf.h"
 
 static void lower_bit_cast(op_call *call) {
-    frit_dtype from = call->dtype, to = dtype_to_cast_to(call);
+    frit_dtype from = call->dtype, to = dtype_attribute(call, "to", ALL_DTYPES);
     if (dtype_bits(from) != dtype_bits(to))
         REJECT(call, "%s has %d bits, but %s has %d", dtype_name(from), dtype_bits(from),
                dtype_name(to), dtype_bits(to));
@@ -103,10 +103,7 @@ static buffer *as_digits(const packing *p, const buffer *groups, expr count) {
 }
 
 static void lower_pack(op_call *call) {
-    int64_t code = attribute_int(call, "output_type");
-    frit_dtype word = dtype_from_code(code);
-    if (!(DTYPE_BIT(word) & WORD_TYPES))
-        REJECT(call, "attribute \"output_type\" is %" PRId64 "; expected 2 (u8) or 12 (u32)", code);
+    frit_dtype word = dtype_attribute(call, "output_type", WORD_TYPES);
     packing p = packing_of(call, word);
     const buffer *groups = p.digits > 1 ? as_groups(&p, call->in[0]) : call->in[0];
     give(call, recut(&p, groups, p.group_bits, p.word_bits,
@@ -129,11 +126,7 @@ static void lower_unpack(op_call *call) {
 }
 
 static void lower_dequantize_packed(op_call *call) {
-    int64_t code = attribute_int(call, "output_dtype");
-    frit_dtype dtype = dtype_from_code(code);
-    if (!(DTYPE_BIT(dtype) & FLOATS))
-        REJECT(call, "attribute \"output_dtype\" is %" PRId64 "; expected f16, bf16, f32 or f64",
-               code);
+    frit_dtype dtype = dtype_attribute(call, "output_dtype", FLOATS);
     require_rank(call, 0, 1, 1);
     const weight *sizes = node_attribute(call->node, "shape")->tensor;
     dims shape = {valid_rank(call->r, (int)sizes->form.shape[0])};

@@ -187,20 +187,10 @@ static buffer *parameter_input(const op_call *call, int input) {
         load(parameter, dims_with(s->index, axis, floor_div(s->index.at[axis], length))));
 }
 
-static frit_dtype dtype_attribute(const op_call *call, const char *name, const char *what,
-                                  unsigned allowed, frit_dtype otherwise) {
-    int64_t code = attribute_int(call, name);
-    if (code && !(DTYPE_BIT(dtype_from_code(code)) & allowed))
-        fail(call->r->memory, FRIT_UNSUPPORTED, "its %s has the unsupported type %s", what,
-             dtype_from_code(code) ? dtype_name(dtype_from_code(code))
-                                   : foreign_dtype_name(call->r->memory, code));
-    return code ? dtype_from_code(code) : otherwise;
-}
-
 static void lower_quantize(op_call *call) {
-    frit_dtype dtype = dtype_attribute(call, "output_dtype", "output", QUANTIZED_TYPES,
-                                       call->in[2] ? call->in[2]->dtype : FRIT_U8);
-    frit_dtype precision = dtype_attribute(call, "precision", "division", FLOATS, FRIT_F32);
+    frit_dtype dtype = dtype_attribute_or(call, "output_dtype", QUANTIZED_TYPES,
+                                          call->in[2] ? call->in[2]->dtype : FRIT_U8);
+    frit_dtype precision = dtype_attribute_or(call, "precision", FLOATS, FRIT_F32);
     const buffer *x = call->in[0], *scale = parameter_input(call, 1),
                  *zero = parameter_input(call, 2);
     require_broadcasts_to(scale, x);
@@ -210,8 +200,7 @@ static void lower_quantize(op_call *call) {
 }
 
 static void lower_dequantize(op_call *call) {
-    frit_dtype dtype =
-        dtype_attribute(call, "output_dtype", "output", SCALE_TYPES, call->in[1]->dtype);
+    frit_dtype dtype = dtype_attribute_or(call, "output_dtype", SCALE_TYPES, call->in[1]->dtype);
     if (dtype == FRIT_F8E8M0)
         REJECT(call, "a scale of f8e8m0 needs the attribute \"output_dtype\"");
     const buffer *scale = parameter_input(call, 1);

@@ -1,5 +1,5 @@
 /* Random numbers. Each is a hash of a key and the element's position, so any thread can make it. */
-#include "ops/result_dtype.h"
+#include "ops/common.h"
 
 #include <math.h>
 
@@ -89,8 +89,7 @@ static expr normal(const op_call *call, const stage *s, frit_dtype dtype) {
 
 /* The attribute "dtype", or else its default, or else the input's. */
 static frit_dtype result_dtype(const op_call *call, unsigned allowed) {
-    int64_t code = attribute_int(call, "dtype");
-    if (code) return dtype_attribute(call, "dtype", allowed);
+    if (attribute_int(call, "dtype")) return dtype_attribute(call, "dtype", allowed);
     if (!call->in[0] || !(allowed & DTYPE_BIT(call->in[0]->dtype)))
         REJECT(call, "attribute \"dtype\" must name the type of the result");
     return call->in[0]->dtype;

@@ -1,5 +1,4 @@
 /* Recurrent layers. Both directions step together, as the first axis of the states. */
-#include "ops/expected_shape.h"
 #include "ops/repeat.h"
 
 #include <strings.h>

@@ -6,11 +6,7 @@ static buffer *sequence_of(routine *r, frit_dtype dtype, buffer *const items[], 
 }
 
 static void lower_empty(op_call *call) {
-    int64_t code = attribute_int(call, "dtype");
-    if (!dtype_from_code(code))
-        fail(call->r->memory, FRIT_UNSUPPORTED, "it has the unsupported type %s",
-             foreign_dtype_name(call->r->memory, code));
-    give(call, sequence_of(call->r, dtype_from_code(code), NULL, 0));
+    give(call, sequence_of(call->r, dtype_attribute(call, "dtype", ALL_DTYPES), NULL, 0));
 }
 
 static void lower_construct(op_call *call) {

@@ -1,7 +1,5 @@
 /* Fourier transforms, windows and filter banks. */
-#include "ops/expected_shape.h"
 #include "ops/fourier.h"
-#include "ops/result_dtype.h"
 
 #include <math.h>
 

@@ -218,7 +218,7 @@ def test_products_that_give_floats():
         ("DequantizeLinear", [MATRIX[0], scales()], {"block_size": -1}, "block_size"),
         ("MatMulInteger", [MATRIX[0], sample(I8, 37, 4), sample(I8)], {}, "zero point is i8"),
         ("MatMulInteger", [MATRIX[0], sample(I8, 37, 4), None, sample(I8, 3)], {}, "broadcast"),
-        ("QuantizeLinear", [scales(3), scales()], {"output_dtype": 24}, "unsupported type"),
+        ("QuantizeLinear", [scales(3), scales()], {"output_dtype": 24}, "does not allow"),
         ("com.microsoft.QLinearGlobalAveragePool", [*IMAGE, *OUT], {"channels_last": 1}, "last"),
     ],
 )
