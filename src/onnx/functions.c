@@ -39,10 +39,24 @@ void declare_function(reader *self, span source) {
 attribute_source resolve_attribute(arena *memory, const scope *names, span source,
                                    const char **out_name) {
     span name = {0}, reference = {0};
-    onnx_Attribute message = {.name = into_span(&name), .reference = into_span(&reference)};
+    attribute_source own = {source, names, .strings = {memory}, .wholes = {memory},
+                            .reals = {memory, sizeof(float)}};
+    onnx_Attribute message = {.name = into_span(&name),
+                              .reference = into_span(&reference),
+                              .sparse = into_span(&own.sparse),
+                              .type = into_span(&own.type),
+                              .string = into_span(&own.string),
+                              .tensor = into_span(&own.tensor),
+                              .graph = into_span(&own.graph),
+                              .reals = into_numbers(&own.reals),
+                              .wholes = into_numbers(&own.wholes),
+                              .strings = into_spans(&own.strings)};
     decode_message(memory, source, onnx_Attribute_fields, &message);
+    own.kind = message.kind;
+    own.whole = message.whole;
+    own.real = message.real;
     *out_name = span_string(memory, name);
-    if (!reference.bytes) return (attribute_source){source, names};
+    if (!reference.bytes) return own;
     if (!names->call)
         fail(memory, FRIT_BAD_MODEL,
              "attribute \"%s\" refers to that of a function, but is in none", *out_name);
@@ -56,7 +70,7 @@ static void bind_attributes(arena *memory, invocation *call, const scope *names,
     EACH (item, sources) {
         const char *name;
         attribute_source found = resolve_attribute(memory, names, *item, &name);
-        if (found.source.start)
+        if (found.names)
             map_put_name(memory, &call->attributes, name,
                          arena_copy(memory, &found, 1, sizeof found));
     }

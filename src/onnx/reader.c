@@ -104,41 +104,31 @@ const int attribute_codes[] = {
 
 enum { SPARSE_TENSOR_CODE = 11 };
 
-static attribute read_attribute(reader *self, const char *name, span source, const scope *names,
+static attribute read_attribute(reader *self, const char *name, const attribute_source *given,
                                 frit_node *node) {
     arena *memory = self->memory;
-    span string = {0}, tensor = {0}, graph = {0}, sparse = {0}, type = {0};
-    span_list strings = {memory};
-    number_list wholes = {memory}, reals = {memory, sizeof(float)};
-    onnx_Attribute message = {.sparse = into_span(&sparse),
-                              .type = into_span(&type),
-                              .string = into_span(&string),
-                              .tensor = into_span(&tensor),
-                              .graph = into_span(&graph),
-                              .reals = into_numbers(&reals),
-                              .wholes = into_numbers(&wholes),
-                              .strings = into_spans(&strings)};
-    decode_message(memory, source, onnx_Attribute_fields, &message);
-    if (message.kind == SPARSE_TENSOR_CODE && same_string(node->type, "Constant"))
+    if (given->kind == SPARSE_TENSOR_CODE && same_string(node->type, "Constant"))
         return (attribute){"value", FRIT_ATTR_TENSOR,
-                           .tensor = read_sparse_tensor(self, sparse).tensor};
+                           .tensor = read_sparse_tensor(self, given->sparse).tensor};
     attribute made = {name};
-    while (made.kind < FRIT_ATTR_OTHER && attribute_codes[made.kind] != message.kind) made.kind++;
+    while (made.kind < FRIT_ATTR_OTHER && attribute_codes[made.kind] != given->kind) made.kind++;
     switch (made.kind) {
-    case FRIT_ATTR_FLOAT: made.real = message.real; break;
-    case FRIT_ATTR_INT: made.whole = message.whole; break;
-    case FRIT_ATTR_STRING: made.string = span_string(memory, string); break;
+    case FRIT_ATTR_FLOAT: made.real = given->real; break;
+    case FRIT_ATTR_INT: made.whole = given->whole; break;
+    case FRIT_ATTR_STRING: made.string = span_string(memory, given->string); break;
     case FRIT_ATTR_STRINGS:
-        EACH (item, strings) PUSH(memory, made.strings, span_string(memory, *item));
+        EACH (item, given->strings) PUSH(memory, made.strings, span_string(memory, *item));
         break;
-    case FRIT_ATTR_TENSOR: made.tensor = read_tensor(self, tensor).tensor; break;
-    case FRIT_ATTR_GRAPH: made.subgraph = read_graph(self, graph, names, node); break;
-    case FRIT_ATTR_FLOATS: made.tensor = float_list(memory, reals); break;
-    case FRIT_ATTR_INTS: made.tensor = weight_of(memory, FRIT_I64, wholes.count, wholes.at); break;
-    default: made.other = keep_foreign(memory, source);
+    case FRIT_ATTR_TENSOR: made.tensor = read_tensor(self, given->tensor).tensor; break;
+    case FRIT_ATTR_GRAPH: made.subgraph = read_graph(self, given->graph, given->names, node); break;
+    case FRIT_ATTR_FLOATS: made.tensor = float_list(memory, given->reals); break;
+    case FRIT_ATTR_INTS:
+        made.tensor = weight_of(memory, FRIT_I64, given->wholes.count, given->wholes.at);
+        break;
+    default: made.other = keep_foreign(memory, given->whole_message);
     }
     frit_port described = {name};
-    if (type.start && !read_type(memory, type, &described))
+    if (given->type.start && !read_type(memory, given->type, &described))
         made.type = arena_copy(memory, &described, 1, sizeof described);
     return made;
 }
@@ -192,8 +182,8 @@ static void read_attributes(reader *self, const scope *names, frit_node *node, s
         if (map_get_name(&seen, name))
             fail(memory, FRIT_BAD_MODEL, "attribute \"%s\" is set twice", name);
         map_put_name(memory, &seen, name, node);
-        if (!found.source.start) continue;
-        attribute value = read_attribute(self, name, found.source, found.names, node);
+        if (!found.names) continue;
+        attribute value = read_attribute(self, name, &found, node);
         PUSH(memory, node->attributes, value);
     }
 }

@@ -5,10 +5,16 @@
 
 typedef struct scope scope;
 
-/* An attribute that is yet to be read, and the names that its subgraph would see. */
+/* The fields of an attribute whose tensor or subgraph is yet to be read, and the names that this
+ * subgraph would see. */
 typedef struct attribute_source {
-    span source;
+    span whole_message;
     const scope *names;
+    int64_t kind, whole;
+    float real;
+    span string, tensor, graph, sparse, type;
+    span_list strings;
+    number_list wholes, reals;
 } attribute_source;
 
 /* A call of a function, while its body is read. */
@@ -39,6 +45,6 @@ void declare_function(reader *self, span source);
  * place. */
 bool inline_function(reader *self, const scope *names, frit_node *node, span overload,
                      span_list attributes);
-/* Where the value of an attribute lies. One that refers to an unset attribute has no `source`. */
+/* Decodes an attribute, or finds the one that it refers to. If that is unset, it has no `names`. */
 attribute_source resolve_attribute(arena *memory, const scope *names, span source,
                                    const char **out_name);
