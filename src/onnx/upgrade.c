@@ -109,6 +109,16 @@ static void upgrade_top_k(frit_node *node) {
         node_set_input(node, 1, whole_constant(node, 1, k.whole));
 }
 
+/* A negative index was out of range, and did not count from the end. */
+static void upgrade_one_hot(frit_node *node) {
+    frit_node *widen = node_helping(node, "Cast", first_input(node), NULL);
+    set_int(widen, "to", FRIT_I64);
+    frit_value negative = helped(node, "Less", result_of(widen), whole_constant(node, -1, 0));
+    frit_node *replace = node_helping(node, "Where", negative, whole_constant(node, -1, INT64_MAX));
+    node_set_input(replace, 2, result_of(widen));
+    node_set_input(node, 0, result_of(replace));
+}
+
 static void upgrade_scatter(frit_node *node) { node->type = "ScatterElements"; }
 
 static void drop_ratio(frit_node *node) { take(node, "ratio", FRIT_ATTR_FLOAT, &(attribute){0}); }
@@ -282,6 +292,7 @@ static const struct {
     {"HammingWindow", 29, upgrade_hamming},
     {"Hardmax", 13, upgrade_softmax},
     {"LogSoftmax", 13, upgrade_softmax},
+    {"OneHot", 11, upgrade_one_hot},
     {"Pad", 11, upgrade_pad},
     {"PRelu", 7, slope_by_channel},
     {"Reduce*", 18, axes_to_input},

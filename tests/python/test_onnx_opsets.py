@@ -45,6 +45,13 @@ def test_the_mask_of_an_old_dropout_has_the_type_of_the_data() -> None:
     check(one_node("Dropout", [X], opset=7, outputs=2), [X], [X, np.ones_like(X)])
 
 
+@pytest.mark.parametrize("dtype", [np.int64, np.int8, np.float32])
+@pytest.mark.parametrize(("opset", "hot"), [(9, [3, 3, 0, 2, 3]), (11, [0, 2, 0, 2, 3])])
+def test_one_hot_counts_from_the_end_since_opset_11(dtype: Any, opset: int, hot: list[int]) -> None:
+    inputs = [np.array([-3, -1, 0, 2, 3], dtype), Fixed(3), Fixed(np.float32([0, 1]))]
+    check(one_node("OneHot", inputs, opset=opset), inputs, [np.eye(4, 3, dtype=np.float32)[hot]])
+
+
 def test_an_old_softmax_on_the_last_axis_is_a_plain_one() -> None:
     old, new = (load(one_node("Softmax", [X], symbolic=True, axis=3, opset=n)) for n in (11, 13))
     assert old.plan(loops=True)["tasks"] == new.plan(loops=True)["tasks"]
