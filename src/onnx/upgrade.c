@@ -1,5 +1,6 @@
 /* Older opsets, rewritten as the newest, so that each operator is defined once. */
 #include "onnx/reader.h"
+#include "onnx/versions.h"
 
 #include <float.h>
 #include <fnmatch.h>
@@ -220,8 +221,8 @@ static void upgrade_roi_align(frit_node *node) {
 }
 
 static void upgrade_hamming(frit_node *node) {
-    node_set_attribute(node, (attribute){"alpha", FRIT_ATTR_FLOAT, .real = 25.0 / 46});
-    node_set_attribute(node, (attribute){"beta", FRIT_ATTR_FLOAT, .real = 21.0 / 46});
+    node_set_attribute(node, (attribute){"alpha", FRIT_ATTR_FLOAT, .real = OLD_HAMMING_ALPHA});
+    node_set_attribute(node, (attribute){"beta", FRIT_ATTR_FLOAT, .real = OLD_HAMMING_BETA});
 }
 
 /* ---- Before opset 7 ---- */
@@ -289,7 +290,7 @@ static const struct {
     {"Dropout", 10, mask_in_data_type},
     {"Dropout", 12, drop_ratio},
     {"GridSample", 20, upgrade_grid_sample},
-    {"HammingWindow", 29, upgrade_hamming},
+    {"HammingWindow", HAMMING_COEFFICIENTS_SINCE, upgrade_hamming},
     {"Hardmax", 13, upgrade_softmax},
     {"LogSoftmax", 13, upgrade_softmax},
     {"OneHot", 11, upgrade_one_hot},

@@ -6,6 +6,7 @@
 #include "graph/ports.h"
 #include "onnx/extras.h"
 #include "onnx/reader.h"
+#include "onnx/versions.h"
 
 #include <string.h>
 
@@ -201,7 +202,12 @@ static void write_node(writer *self, const frit_node *node, const name_scope *sc
         put_text(out, onnx_Node_outputs_tag, *value ? self->names[(*value)->id] : "");
     put_text(out, onnx_Node_name_tag, saved_node_name(self, node));
     put_text(out, onnx_Node_type_tag, node->type);
-    EACH (item, node->attributes) write_attribute(self, *item, def, scope);
+    bool has_fixed_coefficients =
+        def && !strcmp(def->name, "HammingWindow") && self->opset < HAMMING_COEFFICIENTS_SINCE;
+    EACH (item, node->attributes)
+        if (!has_fixed_coefficients ||
+            !(same_string(item->name, "alpha") || same_string(item->name, "beta")))
+            write_attribute(self, *item, def, scope);
     /* Frit counts the outputs, as ONNX once did. */
     if (def && !strcmp(def->name, "Split") && !node_input(node, 1) &&
         !node_attribute(node, "num_outputs"))
@@ -289,29 +295,40 @@ static void raise_to(opset_import *used, int64_t version) {
     if (used->version < version) used->version = version;
 }
 
-void write_model(writer *self, frit_graph *root) {
-    output *out = &self->out;
-    arena *memory = out->memory;
-    self->operators = inference_operators(root);
+/* Those of the root, with versions that are high enough for all that it has now. */
+static model_facts facts_to_save(const writer *self, frit_graph *root) {
+    arena *memory = self->out.memory;
     model_facts facts = root->facts;
     DETACH(memory, facts.opsets);
     raise_to(import_of(memory, &facts, ""), UPGRADED_OPSET);
+    unsigned dtypes = 0;
+    EACH (end, root->outputs) dtypes |= DTYPE_BIT(value_type(end->link->value)->dtype);
     node_list nodes = graph_all_nodes(memory, root);
     EACH (node, nodes) {
         const op_def *def = node_def(*node, self->operators);
         opset_import *used = import_of(memory, &facts, saved_domain(self, *node));
-        if (*used->domain && def && !(*node)->opset) raise_to(used, def->since);
+        dtypes |= node_dtypes(*node);
+        if (def && !(*node)->opset) raise_to(used, def->since);
         if (*used->domain) continue;
         /* Those of a function may be newer than the model. */
-        raise_to(used, (*node)->opset      ? (def ? (*node)->opset : 0)
-                       : def && def->since ? def->since
-                                           : BUILDER_OPSET);
+        raise_to(used, !(*node)->opset ? BUILDER_OPSET : def ? (*node)->opset : 0);
+        if (def) raise_to(used, opset_for_form(*node));
     }
+    raise_to(import_of(memory, &facts, ""), opset_for_dtypes(dtypes));
+    int format = format_for_dtypes(dtypes) ? format_for_dtypes(dtypes) : FORMAT_VERSION;
+    if (facts.format_version < format) facts.format_version = format;
+    return facts;
+}
+
+void write_model(writer *self, frit_graph *root) {
+    output *out = &self->out;
+    arena *memory = out->memory;
+    self->operators = inference_operators(root);
+    model_facts facts = facts_to_save(self, root);
     self->opset = import_of(memory, &facts, "")->version;
     self->names = NEW_ARRAY(memory, const char *, root->value_count);
 
-    put_number(out, onnx_Model_format_version_tag,
-               facts.format_version > FORMAT_VERSION ? facts.format_version : FORMAT_VERSION);
+    put_number(out, onnx_Model_format_version_tag, facts.format_version);
     put_any_text(out, onnx_Model_producer_tag, facts.producer ? facts.producer : "frit");
     put_any_text(out, onnx_Model_producer_version_tag, facts.producer_version);
     put_any_text(out, onnx_Model_domain_tag, facts.domain);

@@ -201,7 +201,7 @@ static void lower_causal_convolution(op_call *call) {
 enum { UP_TO_F32 = FLOATS & ~DTYPE_BIT(FRIT_F64) };
 
 const op_def linear_attention_ops[] = {
-    {"LinearAttention", .since = 29,
+    {"LinearAttention", .since = 27,
      .inputs = {{"query"},
                 {"key"},
                 {"value"},
@@ -217,7 +217,7 @@ const op_def linear_attention_ops[] = {
                     {"update_rule", FRIT_ATTR_STRING,
                      .choices = {"gated_delta", "linear", "gated", "delta"}}},
      .lower = lower_linear_attention},
-    {"CausalConvWithState", .since = 29,
+    {"CausalConvWithState", .since = 27,
      .inputs = {{"input"},
                 {"weight"},
                 {"bias", .use = FRIT_OPTIONAL},
