@@ -261,6 +261,31 @@ def test_external_data_as_onnx_writes_it(tmp_path: Path) -> None:
     np.testing.assert_array_equal(actual, WEIGHT - WEIGHT[::-1])
 
 
+def test_external_data_past_2_gb(tmp_path: Path) -> None:
+    """The file is sparse. A table of over 2 GB lies between two small weights past 2^31 and 2^32."""
+    rows = 2**31 // WEIGHT[0].nbytes + 3
+    picked = np.array([0, rows // 2, rows - 1])
+    start = 2**31 + 4096
+    places = {"a": (2**31 + 64, 3), "table": (start, rows), "b": (2**32 + 8192, 3)}
+    model = parse("g (int64[3] i) => (a, y, b) { y = Gather(table, i) }")
+    for name, (offset, count) in places.items():
+        tensor = model.graph.initializer.add(name=name, data_type=TensorProto.FLOAT)
+        tensor.dims[:] = [count, WEIGHT.shape[1]]
+        tensor.data_location = TensorProto.EXTERNAL
+        fields = {"location": "weights.bin", "offset": offset, "length": count * WEIGHT[0].nbytes}
+        for key, value in fields.items():
+            tensor.external_data.add(key=key, value=str(value))
+    pieces = [(places["a"][0], WEIGHT + 1), (places["b"][0], WEIGHT + 2)]
+    pieces += zip(start + picked * WEIGHT[0].nbytes, WEIGHT, strict=True)
+    with (tmp_path / "weights.bin").open("wb") as data:
+        for offset, values in pieces:
+            data.seek(offset)
+            data.write(values.tobytes())
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    actual = run(frit.InferenceSession(tmp_path / "model.onnx"), [picked])
+    np.testing.assert_array_equal(actual, [WEIGHT + 1, WEIGHT, WEIGHT + 2])
+
+
 def test_external_data_in_a_cache_of_links(tmp_path: Path) -> None:
     save_external(tmp_path / "blobs")
     (tmp_path / "snapshot").mkdir()
