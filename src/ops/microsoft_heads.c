@@ -1,0 +1,53 @@
+/* Splitting inputs into heads, and scoring them. */
+#include "ops/microsoft_heads.h"
+
+#include <math.h>
+
+buffer *heads_first(buffer *x, expr count) { return heads_swapped(heads_apart(x, count)); }
+
+/* The next `width` features, from `*first` on. */
+static buffer *next_part(buffer *packed, expr *first, expr width) {
+    buffer *part = part_along(packed, packed->shape.rank - 1, *first, width);
+    *first = add(*first, width);
+    return part;
+}
+
+heads unpacked(buffer *packed, const expr widths[3]) {
+    expr found = packed->shape.at[packed->shape.rank - 1], first = zero_like(found);
+    expr wanted = add(add(widths[0], widths[1]), widths[2]);
+    require(packed->owner, equal(found, wanted),
+            "queries, keys and values are packed in " DETAIL " features; expected " DETAIL,
+            (details){{found, wanted}});
+    heads parts;
+    parts.queries = next_part(packed, &first, widths[0]);
+    parts.keys = next_part(packed, &first, widths[1]);
+    parts.values = next_part(packed, &first, widths[2]);
+    return parts;
+}
+
+void require_together(const op_call *call, int first) {
+    if (!call->in[first] != !call->in[first + 1])
+        REJECT(call, "inputs \"%s\" and \"%s\" go together", call->def->inputs[first].name,
+               call->def->inputs[first + 1].name);
+}
+
+buffer *scores_of(const op_call *call, heads all) {
+    matching_size(all.keys, HEAD, all.values, HEAD);
+    return scaled_scores(call, all.queries, all.keys, attribute_float(call, "scale") != 0);
+}
+
+buffer *biased_scores(buffer *scores, const buffer *bias) {
+    if (!bias) return scores;
+    require_broadcasts_to(bias, scores);
+    stage *s = stage_begin(scores->owner, scores->shape);
+    return stage_end(s, scores->dtype, add(load_at(s, scores), load_at(s, bias)));
+}
+
+buffer *end_hiding(stage *s, const buffer *scores, expr seen) {
+    expr score = load_at(s, scores);
+    return stage_end(s, scores->dtype, choose(seen, score, number(score, -INFINITY)));
+}
+
+expr load_size(const buffer *list, expr position) {
+    return cast(load(list, (dims){1, {position}}), DTYPE_INDEX);
+}
