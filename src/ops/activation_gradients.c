@@ -16,8 +16,13 @@ static expr is_saturated(expr x, double top) {
 
 /* ---- From the function's input: `in` has the gradient, then that ---- */
 
-static expr relu_grad(const expr in[]) { return unless(is_at_most_zero(in[1]), in[0]); }
-static expr relu6_grad(const expr in[]) { return unless(is_saturated(in[1], 6), in[0]); }
+/* As in TensorFlow, NaN is not positive, and so passes no gradient. */
+static expr relu_grad(const expr in[]) {
+    return choose(less(zero_like(in[1]), in[1]), in[0], zero_like(in[0]));
+}
+static expr relu6_grad(const expr in[]) {
+    return unless(less_equal(integer(in[1], 6), in[1]), relu_grad(in));
+}
 static expr thresholded_relu_grad(const expr in[]) {
     return unless(less_equal(in[1], in[2]), in[0]);
 }

@@ -96,6 +96,22 @@ def test_elementwise(op, forward, attributes, takes, dtype):
             assert_agrees(run(session, inputs)[0], dx, scale=scale)
 
 
+@pytest.mark.parametrize(
+    ("op", "limits", "attributes", "slopes"),
+    [
+        ("ReluGrad", [], {}, [0, 0, 1, 0]),
+        ("Relu6Grad", [], {}, [0, 0, 0, 0]),
+        ("LeakyReluGrad", [], {"alpha": 0.25}, [0.25, 0.25, 1, 0.25]),
+        ("EluGrad", [], {"alpha": 0.25}, [1, 1, 1, 1]),
+        ("ClipGrad", [0, 6], {}, [1, 1, 1, 0]),
+    ],
+)
+def test_edges_are_those_of_tensorflow(op, limits, attributes, slopes):
+    x = np.array([-0.0, 0, 6, np.nan], F32)
+    inputs = [np.ones_like(x), x, *(np.array(limit, F32) for limit in limits)]
+    check_gradient(op, inputs, [np.array(slopes, F32)], symbolic=[False], **attributes)
+
+
 def test_smooth_gates_are_flat_far_out():
     x = np.array([-3e38, -1e20, 1e20, 3e38, np.nan], F32)
     inputs, wanted = [np.ones_like(x), x], [np.array([0, 0, 1, 1, np.nan], F32)]
