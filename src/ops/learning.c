@@ -1,6 +1,9 @@
 /* The numeric operators of classical machine learning. */
+#include "library/coupling.h"
+#include "ops/activation.h"
 #include "ops/apply.h"
 #include "ops/gather.h"
+#include "ops/kernel_step.h"
 #include "ops/scores.h"
 
 #include <math.h>
@@ -304,26 +307,83 @@ static buffer *pair_weights(const op_call *call, int classes, const int64_t star
     return weight_buffer(call->r, dense);
 }
 
+/* The column of `pairs` for two classes in either order; 0 where they are the same. */
+static expr load_pair(const buffer *pairs, int classes, expr row, expr one, expr other) {
+    routine *r = pairs->owner;
+    expr a = minimum(one, other), b = maximum(one, other);
+    expr earlier = floor_div(mul(a, sub(size_of(r, 2 * classes - 1), a)), size_of(r, 2));
+    expr pair = add(earlier, plus(sub(b, a), -1));
+    return zero_unless(not_equal(one, other), load(pairs, (dims){2, {row, pair}}));
+}
+
 /* How many of its pairs each class wins. The first of a pair does with a positive score. */
 static buffer *pair_wins(const buffer *scores, int classes) {
     routine *r = scores->owner;
     expr count = size_of(r, classes);
     stage *s = stage_begin(r, dims_with(scores->shape, 1, count));
-    expr own = s->index.at[1], other = stage_reduce(s, count);
-    expr a = minimum(own, other), b = maximum(own, other), differ = not_equal(own, other);
-    expr earlier = floor_div(mul(a, sub(size_of(r, 2 * classes - 1), a)), size_of(r, 2));
-    expr pair = add(earlier, plus(sub(b, a), -1));
-    expr score = zero_unless(differ, load(scores, dims_with(s->index, 1, pair)));
+    expr own = s->index.at[1], other = stage_reduce(s, count), differ = not_equal(own, other);
+    expr score = load_pair(scores, classes, s->index.at[0], own, other);
     expr first_wins = less(zero_like(score), score);
     expr wins = choose(less(own, other), first_wins, both(differ, invert(first_wins)));
     return stage_end(s, FRIT_I32, stage_sum(s, cast(wins, FRIT_I32)));
+}
+
+/* [rows, winner, loser]: how likely one class is to beat another, by Platt's sigmoid. */
+static buffer *pair_chances(const op_call *call, const buffer *scores, int classes) {
+    static const float LEAST = 1e-7F; /* keeps the diagonal of the coupling from 0 */
+    routine *r = call->r;
+    int64_t pairs = scores->shape.at[1]->low;
+    const buffer *gains =
+        table_buffer(r, table_of_length(call, table_attribute(call, "prob_a"), pairs));
+    const buffer *offsets =
+        table_buffer(r, table_of_length(call, table_attribute(call, "prob_b"), pairs));
+    stage *s = stage_begin(r, scores->shape);
+    expr pair = s->index.at[1];
+    expr against =
+        multiply_add(load(scores, s->index), load_item(gains, pair), load_item(offsets, pair));
+    const buffer *firsts = stage_end(
+        s, FRIT_F32,
+        clamp(sigmoid(negate(against)), number(against, LEAST), number(against, 1 - LEAST)));
+
+    expr count = size_of(r, classes);
+    s = stage_begin(r, (dims){3, {scores->shape.at[0], count, count}});
+    expr winner = s->index.at[1], loser = s->index.at[2];
+    expr first = cast(load_pair(firsts, classes, s->index.at[0], winner, loser), FRIT_F64);
+    return stage_end(s, FRIT_F64, choose(less(loser, winner), sub(one_like(first), first), first));
+}
+
+/* The probabilities of the classes that agree best with those of the pairs. */
+static buffer *class_probabilities(const op_call *call, const buffer *chances) {
+    routine *r = call->r;
+    dims rows = dims_part(chances->shape, 0, 2);
+    stage *s = stage_begin(r, rows);
+    expr rival = stage_reduce(s, rows.at[1]);
+    expr loss = load(chances, (dims){3, {s->index.at[0], rival, s->index.at[1]}});
+    const buffer *diagonal = stage_end(s, FRIT_F64, stage_sum(s, square(loss)));
+
+    s = stage_begin(r, chances->shape);
+    expr a = s->index.at[1], b = s->index.at[2];
+    expr cross = mul(load(chances, s->index), load(chances, (dims){3, {s->index.at[0], b, a}}));
+    buffer *costs = stage_end(
+        s, FRIT_F64, choose(equal(a, b), load(diagonal, dims_part(s->index, 0, 2)), negate(cross)));
+    buffer *found = buffer_new(r, FRIT_F64, rows);
+    call_kernel_step(call, (kernel_call){coupled_probabilities, .inputs = {&costs, 1},
+                                         .outputs = {&found, 1}, .parts = rows.at[0]});
+    return converted(found, FRIT_F32);
+}
+
+static buffer *svm_scores(const op_call *call, buffer *pairs, int classes) {
+    if (table_attribute(call, "prob_a").count || table_attribute(call, "prob_b").count)
+        return transformed_scores(call,
+                                  class_probabilities(call, pair_chances(call, pairs, classes)));
+    return classes > 2 ? transformed_scores(call, pairs)
+                       : two_scores(call, pairs, attribute_int(call, "post_transform") != AS_IS);
 }
 
 static void lower_svm_classifier(op_call *call) {
     table labels = class_labels(call, "classlabels_ints");
     table sizes = table_attribute(call, "vectors_per_class");
     refuse_if(call, labels.count == 1, "a single class");
-    refuse_if(call, table_attribute(call, "prob_a").count, "attribute \"prob_a\"");
     if (sizes.count) table_of_length(call, sizes, labels.count);
     int64_t *starts = NEW_ARRAY(call->r->memory, int64_t, labels.count + 1);
     for (int i = 0; i < sizes.count; i++)
@@ -332,9 +392,7 @@ static void lower_svm_classifier(op_call *call) {
     const buffer *kernels = kernel_values(call, starts[labels.count]);
     buffer *scores = affine(call, kernels, pair_weights(call, labels.count, starts), "rho");
     give_classes(call, labels, pair_wins(scores, labels.count),
-                 labels.count > 2
-                     ? transformed_scores(call, scores)
-                     : two_scores(call, scores, attribute_int(call, "post_transform") != AS_IS));
+                 svm_scores(call, scores, labels.count));
 }
 
 #define ON_FEATURES ML_DOMAIN, X_TO_Y, .types = FEATURE_TYPES
@@ -409,10 +467,11 @@ const op_def learning_ops[] = {
                     {"vectors_per_class", FRIT_ATTR_INTS},
                     {"prob_a", FRIT_ATTR_FLOATS},
                     {"prob_b", FRIT_ATTR_FLOATS}},
-     .lower = lower_svm_classifier,
-     .doc =
-         "String labels, a single class, probabilities (`prob_a`) and a model without support "
-         "vectors are refused. `Z` has a score for each pair of classes. For two classes it "
-         "has `-s` and `s`, or with a `post_transform` what LinearClassifier makes of one score."},
+     .calls_library = true, .lower = lower_svm_classifier,
+     .doc = "String labels, a single class and a model without support vectors are refused. The "
+            "class that wins the most pairs is `Y`. With `prob_a` and `prob_b`, `Z` has each "
+            "class's probability as LIBSVM estimates it. Otherwise it has a score for each pair of "
+            "classes; for two classes `-s` and `s`, or with a `post_transform` what "
+            "LinearClassifier makes of one score."},
     {0},
 };

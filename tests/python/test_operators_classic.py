@@ -145,6 +145,35 @@ def test_transforms_of_two_class_machine(transform: str) -> None:
     )
 
 
+def probable_machine(classes: int) -> dict[str, Any]:
+    pairs = classes * (classes - 1) // 2
+    return {
+        "kernel_type": "RBF",
+        "kernel_params": [0.05, 0.0, 0.0],
+        "support_vectors": floats(10 * classes),
+        "vectors_per_class": [2] * classes,
+        "classlabels_ints": list(range(classes, 0, -1)),
+        "coefficients": floats(2 * classes * (classes - 1)),
+        "rho": floats(pairs),
+        "prob_a": [-1.0 - pair % 3 for pair in range(pairs)],
+        "prob_b": floats(pairs),
+    }
+
+
+@pytest.mark.parametrize(("classes", "transform"), [(2, "NONE"), (3, "SOFTMAX"), (10, "NONE")])
+def test_probabilities_of_a_machine(classes: int, transform: str) -> None:
+    x = sample(np.float32, 33, 5)
+    agrees("SVMClassifier", x, post_transform=transform, **probable_machine(classes))
+
+
+def test_edges_of_a_machine_with_probabilities() -> None:
+    x, machine = sample(np.float32, 9, 5), probable_machine(3)
+    agrees("SVMClassifier", x, **{**machine, "prob_a": [-1e4] * 3})
+    nothing = [np.zeros(0, np.int64), np.zeros((0, 3), np.float32)]
+    check(model_of("SVMClassifier", [x], **machine), [x[:0]], nothing)
+    check_refused(model_of("SVMClassifier", [x], **{**machine, "prob_b": [1.0]}), [x], "prob_b")
+
+
 def test_one_class_machine() -> None:
     x = sample(np.float32, 9, 5)
     shared = {"kernel_params": [0.0, 0.0, 0.0], "coefficients": floats(5), "rho": [0.5]}
