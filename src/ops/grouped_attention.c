@@ -1,69 +1,9 @@
-/* ONNX Runtime's GroupQueryAttention, which keeps a cache for sequences of different lengths. */
-#include "ops/microsoft_heads.h"
+/* ONNX Runtime's GroupQueryAttention. */
+#include "ops/grouped_cache.h"
 #include "ops/microsoft_rotary.h"
 #include "ops/quantize.h"
 
-// clang-format off
-enum {
-    CACHED_KEYS = VALUE + 1, CACHED_VALUES, LAST_KEYS, TOTAL_LENGTH, COSINE_TABLE, SINE_TABLE,
-    POSITION_IDS, KEY_BIAS, HEAD_SINKS, KEY_SCALE, VALUE_SCALE, QUERY_NORM, KEY_NORM, QUERY_LENGTHS,
-};
-// clang-format on
-
-/* Where a step stands in the sequences of its batch. */
-typedef struct progress {
-    expr tokens, total;    /* that are new; and with those of the longest past */
-    expr is_prompt;        /* there is no past, and shorter sequences are padded at their ends */
-    const buffer *lengths; /* for each entry, with the new tokens */
-} progress;
-
-static progress progress_of(const op_call *call, dims queries) {
-    routine *r = call->r;
-    buffer *last_keys = call->in[LAST_KEYS], *cache = call->in[CACHED_KEYS];
-    expr tokens = queries.at[TOKEN], batch = queries.at[BATCH];
-    expr total = valid_size(r, scalar_size(scalar_input(call, TOTAL_LENGTH)),
-                            "input \"total_sequence_length\"");
-    require(r, less_equal(tokens, total),
-            "total_sequence_length is " DETAIL ", but " DETAIL " tokens are new",
-            (details){{total, tokens}});
-    expr count = element_count(r, last_keys->shape), is_prompt = equal(tokens, total);
-    require(r, equal(count, batch), "seqlens_k has " DETAIL " elements for a batch of " DETAIL,
-            (details){{count, batch}});
-    last_keys = reshaped(last_keys, (dims){1, {batch}});
-    expr lowest = choose(is_prompt, zero_like(total), tokens);
-    expr highest = cache ? minimum(total, add(cache->shape.at[TOKEN], tokens)) : tokens;
-    stage *s = stage_begin(r, last_keys->shape);
-    expr length = plus(load_size(last_keys, s->index.at[0]), 1);
-    length = checked(both(less_equal(lowest, length), less_equal(length, highest)), length,
-                     "seqlens_k gives a sequence " DETAIL " tokens; expected " DETAIL " to " DETAIL,
-                     (details){{length, lowest, highest}});
-    return (progress){tokens, total, is_prompt, stage_end(s, FRIT_I64, cast(length, FRIT_I64))};
-}
-
-/* The tokens before the new ones, in the batch entry at the stage's point. */
-static expr past_length(progress step, const stage *s) {
-    expr past = sub(load_size(step.lengths, s->index.at[BATCH]), step.tokens);
-    return maximum(past, zero_like(past));
-}
-
-/* The past of each entry, then its new tokens, then zeros. */
-static buffer *cache_with(const op_call *call, int input, buffer *fresh, progress step) {
-    const buffer *cache = call->in[input];
-    expr capacity = step.total;
-    if (cache) {
-        for (int axis = 0; axis < 4; axis++)
-            if (axis != TOKEN) matching_size(cache, axis, fresh, axis);
-        capacity = maximum(capacity, matching_size(call->in[CACHED_KEYS], TOKEN, cache, TOKEN));
-    }
-    stage *s = stage_begin(call->r, dims_with(fresh->shape, TOKEN, capacity));
-    expr token = sub(s->index.at[TOKEN], past_length(step, s));
-    expr value =
-        zero_unless(in_range(token, step.tokens), load(fresh, dims_with(s->index, TOKEN, token)));
-    if (cache && !is_number(cache->shape.at[TOKEN], 0))
-        value =
-            choose(is_negative(token), guarded(load(cache, s->index), is_negative(token)), value);
-    return stage_end(s, fresh->dtype, value);
-}
+#include <math.h>
 
 static heads grouped_heads(const op_call *call) {
     buffer **in = call->in;
@@ -90,8 +30,9 @@ static heads grouped_heads(const op_call *call) {
 static buffer *normalised_heads(const op_call *call, buffer *x, int input) {
     if (!call->in[input]) return x;
     require_row_of(call->in[input], x);
-    attribute settings[] = {
-        {"epsilon", FRIT_ATTR_FLOAT, .real = attribute_float(call, "qk_norm_epsilon")}, {0}};
+    const char *name = input == QUERY_NORM ? "q_norm_epsilon" : "k_norm_epsilon";
+    if (!node_attribute(call->node, name)) name = "qk_norm_epsilon";
+    attribute settings[] = {{"epsilon", FRIT_ATTR_FLOAT, .real = attribute_float(call, name)}, {0}};
     return apply_operator(call, "RMSNormalization", BUFFERS(x, call->in[input]), settings).at[0];
 }
 
@@ -103,24 +44,34 @@ static heads rotated_heads(const op_call *call, heads all, progress step) {
         by.positions = token_positions(call->in[POSITION_IDS], tokens, step.is_prompt);
     } else {
         stage *s = stage_begin(call->r, tokens);
-        by.positions =
-            stage_end(s, FRIT_I64, cast(add(past_length(step, s), s->index.at[1]), FRIT_I64));
+        expr token = s->index.at[1], position = add(past_length(step, s), token);
+        /* Padding may lie past the end of the tables. */
+        if (step.counts)
+            position = choose(less(token, new_count(step, s)), position, zero_like(token));
+        by.positions = stage_end(s, FRIT_I64, cast(position, FRIT_I64));
     }
     all.queries = rotated(all.queries, TOKEN, by);
     all.keys = rotated(all.keys, TOKEN, by);
     return all;
 }
 
-static buffer *scores_in_reach(const op_call *call, const buffer *scores, progress step) {
+/* At a point of the scores. */
+static expr key_position(progress step, const stage *s) {
+    return add(first_cached(step, s), s->index.at[FEATURE]);
+}
+
+/* `hidden` stands for the score of a key that a query does not see. */
+static buffer *scores_in_reach(const op_call *call, const buffer *scores, progress step,
+                               double hidden) {
     expr window = size_attribute(call, "local_window_size", -1);
     bool causal = attribute_int(call, "causal");
     if (window->low >= 0 && !causal) REJECT(call, "a local window needs attribute \"causal\"");
     stage *s = stage_begin(call->r, scores->shape);
-    expr query = add(past_length(step, s), s->index.at[TOKEN]), key = s->index.at[FEATURE];
-    expr end = load_size(step.lengths, s->index.at[BATCH]);
+    expr query = add(past_length(step, s), s->index.at[TOKEN]), key = key_position(step, s);
+    expr end = full_length(step, s);
     expr seen = less(key, causal ? minimum(end, plus(query, 1)) : end);
     if (window->low >= 0) seen = both(seen, less(sub(query, window), key));
-    return end_hiding(s, scores, seen);
+    return end_hiding(s, scores, seen, hidden);
 }
 
 /* A sink is the score of one more key, which has no value. */
@@ -143,8 +94,9 @@ static buffer *weights_with_sinks(const op_call *call, buffer *scores) {
                       scores->shape.at[FEATURE]);
 }
 
-/* It may be as long as the cache. */
-static buffer *bias_of_keys(const op_call *call, expr keys) {
+/* It has a column for each position, and may have more. */
+static buffer *bias_of_keys(const op_call *call, progress step, dims scores) {
+    expr keys = step.total;
     buffer *bias = call->in[KEY_BIAS];
     if (!bias) return NULL;
     require_rank(call, KEY_BIAS, 4, 4);
@@ -152,18 +104,25 @@ static buffer *bias_of_keys(const op_call *call, expr keys) {
     require(call->r, less_equal(keys, covered),
             "attention_bias covers " DETAIL " keys, but there are " DETAIL,
             (details){{covered, keys}});
-    return part_along(bias, FEATURE, zero_like(keys), keys);
+    if (!step.stride) return part_along(bias, FEATURE, zero_like(keys), keys);
+    dims all = dims_with(scores, FEATURE, covered);
+    buffer everywhere = shaped_like(bias, all);
+    require_broadcasts_to(bias, &everywhere);
+    stage *s = stage_begin(call->r, scores);
+    expr key = key_position(step, s);
+    dims place = broadcast_index(bias->shape, all, dims_with(s->index, FEATURE, key));
+    return stage_end(s, bias->dtype, zero_unless(less(key, covered), load(bias, place)));
 }
+
+enum { NO_SCORES, BEFORE_SOFTMAX, AFTER_SOFTMAX };
 
 static void check_grouped_attention(const op_call *call) {
     buffer **in = call->in;
-    refuse_if(call,
-              in[KEY_SCALE] || in[VALUE_SCALE] || attribute_int(call, "k_quant_type") ||
-                  attribute_int(call, "v_quant_type"),
-              "a quantised cache");
-    refuse_if(call, attribute_int(call, "sliding_window_cache"), "sliding_window_cache");
-    refuse_if(call, attribute_int(call, "qk_output"), "qk_output");
-    refuse_if(call, in[QUERY_LENGTHS], "query_seqlens");
+    int64_t shown = attribute_int(call, "qk_output");
+    if (shown < NO_SCORES || shown > AFTER_SOFTMAX)
+        REJECT(call, "attribute \"qk_output\" is %" PRId64 "; expected 0, 1 or 2", shown);
+    refuse_if(call, shown && attribute_int(call, "sliding_window_cache"),
+              "qk_output with a sliding cache");
     require_together(call, KEY);
     require_together(call, CACHED_KEYS);
     require_together(call, COSINE_TABLE);
@@ -179,19 +138,24 @@ static void lower_grouped_attention(op_call *call) {
     all.queries = normalised_heads(call, all.queries, QUERY_NORM);
     all.keys = normalised_heads(call, all.keys, KEY_NORM);
     if (attribute_int(call, "do_rotary")) all = rotated_heads(call, all, step);
-    buffer *keys = cache_with(call, CACHED_KEYS, all.keys, step);
-    buffer *values = cache_with(call, CACHED_VALUES, all.values, step);
-    all.keys = part_along(keys, TOKEN, zero_like(step.total), step.total);
-    all.values = part_along(values, TOKEN, zero_like(step.total), step.total);
-    buffer *scores = capped_scores(call, scores_of(call, all));
-    scores = scores_in_reach(call, biased_scores(scores, bias_of_keys(call, step.total)), step);
-    give(call,
-         heads_joined(mixed_values(weights_with_sinks(call, scores), all.values, call->dtype)));
-    give(call, keys);
-    give(call, values);
+    cache_update keys = cache_with(call, CACHED_KEYS, all.keys, step);
+    cache_update values = cache_with(call, CACHED_VALUES, all.values, step);
+    buffer *scores =
+        capped_scores(call, scores_of(call, (heads){all.queries, keys.seen, values.seen}));
+    scores = biased_scores(scores, bias_of_keys(call, step, scores->shape));
+    buffer *weights = weights_with_sinks(call, scores_in_reach(call, scores, step, -INFINITY));
+    give(call, heads_joined(mixed_values(weights, values.seen, call->dtype)));
+    give(call, keys.present);
+    give(call, values.present);
+    int64_t shown = attribute_int(call, "qk_output");
+    if (shown)
+        give(call,
+             converted(shown == AFTER_SOFTMAX ? weights : scores_in_reach(call, scores, step, 0),
+                       call->dtype));
 }
 
 // clang-format off
+#define CACHE(name) {name, FLOATS | BYTE_TYPES | FLOAT8S, FRIT_OPTIONAL}
 #define QUANTISATION(name) {name, FRIT_ATTR_STRING, .choices = {"NONE", "PER_TENSOR", "PER_CHANNEL"}}
 // clang-format on
 
@@ -200,8 +164,8 @@ const op_def grouped_attention_ops[] = {
      .inputs = {{"query"},
                 OPEN("key"),
                 OPEN("value"),
-                OPEN("past_key"),
-                OPEN("past_value"),
+                CACHE("past_key"),
+                CACHE("past_value"),
                 {"seqlens_k", DTYPE_BIT(FRIT_I32)},
                 {"total_sequence_length", DTYPE_BIT(FRIT_I32)},
                 OPEN("cos_cache"),
@@ -214,7 +178,7 @@ const op_def grouped_attention_ops[] = {
                 OPEN("q_norm_weight"),
                 OPEN("k_norm_weight"),
                 OPEN_INDICES("query_seqlens")},
-     .outputs = {"output", "present_key", "present_value"}, .types = FLOATS,
+     .outputs = {"output", "present_key", "present_value", "output_qk"}, .types = FLOATS,
      .attributes = {HEADS,
                     {"kv_num_heads", .required = true},
                     {"causal", FRIT_ATTR_INT, 1},
@@ -224,15 +188,18 @@ const op_def grouped_attention_ops[] = {
                     {"do_rotary"},
                     {"rotary_interleaved"},
                     {"qk_norm_epsilon", FRIT_ATTR_FLOAT, 1e-6F},
+                    {"q_norm_epsilon", FRIT_ATTR_FLOAT},
+                    {"k_norm_epsilon", FRIT_ATTR_FLOAT},
                     {"qk_output"},
                     {"sliding_window_cache"},
                     QUANTISATION("k_quant_type"),
                     QUANTISATION("v_quant_type"),
                     {"kv_cache_bit_width"}},
-     .doc = "The present cache is a new tensor, as long as the past one or as "
-            "`total_sequence_length` if that is more, with zeros after each sequence's new tokens. "
-            "A quantised cache, `sliding_window_cache`, `qk_output`, `query_seqlens` and separate "
-            "epsilons for queries and keys are refused.",
+     .doc = "The present cache is a new tensor with zeros after each sequence's new tokens. It is "
+            "as long as the past one, or unless it slides as `total_sequence_length` if that is "
+            "more. A quantised cache is i8, or u8 with two values of 4 bits in a byte, and new "
+            "tokens too are read from it. A cache of 8-bit floats, and `qk_output` with a sliding "
+            "cache, are refused.",
      .lower = lower_grouped_attention},
     {0},
 };

@@ -2,6 +2,8 @@
 #include "ops/microsoft_heads.h"
 #include "ops/quantize.h"
 
+#include <math.h>
+
 /* The tensor at one index of an axis, which it then lacks. */
 static buffer *picked(buffer *source, int axis, int index) {
     routine *r = source->owner;
@@ -78,8 +80,8 @@ static buffer *attend(op_call *call, heads all, buffer *mask, const buffer *bias
         if (add(past, queries) != keys)
             past = choose(equal(queries, one_like(queries)), keys, past);
         stage *s = stage_begin(call->r, scores->shape);
-        scores =
-            end_hiding(s, scores, less_equal(s->index.at[FEATURE], add(s->index.at[TOKEN], past)));
+        scores = end_hiding(
+            s, scores, less_equal(s->index.at[FEATURE], add(s->index.at[TOKEN], past)), -INFINITY);
     }
     buffer *weights = softmax(scores, FEATURE, scores->dtype, false);
     give(call, heads_joined(mixed_values(weights, all.values, call->dtype)));

@@ -1,8 +1,6 @@
 /* Splitting inputs into heads, and scoring them. */
 #include "ops/microsoft_heads.h"
 
-#include <math.h>
-
 buffer *heads_first(buffer *x, expr count) { return heads_swapped(heads_apart(x, count)); }
 
 /* The next `width` features, from `*first` on. */
@@ -43,9 +41,9 @@ buffer *biased_scores(buffer *scores, const buffer *bias) {
     return stage_end(s, scores->dtype, add(load_at(s, scores), load_at(s, bias)));
 }
 
-buffer *end_hiding(stage *s, const buffer *scores, expr seen) {
+buffer *end_hiding(stage *s, const buffer *scores, expr seen, double hidden) {
     expr score = load_at(s, scores);
-    return stage_end(s, scores->dtype, choose(seen, score, number(score, -INFINITY)));
+    return stage_end(s, scores->dtype, choose(seen, score, number(score, hidden)));
 }
 
 expr load_size(const buffer *list, expr position) {

@@ -25,7 +25,7 @@ void require_together(const op_call *call, int first);
 buffer *scores_of(const op_call *call, heads all);
 /* The bias may be NULL. */
 buffer *biased_scores(buffer *scores, const buffer *bias);
-/* Ends the stage with the scores, and with minus infinity for those that are not `seen`. */
-buffer *end_hiding(stage *s, const buffer *scores, expr seen);
+/* Ends the stage with the scores, and with `hidden` for those that are not `seen`. */
+buffer *end_hiding(stage *s, const buffer *scores, expr seen, double hidden);
 
 expr load_size(const buffer *list, expr position);

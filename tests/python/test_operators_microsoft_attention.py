@@ -198,17 +198,99 @@ def test_grouped_attention_with_positions_a_bias_and_sinks():
     agree("GroupQueryAttention", [inputs], static=True, do_rotary=1, **GROUPS)
 
 
-def test_grouped_attention_normalises_its_heads():
+@pytest.mark.parametrize(
+    ("options", "epsilons"),
+    [
+        ({}, [1e-6, 1e-6]),
+        ({"q_norm_epsilon": 0.5, "qk_norm_epsilon": 0.25}, [0.5, 0.25]),
+        ({"k_norm_epsilon": 0.5}, [1e-6, 0.5]),
+    ],
+)
+def test_grouped_attention_normalises_its_heads(options, epsilons):
     inputs = [*step(3, 5, [8]), *[None] * 7, values(16), values(16, seed=1)]
 
-    def normalised(x, scale):
+    def normalised(x, scale, epsilon):
         heads = x.reshape(1, 3, -1, 16)
-        return (heads / np.sqrt((heads**2).mean(-1, keepdims=True) + 1e-6) * scale).reshape(x.shape)
+        size = np.sqrt((heads**2).mean(-1, keepdims=True) + epsilon)
+        return (heads / size * scale).reshape(x.shape)
 
     def beforehand(q, k, *rest):
-        return [normalised(q, rest[-2]), normalised(k, rest[-1]), *rest[:5]]
+        return [*map(normalised, (q, k), rest[-2:], epsilons), *rest[:5]]
 
-    agree("GroupQueryAttention", [inputs], static=True, like=beforehand, **GROUPS)
+    agree("GroupQueryAttention", [inputs], static=True, like=beforehand, **GROUPS, **options)
+
+
+@pytest.mark.parametrize("shown", [1, 2])
+def test_grouped_attention_shows_its_scores(shown):
+    cases = [
+        [*step(*sizes), None, None, None, values(1, 4, sizes[0], max(sizes[2]))]
+        for sizes in [(3, 5, [8]), (1, 7, [3, 8])]
+    ]
+    options = {**GROUPS, "outputs": 4, "local_window_size": 4, "softcap": 0.7}
+    agree("GroupQueryAttention", cases, qk_output=shown, **options)
+
+
+def quantised(bits, kind="PER_TENSOR"):
+    return {**GROUPS, "k_quant_type": kind, "v_quant_type": kind, "kv_cache_bit_width": bits}
+
+
+def with_quantised_cache(inputs, bits, scales):
+    batch, heads, rows, size = inputs[3].shape
+    cache = sample(np.int8 if bits == 8 else np.uint8, 2, batch, heads, rows, size * bits // 8)
+    steps = [(1 + np.abs(values(*scales, seed=seed))) / 2**bits for seed in range(2)]
+    return [*inputs[:3], *cache, *inputs[5:], *[None] * 5, *steps]
+
+
+@pytest.mark.parametrize("bits", [8, 4])
+@pytest.mark.parametrize(("kind", "scales"), [("PER_TENSOR", [1]), ("PER_CHANNEL", [1, 2, 1, 16])])
+def test_grouped_attention_with_a_quantised_cache(bits, kind, scales):
+    cases = [with_quantised_cache(step(*sizes), bits, scales) for sizes in STEPS]
+    agree("GroupQueryAttention", cases, **quantised(bits, kind))
+
+
+def agree_where_specified(cases, **options):
+    """As `agree`, but for padding and for the rows of the cache that hold no token."""
+    model = node("GroupQueryAttention", cases[0], symbolic=True, **GROUPS, **options)
+    engines = [load(model, "interpreted"), load(model, "compiled")]
+    for inputs in cases:
+        expected = run_peer(model, inputs)
+        rows, lengths = expected[1].shape[2], inputs[5] + 1
+        counts = inputs[16] if len(inputs) > 16 else [None] * len(lengths)
+        stride = rows - options.get("local_window_size", 0) + 1
+        held = lengths - stride * -(-np.maximum(lengths - rows, 0) // stride)
+        for session in engines:
+            y, *caches = run(session, inputs)
+            for entry, (count, kept) in enumerate(zip(counts, held, strict=True)):
+                assert_agrees(y[entry, :count], expected[0][entry, :count], scale=4)
+                for actual, wanted in zip(caches, expected[1:], strict=True):
+                    assert actual.shape == wanted.shape
+                    assert_agrees(actual[entry, :, :kept], wanted[entry, :, :kept], scale=4)
+
+
+def chunk(tokens, cached, lengths, counts, total):
+    inputs = [*step(tokens, cached, lengths)[:6], np.array(total, np.int32), *tables()]
+    return [*inputs, *[None] * 7, ints(*counts)]
+
+
+def test_grouped_attention_on_padded_chunks():
+    cases = [
+        chunk(4, 20, [2, 13, 7], [2, 4, 0], 20),
+        chunk(4, 8, [4, 3], [1, 3], 4),
+        chunk(1, 9, [5, 9], [0, 1], 9),
+    ]
+    agree_where_specified(cases, do_rotary=1)
+
+
+SLIDING = {"sliding_window_cache": 1, "local_window_size": 4, "do_rotary": 1}
+
+
+def test_grouped_attention_with_a_sliding_cache():
+    steps = [(3, 4, [3]), (11, 6, [11, 11]), (1, 4, [3, 30]), (1, 6, [6, 7, 10]), (9, 6, [23])]
+    cases = [
+        [*step(*sizes), *tables(), None, values(1, 4, sizes[0], max(sizes[2]))] for sizes in steps
+    ]
+    agree_where_specified(cases, **SLIDING)
+    agree_where_specified([chunk(8, 6, [2, 25, 9], [2, 7, 0], 30)], **SLIDING)
 
 
 def test_grouped_attention_on_a_padded_prompt():
@@ -252,6 +334,7 @@ def test_empty(shape, symbolic):
 
 TWO = {"num_heads": 2}
 X = values(2, 5, 16)
+QUANTISED_STEP = with_quantised_cache(step(1, 4, [5]), 8, [1])
 
 
 @pytest.mark.parametrize(
@@ -266,6 +349,13 @@ X = values(2, 5, 16)
         ("GroupQueryAttention", step(1, 4, [9]), GROUPS, "9 tokens; expected 1 to 5"),
         ("GroupQueryAttention", step(3, 4, [2]), GROUPS, "is 2, but 3 tokens are new"),
         ("GroupQueryAttention", step(1, 4, [5]), {**GROUPS, "do_rotary": 1}, "needs .cos_cache"),
+        ("GroupQueryAttention", chunk(2, 9, [5], [3], 9), GROUPS, "3 tokens; expected 0 to 2"),
+        ("GroupQueryAttention", chunk(4, 9, [2], [3], 9), GROUPS, "2 tokens; expected 3 to 9"),
+        ("GroupQueryAttention", step(1, 3, [9]), {**GROUPS, **SLIDING}, "holds 3 tokens"),
+        ("GroupQueryAttention", step(1, 4, [5]), quantised(8), 'needs input "k_scale"'),
+        ("GroupQueryAttention", QUANTISED_STEP, quantised(4), "is i8; expected u8"),
+        ("GroupQueryAttention", QUANTISED_STEP, quantised(8, "PER_CHANNEL"), "expected 32"),
+        ("GroupQueryAttention", QUANTISED_STEP, GROUPS, "is i8; expected f32"),
         ("RotaryEmbedding", [X, np.array([62]), *tables()], {}, "out of range"),
         ("RotaryEmbedding", [X, np.array([-1]), *tables()], {}, "cannot be negative"),
         ("RotaryEmbedding", [X, np.array([1, 2]), *tables()], {}, "2 position ids"),
