@@ -53,6 +53,8 @@ static bool multiplies_no_matrix(const frit_node *node) {
     return rank >= 0 && rank != 2;
 }
 
+static bool has_third_output(const frit_node *node) { return node->outputs.count > 2; }
+
 static bool has_real(const frit_node *node, const char *name, double value) {
     const attribute *found = node_attribute(node, name);
     return found && found->real == value;
@@ -84,7 +86,7 @@ static const struct {
     {"CausalConvWithState", 29, .attribute = "dilation"},
     {"Gemm", 29, .test = multiplies_no_matrix},
     {"HammingWindow", HAMMING_COEFFICIENTS_SINCE, .test = has_new_coefficients},
-    {"LinearAttention", 29, .attribute = "v_num_heads"},
+    {"LinearAttention", 29, .attribute = "v_num_heads", has_third_output},
     {"MeanVarianceNormalization", 29, .attribute = "epsilon"},
 };
 

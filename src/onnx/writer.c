@@ -8,6 +8,7 @@
 #include "onnx/reader.h"
 #include "onnx/versions.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 enum {
@@ -272,13 +273,20 @@ static void write_graph(writer *self, uint32_t tag, const frit_graph *graph,
     field_end(out, field);
 }
 
+static int required_outputs(const frit_node *node, const op_def *def) {
+    if (same_string(def->domain, "ai.onnx.ml")) return node_given_count(node);
+    if (*domain_of(def)) return 0;
+    if (!fnmatch("@(CausalConvWithState|LinearAttention|TopK)", def->name, FNM_EXTMATCH)) return 2;
+    return !def->outputs[1] || !strcmp(def->name, "DynamicQuantizeLinear") ? node_given_count(node)
+                                                                           : 1;
+}
+
 void complete_outputs(frit_graph *root, arena *memory) {
     graph_infer(root);
     node_list nodes = graph_all_nodes(memory, root);
     EACH (node, nodes) {
         const op_def *def = node_def(*node, inference_operators(root));
-        if (!def || (*node)->opset || *domain_of(def)) continue;
-        int count = !def->outputs[1] || def->calls_library ? node_given_count(*node) : 1;
+        int count = def && !(*node)->opset ? required_outputs(*node, def) : 0;
         for (int i = 0; i < count; i++) node_output(*node, i);
     }
     graph_infer(root);

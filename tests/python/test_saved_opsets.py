@@ -17,7 +17,10 @@ LINEAR = {"q_num_heads": 2, "kv_num_heads": 2, "update_rule": "linear"}
 
 def saved(op, inputs, attributes):
     g = frit.Graph()
-    given = [g.input(f"x{i}", x.dtype, x.shape) for i, x in enumerate(inputs)]
+    given = [
+        x.value if isinstance(x, Fixed) else g.input(f"x{i}", x.dtype, x.shape)
+        for i, x in enumerate(inputs)
+    ]
     g.output("y", g.op(op, *given, **attributes))
     return checked(g)
 
@@ -40,7 +43,7 @@ def onnx_import(model):
         (25, "Transpose", [WHOLE.astype(ml_dtypes.uint2)], {}),
         (25, "Attention", [HEADS] * 3, {"left_window_size": 1}),
         (25, "Attention", [HEADS] * 3, {"right_window_size": 1}),
-        (26, "CumProd", [X, np.array(0)], {}),
+        (26, "CumProd", [X, Fixed(np.array(0))], {}),
         (27, "Range", [np.array(1, np.float16)] * 3, {}),
         (27, "Range", [np.array(1, F32)] * 3, {"stash_type": 1}),
         (27, "LinearAttention", [TOKENS] * 3, LINEAR),
@@ -96,6 +99,17 @@ def test_forms_that_the_checker_does_not_tell_apart(opset, op, inputs, attribute
 )
 def test_the_format_is_one_that_has_the_dtype(dtype, version):
     assert saved("Cast", [X], {"to": getattr(TensorProto, dtype)}).ir_version == version
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes", "count"),
+    [
+        ("DynamicQuantizeLinear", {}, 3),
+        ("LinearClassifier", {"coefficients": [1.0] * 4, "classlabels_ints": [0, 1]}, 2),
+    ],
+)
+def test_outputs_that_onnx_requires_are_saved(op, attributes, count):
+    assert len(saved(op, [X], attributes).graph.node[0].output) == count
 
 
 def test_an_edit_raises_the_opset_of_a_loaded_graph():
