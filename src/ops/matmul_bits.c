@@ -60,11 +60,30 @@ static expr load_weight(const buffer *bytes, dims index, const buffer *scales, c
     return mul(sub(value, zero), load(scales, place));
 }
 
+/* [K, N], where the input "g_idx" says which block's scale and zero point each row has. */
+static buffer *regrouped_weights(const op_call *call, const buffer *bytes, const buffer *scales,
+                                 const buffer *zeros, expr depth) {
+    routine *r = call->r;
+    expr length = block_length(call);
+    require_rank(call, GROUPS, 1, 1);
+    expr listed = call->in[GROUPS]->shape.at[0];
+    require(r, less_equal(depth, listed), "g_idx has " DETAIL " elements, but K is " DETAIL,
+            (details){{listed, depth}});
+    stage *s = stage_begin(r, (dims){1, {depth}});
+    const buffer *groups = stage_end(
+        s, FRIT_I64, cast(load_index(call->in[GROUPS], s->index, scales->shape.at[1]), FRIT_I64));
+    s = stage_begin(r, (dims){2, {depth, scales->shape.at[0]}});
+    expr k = s->index.at[0], column = s->index.at[1];
+    expr own = cast(load(groups, (dims){1, {k}}), DTYPE_INDEX);
+    return stage_end(s, FRIT_F32,
+                     load_weight(bytes, (dims){3, {column, floor_div(k, length), mod(k, length)}},
+                                 scales, zeros, (dims){2, {column, own}}, valid_bits(call)));
+}
+
 static void lower_matmul_bits(op_call *call) {
     routine *r = call->r;
     const buffer *a = call->in[A];
-    if (call->in[GROUPS] || attribute_int(call, "weight_prepacked"))
-        fail(r->memory, FRIT_UNSUPPORTED, "g_idx and weight_prepacked are not supported");
+    refuse_if(call, attribute_int(call, "weight_prepacked"), "weight_prepacked");
     int64_t bits = valid_bits(call);
     expr depth = size_attribute(call, "K", 1), columns = size_attribute(call, "N", 1),
          length = block_length(call);
@@ -78,7 +97,14 @@ static void lower_matmul_bits(op_call *call) {
         input_as(call, B, (dims){3, {columns, blocks.at[1], size_of(r, length->low * bits / 8)}});
     const buffer *scales = input_as(call, SCALES, blocks),
                  *zeros = zero_points_of(call, blocks, bits);
-    const buffer *bias = call->in[BIAS] ? input_as(call, BIAS, (dims){1, {columns}}) : NULL;
+    buffer *bias = call->in[BIAS] ? input_as(call, BIAS, (dims){1, {columns}}) : NULL;
+    if (call->in[GROUPS]) {
+        buffer *product = APPLY(call, "MatMul", converted(call->in[A], FRIT_F32),
+                                regrouped_weights(call, bytes, scales, zeros, depth));
+        give(call, converted(with_bias(call, product, bias ? converted(bias, FRIT_F32) : NULL),
+                             call->dtype));
+        return;
+    }
 
     stage *s = stage_begin(r, dims_with(a->shape, last, columns));
     dims place = {2, {s->index.at[last], stage_reduce(s, blocks.at[1])}};
@@ -92,30 +118,78 @@ static void lower_matmul_bits(op_call *call) {
                          bias ? add(total, load(bias, (dims){1, {place.at[0]}})) : total));
 }
 
+/* ---- GatherBlockQuantized ---- */
+
+enum {
+    SMALL_FLOATS = FLOAT8S | DTYPE_BIT(FRIT_F4E2M1),
+    NIBBLES = DTYPE_BIT(FRIT_I4) | DTYPE_BIT(FRIT_U4)
+};
+
+typedef struct block_table {
+    const buffer *data, *scales, *zeros;
+    dims shape, blocks;
+    int axis;     /* along which the blocks lie */
+    expr length;  /* of a block */
+    int64_t bits; /* of the values that are packed into u8; otherwise 0 */
+} block_table;
+
+static block_table block_table_of(const op_call *call) {
+    const buffer *data = call->in[0], *zeros = call->in[ZERO_POINTS];
+    bool floats = DTYPE_BIT(data->dtype) & SMALL_FLOATS;
+    if (zeros && (floats || zeros->dtype != data->dtype))
+        REJECT(call, "data of type %s cannot have zero points of type %s", dtype_name(data->dtype),
+               dtype_name(zeros->dtype));
+    block_table table = {
+        data, .shape = data->shape,
+        .axis = valid_axis(call, attribute_int(call, "quantize_axis"), data->shape.rank)};
+    expr *extent = &table.shape.at[table.axis];
+    if (data->dtype == FRIT_U8) {
+        refuse_if(call, table.axis != data->shape.rank - 1,
+                  "a quantize_axis of u8 other than the last");
+        table.bits = valid_bits(call);
+        *extent = times(*extent, 8 / table.bits);
+    }
+    table.length =
+        floats && !attribute_int(call, "block_size") ? at_least_one(*extent) : block_length(call);
+    table.blocks = dims_with(table.shape, table.axis, ceil_div(*extent, table.length));
+    if (floats) {
+        buffer each_block = shaped_like(data, table.blocks);
+        require_rank(call, SCALES, data->shape.rank, data->shape.rank);
+        require_length(call, SCALES, table.axis, table.blocks.at[table.axis]);
+        require_broadcasts_to(call->in[SCALES], &each_block);
+    }
+    table.scales = floats ? call->in[SCALES] : input_as(call, SCALES, table.blocks);
+    if (zeros)
+        table.zeros = table.bits ? zero_points_of(call, table.blocks, table.bits)
+                                 : input_as(call, ZERO_POINTS, table.blocks);
+    return table;
+}
+
+static expr load_from_blocks(block_table table, dims index) {
+    dims place = dims_with(index, table.axis, floor_div(index.at[table.axis], table.length));
+    if (table.bits)
+        return load_weight(table.data, index, table.scales, table.zeros, place, table.bits);
+    expr value = cast(load(table.data, index), FRIT_F32);
+    if (table.zeros) value = sub(value, cast(load(table.zeros, place), FRIT_F32));
+    return mul(value,
+               load(table.scales, broadcast_index(table.scales->shape, table.blocks, place)));
+}
+
 static void lower_gather_blocks(op_call *call) {
     routine *r = call->r;
-    const buffer *bytes = call->in[0], *indices = call->in[1];
-    int64_t bits = valid_bits(call);
-    expr length = block_length(call);
-    require_rank(call, 0, 2, FRIT_MAX_RANK);
-    int rank = bytes->shape.rank, last = rank - 1, index_rank = indices->shape.rank;
-    refuse_if(call, valid_axis(call, attribute_int(call, "gather_axis"), rank) != 0,
-              "a gather_axis other than 0");
-    refuse_if(call, valid_axis(call, attribute_int(call, "quantize_axis"), rank) != last,
-              "a quantize_axis other than the last");
-    dims table = dims_with(bytes->shape, last, times(bytes->shape.at[last], 8 / bits));
-    dims blocks = dims_with(table, last, ceil_div(table.at[last], length));
-    const buffer *scales = input_as(call, SCALES, blocks),
-                 *zeros = zero_points_of(call, blocks, bits);
-
-    stage *s = stage_begin(r, dims_join(r, indices->shape, dims_part(table, 1, rank)));
-    expr row =
-        from_end(cast(load(indices, dims_part(s->index, 0, index_rank)), DTYPE_INDEX), table.at[0]);
-    dims index = dims_join(r, (dims){1, {row}}, dims_part(s->index, index_rank, s->index.rank));
-    dims place = dims_with(index, last, floor_div(index.at[last], length));
+    const buffer *indices = call->in[1];
+    block_table table = block_table_of(call);
+    int rank = table.shape.rank, axis = valid_axis(call, attribute_int(call, "gather_axis"), rank);
+    refuse_if(call, table.bits && axis != 0, "a gather_axis of u8 other than 0");
+    int after = axis + indices->shape.rank;
+    dims head = dims_join(r, dims_part(table.shape, 0, axis), indices->shape);
+    stage *s = stage_begin(r, dims_join(r, head, dims_part(table.shape, axis + 1, rank)));
+    expr rows = table.shape.at[axis];
+    expr row = from_end(cast(load(indices, dims_part(s->index, axis, after)), DTYPE_INDEX), rows);
+    dims index = dims_join(r, dims_join(r, dims_part(s->index, 0, axis), (dims){1, {row}}),
+                           dims_part(s->index, after, s->index.rank));
     give(call, stage_end(s, call->dtype,
-                         zero_unless(in_range(row, table.at[0]),
-                                     load_weight(bytes, index, scales, zeros, place, bits))));
+                         zero_unless(in_range(row, rows), load_from_blocks(table, index))));
 }
 
 const op_def matmul_bits_ops[] = {
@@ -133,21 +207,22 @@ const op_def matmul_bits_ops[] = {
                     {"bits", FRIT_ATTR_INT, 4},
                     {"accuracy_level"},
                     {"weight_prepacked"}},
-     .doc = "The weights have 2, 4 or 8 bits. `g_idx` and `weight_prepacked` are refused.",
+     .doc = "The weights have 2, 4 or 8 bits. With `g_idx` they are expanded to f32, and "
+            "`accuracy_level` is ignored. `weight_prepacked` is refused.",
      .lower = lower_matmul_bits},
     {"GatherBlockQuantized", MICROSOFT,
-     .inputs = {{"data", DTYPE_BIT(FRIT_U8)},
+     .inputs = {{"data", DTYPE_BIT(FRIT_U8) | NIBBLES | SMALL_FLOATS},
                 {"indices", INDICES},
                 {"scales"},
-                {"zero_points", DTYPE_BIT(FRIT_U8), FRIT_OPTIONAL}},
+                {"zero_points", DTYPE_BIT(FRIT_U8) | NIBBLES, FRIT_OPTIONAL}},
      .outputs = {"output"}, .types = SCALE_TYPES,
      .attributes = {{"bits", FRIT_ATTR_INT, 4},
                     {"block_size", FRIT_ATTR_INT, 128},
                     {"gather_axis"},
                     {"quantize_axis", FRIT_ATTR_INT, 1}},
-     .doc = "The data is u8 that holds values of 2, 4 or 8 bits. It is gathered along its first "
-            "axis and has its blocks along its last; anything else is refused. An index out of "
-            "range gives zeros.",
+     .doc = "The data is i4, u4, or floats of 8 or 4 bits; or u8 that holds values of 2, 4 or 8 "
+            "bits. That is gathered along its first axis and has its blocks along its last; other "
+            "axes are refused. An index out of range gives zeros.",
      .lower = lower_gather_blocks},
     {0},
 };

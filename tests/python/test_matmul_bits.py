@@ -3,7 +3,17 @@
 import numpy as np
 import pytest
 
-from onnx_models import Fixed, assert_agrees, check_refused, exact, one_node, run, run_peer, sample
+from onnx_models import (
+    Fixed,
+    assert_agrees,
+    check,
+    check_refused,
+    exact,
+    one_node,
+    run,
+    run_peer,
+    sample,
+)
 from test_precision import loops_of, session_for
 
 OP = "com.microsoft.MatMulNBits"
@@ -33,6 +43,22 @@ def problem(depth, columns, block=32, bits=4, zeros=None, dtype=np.float32):
 
 def assert_near(actual, expected, tolerance):
     np.testing.assert_allclose(actual, expected, 0, tolerance * np.abs(expected).max(initial=1))
+
+
+@pytest.mark.parametrize("zeros", [None, "real", "packed"])
+def test_rows_in_the_groups_of_g_idx(zeros):
+    given, attributes, _ = problem(96, 19, zeros=zeros)
+    groups = np.random.default_rng(0).permutation(np.arange(96, dtype=np.int32) // 32)
+    inputs = [sample(np.float32, 2, 3, 96), *given, Fixed(groups), Fixed(sample(np.float32, 19))]
+    model = one_node(OP, inputs, symbolic=True, **attributes)
+    theirs = list(inputs)
+    if zeros == "packed":
+        # ONNX Runtime misreads these beside a g_idx, even one that changes no group.
+        theirs[3] = Fixed(unpacked(given[2].value, 4)[:, :3].astype(np.float32))
+    check(model, inputs, run_peer(one_node(OP, theirs, **attributes), theirs), scale=32)
+    for wrong, message in ((groups + 1, "out of range"), (groups[1:], "95 elements, but K is 96")):
+        inputs[4] = wrong
+        check_refused(one_node(OP, inputs, **attributes), inputs, message)
 
 
 @pytest.mark.parametrize("level", [0, 4])

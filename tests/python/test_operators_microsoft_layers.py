@@ -2,6 +2,7 @@
 
 import math
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -141,6 +142,29 @@ def test_gather_of_quantised_rows(bits, with_zeros):
     zeros = [Fixed(sample(np.uint8, 11, math.ceil(3 * bits / 8), seed=1))] * with_zeros
     inputs = [data, np.array([[0, 10, -1], [3, 11, -12]]), Fixed(values(11, 3)), *zeros]
     agree("GatherBlockQuantized", inputs, bits=bits, block_size=16, symbolic=with_zeros)
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4])
+@pytest.mark.parametrize(
+    ("gather_axis", "quantize_axis", "with_zeros"), [(0, 1, False), (0, 0, True), (1, 0, True)]
+)
+def test_gather_of_4_bit_integers(dtype, gather_axis, quantize_axis, with_zeros):
+    blocks = (2, 40) if quantize_axis == 0 else (18, 3)
+    zeros = [Fixed(sample(np.int8, *blocks, seed=1).astype(dtype))] * with_zeros
+    data = Fixed(sample(np.int8, 18, 40).astype(dtype))
+    inputs = [data, np.array([[0, 17, -1], [3, 11, 40]]), Fixed(values(*blocks)), *zeros]
+    axes = {"gather_axis": gather_axis, "quantize_axis": quantize_axis}
+    agree("GatherBlockQuantized", inputs, block_size=16, symbolic=with_zeros, **axes)
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.float8_e4m3fn, ml_dtypes.float4_e2m1fn])
+@pytest.mark.parametrize(("block", "scales"), [(16, (5, 3)), (0, (5, 1)), (0, (1, 1))])
+def test_gather_of_small_floats(dtype, block, scales):
+    data, factors, rows = (4 * values(5, 40)).astype(dtype), values(*scales), np.array([4, 0, -2])
+    table = data.astype(np.float32) * np.repeat(factors, block or 40, 1)[:, :40]
+    inputs = [Fixed(data), rows, Fixed(factors)]
+    model = one_node("com.microsoft.GatherBlockQuantized", inputs, block_size=block)
+    check(model, inputs, [table[rows]])
 
 
 def test_empty_norm():
