@@ -196,26 +196,82 @@ static buffer *biased_heads(const op_call *call, buffer *x, buffer *bias) {
     return heads_first(with_bias(call, x, bias), size_attribute(call, "num_heads", 1));
 }
 
+enum { HEAD_BIAS = VALUE + 1, KEY_MASK, KEY_BIAS, PAST_KEY, PAST_VALUE, PAST_LENGTH, BEAMS };
+
+/* A cache of a fixed length, with the fresh tokens from row `past` on. */
+static buffer *written_at(const op_call *call, int input, const buffer *fresh, expr past) {
+    require_rank(call, input, 4, 4);
+    const buffer *cache = call->in[input];
+    expr rows = cache->shape.at[TOKEN], length = add(past, fresh->shape.at[TOKEN]);
+    require_shape(call, input, dims_with(fresh->shape, TOKEN, rows));
+    require(call->r, less_equal(length, rows),
+            "the cache holds " DETAIL " tokens, but there are " DETAIL, (details){{rows, length}});
+    stage *s = stage_begin(call->r, cache->shape);
+    expr token = sub(s->index.at[TOKEN], past), is_fresh = in_range(token, fresh->shape.at[TOKEN]);
+    return stage_end(s, cache->dtype,
+                     choose(is_fresh,
+                            guarded(load(fresh, dims_with(s->index, TOKEN, token)), is_fresh),
+                            load(cache, s->index)));
+}
+
+/* The first `length` tokens of each batch entry. In a beam search, those of the past lie in the
+ * entries of the beams that they came from. */
+static buffer *along_beams(const op_call *call, buffer *cache, expr past, expr length) {
+    routine *r = call->r;
+    buffer *used = part_along(cache, TOKEN, zero_like(length), length);
+    const buffer *beams = call->in[BEAMS];
+    if (!beams) return used;
+    require_rank(call, BEAMS, 3, 3);
+    expr width = at_least_one(beams->shape.at[1]), batch = cache->shape.at[BATCH];
+    require_shape(
+        call, BEAMS,
+        (dims){3, {equal_share(r, batch, width, "batch entries"), width, cache->shape.at[TOKEN]}});
+    stage *s = stage_begin(r, (dims){2, {batch, past}});
+    expr entry = s->index.at[0], search = floor_div(entry, width);
+    expr beam = load_index(beams, (dims){3, {search, mod(entry, width), s->index.at[1]}}, width);
+    const buffer *sources = stage_end(s, FRIT_I64, cast(add(mul(search, width), beam), FRIT_I64));
+
+    s = stage_begin(r, used->shape);
+    expr token = s->index.at[TOKEN], is_past = less(token, past);
+    entry = s->index.at[BATCH];
+    expr source = cast(guarded(load(sources, (dims){2, {entry, token}}), is_past), DTYPE_INDEX);
+    return stage_end(s, used->dtype,
+                     load(used, dims_with(s->index, BATCH, choose(is_past, source, entry))));
+}
+
 static void lower_multi_head_attention(op_call *call) {
-    enum { BIAS = VALUE + 1, MASK, SCORE_BIAS, PAST_KEY, PAST_VALUE, PAST_LENGTH, BEAMS };
     buffer **in = call->in;
-    refuse_if(call, in[PAST_LENGTH] || in[BEAMS],
-              "a shared cache (past_sequence_length, cache_indirection)");
+    bool is_shared = in[PAST_KEY] && in[PAST_LENGTH];
+    refuse_if(call, in[BEAMS] && in[PAST_KEY] && !is_shared,
+              "cache_indirection without past_sequence_length");
     require_together(call, PAST_KEY);
     heads all = given_heads(call), biases = {0};
-    if (in[BIAS]) {
-        require_rank(call, BIAS, 1, 1);
-        biases = unpacked(in[BIAS], (expr[]){hidden_size(all.queries), hidden_size(all.keys),
-                                             hidden_size(all.values)});
+    if (in[HEAD_BIAS]) {
+        require_rank(call, HEAD_BIAS, 1, 1);
+        biases = unpacked(in[HEAD_BIAS], (expr[]){hidden_size(all.queries), hidden_size(all.keys),
+                                                  hidden_size(all.values)});
     }
     all.queries = biased_heads(call, all.queries, biases.queries);
-    all.keys = after_past(call, PAST_KEY, biased_heads(call, all.keys, biases.keys));
-    all.values = after_past(call, PAST_VALUE, biased_heads(call, all.values, biases.values));
+    buffer *keys = biased_heads(call, all.keys, biases.keys);
+    buffer *values = biased_heads(call, all.values, biases.values);
+    expr past = size_of(call->r, 0);
+    if (is_shared) {
+        past = valid_size(call->r, scalar_size(scalar_input(call, PAST_LENGTH)),
+                          "input \"past_sequence_length\"");
+        expr length = add(past, keys->shape.at[TOKEN]);
+        keys = written_at(call, PAST_KEY, keys, past);
+        values = written_at(call, PAST_VALUE, values, past);
+        all.keys = along_beams(call, keys, past, length);
+        all.values = along_beams(call, values, past, length);
+    } else {
+        all.keys = keys = after_past(call, PAST_KEY, keys);
+        all.values = values = after_past(call, PAST_VALUE, values);
+        if (in[PAST_KEY]) past = in[PAST_KEY]->shape.at[TOKEN];
+    }
     matching_size(all.queries, HEAD, all.keys, HEAD);
-    buffer *scores = attend(call, all, in[MASK], in[SCORE_BIAS],
-                            in[PAST_KEY] ? in[PAST_KEY]->shape.at[TOKEN] : size_of(call->r, 0));
-    give(call, all.keys);
-    give(call, all.values);
+    buffer *scores = attend(call, all, in[KEY_MASK], in[KEY_BIAS], past);
+    give(call, keys);
+    give(call, values);
     give(call, converted(scores, call->dtype));
 }
 
@@ -268,8 +324,10 @@ const op_def microsoft_attention_ops[] = {
                 OPEN_INDICES("cache_indirection")},
      .outputs = {"output", "present_key", "present_value", "qk"}, .types = FLOATS,
      .attributes = {HEADS, MASKING},
-     .doc = "`past_sequence_length` and `cache_indirection` are refused. Keys and values of rank 4 "
-            "get no bias. `qk` holds the masked scores before their softmax.",
+     .doc = "With `past_sequence_length`, the present is a new tensor as long as the past. Without "
+            "it, `cache_indirection` of a past is refused. It applies to any number of queries, in "
+            "ONNX Runtime only to one. Keys and values of rank 4 get no bias. `qk` holds the "
+            "masked scores before their softmax.",
      .lower = lower_multi_head_attention},
     {0},
 };

@@ -152,6 +152,39 @@ def test_multi_head_attention_in_other_types(dtype):
     check(node("MultiHeadAttention", [q, k, v], num_heads=2), [q, k, v], [expected])
 
 
+def in_shared_cache(tokens, past, beams=None):
+    """Two searches with three beams each, and room for nine tokens."""
+    fresh = [values(6, tokens, 16, seed=seed) for seed in range(3)]
+    return [*fresh, None, None, None, *values(2, 6, 2, 9, 8), ints(past), beams]
+
+
+BEAMS = (sample(np.uint8, 2, 3, 9) % 3).astype(np.int32)
+
+
+@pytest.mark.parametrize("beams", [None, BEAMS])
+def test_multi_head_attention_with_a_shared_cache(beams):
+    def first_rows(past, q, k, v, *rest):
+        """The same step, with a cache that holds just each beam's past."""
+        own = np.arange(6)[:, None]
+        sources = own if beams is None else own // 3 * 3 + beams.reshape(6, 9)[:, :past]
+        caches = [cache[sources, :, np.arange(past)].transpose(0, 2, 1, 3) for cache in rest[3:5]]
+        return [q, k, v, None, None, None, *caches]
+
+    options = {"num_heads": 2, "unidirectional": 1, "outputs": 3}
+    model = node("MultiHeadAttention", in_shared_cache(1, 4, beams), symbolic=True, **options)
+    engines = [load(model, "interpreted"), load(model, "compiled")]
+    for tokens, past in [(1, 4), (1, 8), (3, 2), (2, 0)]:
+        inputs = in_shared_cache(tokens, past, beams)
+        plain = first_rows(past, *inputs)
+        y, *grown = run_peer(node("MultiHeadAttention", plain, **options), plain)
+        caches = [cache.copy() for cache in inputs[6:8]]
+        for cache, rows in zip(caches, grown, strict=True):
+            cache[:, :, past : past + tokens] = rows[:, :, past:]
+        for session in engines:
+            for actual, wanted in zip(run(session, inputs), [y, *caches], strict=True):
+                assert_agrees(actual, wanted, scale=4)
+
+
 # ---- GroupQueryAttention ----
 
 GROUPS = {"outputs": 3, "num_heads": 4, "kv_num_heads": 2}
@@ -346,6 +379,8 @@ QUANTISED_STEP = with_quantised_cache(step(1, 4, [5]), 8, [1])
         ("Attention", projection(), {**TWO, "do_rotary": 1}, "do_rotary is not supported"),
         ("MultiHeadAttention", [X], TWO, "expected rank 5"),
         ("MultiHeadAttention", [*triple(), *[None] * 3, values(2, 2, 3, 8)], TWO, "go together"),
+        ("MultiHeadAttention", in_shared_cache(2, 8), TWO, "holds 9 tokens, but there are 10"),
+        ("MultiHeadAttention", in_shared_cache(1, 8, BEAMS + 1), TWO, "out of range"),
         ("GroupQueryAttention", step(1, 4, [9]), GROUPS, "9 tokens; expected 1 to 5"),
         ("GroupQueryAttention", step(3, 4, [2]), GROUPS, "is 2, but 3 tokens are new"),
         ("GroupQueryAttention", step(1, 4, [5]), {**GROUPS, "do_rotary": 1}, "needs .cos_cache"),
