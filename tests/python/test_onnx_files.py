@@ -262,7 +262,7 @@ def test_external_data_as_onnx_writes_it(tmp_path: Path) -> None:
 
 
 def test_external_data_past_2_gb(tmp_path: Path) -> None:
-    """The file is sparse. A table of over 2 GB lies between two small weights past 2^31 and 2^32."""
+    """In a sparse file, a table of over 2 GB lies between small weights past 2^31 and 2^32."""
     rows = 2**31 // WEIGHT[0].nbytes + 3
     picked = np.array([0, rows // 2, rows - 1])
     start = 2**31 + 4096
