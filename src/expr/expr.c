@@ -26,6 +26,7 @@ struct expr_pool {
     int node_count, leaf_count;
     uint64_t latest_mark;
     map patterns;
+    bool supposing;
 };
 
 expr_pool *expr_pool_new(arena *memory) {
@@ -37,6 +38,8 @@ expr_pool *expr_pool_new(arena *memory) {
 arena *pool_arena(const expr_pool *pool) { return pool->memory; }
 
 uint64_t pool_next_mark(expr_pool *pool) { return ++pool->latest_mark; }
+
+bool *pool_supposing(expr_pool *pool) { return &pool->supposing; }
 
 static expr *find_slot(const expr_pool *pool, expr key) {
     const uint64_t odd = UINT64_C(0x9E3779B97F4A7C15);

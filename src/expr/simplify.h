@@ -17,3 +17,6 @@ int64_t saturating_add(int64_t a, int64_t b);
 int64_t saturating_mul(int64_t a, int64_t b);
 /* A divisor below 1 counts as 1. */
 int64_t floor_quotient(int64_t a, int64_t b);
+
+/* Set while a case is tried, so that the choices within it do not each try cases of their own. */
+bool *pool_supposing(expr_pool *pool);

@@ -1,5 +1,6 @@
 /* Simplifying indices: comparisons that bounds decide, and the divisions that reshapes leave. */
 #include "expr/polynomial.h"
+#include "expr/rewrite.h"
 #include "expr/simplify.h"
 
 /* ---- Proofs ---- */
@@ -105,7 +106,8 @@ static bool divides(expr divisor, expr e, expr *quotient) {
 }
 
 /* Shifting by a bound as far off as a symbol's would make constants whose products overflow. */
-static bool has_near_floor(expr e) { return e->low > -(1 << 20); }
+enum { NEAR = 1 << 20 };
+static bool has_near_floor(expr e) { return e->low > -NEAR; }
 
 static division divide_index(expr a, expr divisor);
 
@@ -138,6 +140,20 @@ static expr raw_division(primitive op, expr a, expr divisor) {
         a->pool, (struct expr_node){op, DTYPE_INDEX, .count = 2, .args = (expr[]){a, divisor}});
 }
 
+/* (x // d + c) // e is (x + c * d) // (d * e), so a chain of strided windows is one division. */
+static expr joined_quotient(expr a, expr divisor) {
+    bool shifted = a->op == OP_ADD && is_constant(a->args[1]) && is_size(a);
+    expr inner = shifted ? a->args[0] : a;
+    if (inner->op != OP_FLOOR_DIV) return NULL;
+    expr x = inner->args[0], d = inner->args[1];
+    if (is_size(a) && (d->low <= 0 || divisor->low <= 0)) return NULL;
+    if (shifted && (a->args[1]->high > NEAR || d->high > NEAR || divisor->high > NEAR ||
+                    !has_near_floor(a->args[1]) || x->high > INT64_MAX / 2))
+        return NULL;
+    if (shifted) x = polynomial_add(x, polynomial_mul(a->args[1], d));
+    return divide_index(x, polynomial_mul(d, divisor)).quotient;
+}
+
 /* For an `a` that has no term left that the divisor divides. */
 static division divide_rest(expr a, expr divisor) {
     division out;
@@ -149,10 +165,8 @@ static division divide_rest(expr a, expr divisor) {
         return (division){divide_index(inner.quotient, ratio).rest, inner.rest};
     }
     out.rest = raw_division(OP_MOD, a, divisor);
-    out.quotient =
-        a->op == OP_FLOOR_DIV && (!is_size(a) || (a->args[1]->low > 0 && divisor->low > 0))
-            ? divide_index(a->args[0], polynomial_mul(a->args[1], divisor)).quotient
-            : raw_division(OP_FLOOR_DIV, a, divisor);
+    out.quotient = joined_quotient(a, divisor);
+    if (!out.quotient) out.quotient = raw_division(OP_FLOOR_DIV, a, divisor);
     return out;
 }
 
@@ -235,7 +249,39 @@ static expr decide(expr a, int margin, expr b) {
     return at_most(b, !margin, a) ? bool_constant(a->pool, false) : NULL;
 }
 
+/* Truncating gives 0 for all that lies between -b and 0, as exporters' (size - 1) / stride does. */
+static expr truncated_quotient(expr a, expr b) {
+    return b->low > 0 && a->low > -b->low ? floor_div(maximum(a, integer(a, 0)), b) : NULL;
+}
+
+/* Whether `yes` is just what `no` comes to where `condition` holds, which fixes one size. */
+static bool is_special_case(expr condition, expr yes, expr no) {
+    enum { DEEPEST_CASE = 32 };
+    bool *supposing = pool_supposing(yes->pool);
+    if (*supposing || condition->op != OP_EQ || condition->args[0]->type != DTYPE_INDEX)
+        return false;
+    for (const expr *e = (expr[]){condition, yes, no, NULL}; *e; e++)
+        if (!is_size(*e) || has_op(*e, OP_CHECK) || (*e)->depth > DEEPEST_CASE) return false;
+    expr gap = difference(condition->args[0], condition->args[1]);
+    if (gap == difference(yes, no) || gap == difference(no, yes)) return true;
+    term terms[2] = {0};
+    if (term_count(gap) > 2) return false;
+    terms_of(gap, terms);
+    term offset = terms[0].product ? terms[1] : terms[0], part = terms[!terms[0].product];
+    if (offset.product || !part.product || part.coefficient <= 0 || offset.coefficient <= -NEAR ||
+        offset.coefficient % part.coefficient)
+        return false;
+    expr value = integer(gap, -offset.coefficient / part.coefficient);
+    *supposing = true;
+    bool same = substitute(yes, part.product, value) == substitute(no, part.product, value);
+    *supposing = false;
+    return same;
+}
+
 expr simplify_index(const struct expr_node *shape) {
+    if (shape->op == OP_SELECT && shape->type == DTYPE_INDEX)
+        return is_special_case(shape->args[0], shape->args[1], shape->args[2]) ? shape->args[2]
+                                                                               : NULL;
     if (!shape->count || shape->args[0]->type != DTYPE_INDEX) return NULL;
     expr a = shape->args[0], b = shape->args[shape->count > 1];
     switch (shape->op) {
@@ -245,7 +291,7 @@ expr simplify_index(const struct expr_node *shape) {
     case OP_FMA: return add(mul(a, b), shape->args[2]);
     case OP_NEG: return scaled(a, -1);
     case OP_ABS: return maximum(a, negate(a));
-    case OP_DIV: return a->low >= 0 && b->low > 0 ? floor_div(a, b) : NULL;
+    case OP_DIV: return truncated_quotient(a, b);
     case OP_REM: return a->low >= 0 && b->low > 0 ? mod(a, b) : NULL;
     case OP_FLOOR_DIV: return divide_index(a, b).quotient;
     case OP_MOD: return divide_index(a, b).rest;

@@ -191,14 +191,37 @@ static void split_and_rejoin(world *w) {
     combine(w, OP_ADD, combine(w, OP_MUL, high, base), low);
 }
 
+static const sample *small_constant(world *w, int low) {
+    return constant_sample(w, DTYPE_INDEX, (scalar){.i = low + random_below(&w->seed, 5)});
+}
+
+/* What strided windows leave behind. */
+static void divide_twice(world *w) {
+    const sample *x = pick(w, DTYPE_INDEX);
+    for (int i = 0; i < 2; i++)
+        x = combine(w, random_below(&w->seed, 3) ? OP_FLOOR_DIV : OP_DIV,
+                    combine(w, OP_ADD, x, small_constant(w, -2)), small_constant(w, 1));
+}
+
+/* What broadcasts leave behind: a choice between sizes that may agree where it is made. */
+static void choose_on_equality(world *w) {
+    const sample *x = pick(w, DTYPE_INDEX), *value = small_constant(w, -1);
+    const sample *same = apply(w, OP_EQ, FRIT_BOOL, (const sample *[3]){x, value});
+    const sample *yes = combine(w, OP_MIN, x, small_constant(w, -1));
+    const sample *no = combine(w, OP_MAX, x, small_constant(w, -1));
+    if (yes && no) apply(w, OP_SELECT, DTYPE_INDEX, (const sample *[3]){same, yes, no});
+}
+
 static void index_step(world *w) {
-    static const primitive ops[] = {OP_ADD,       OP_ADD,       OP_ADD, OP_SUB, OP_MUL,   OP_MUL,
-                                    OP_FLOOR_DIV, OP_FLOOR_DIV, OP_MOD, OP_MOD, OP_MIN,   OP_MAX,
-                                    OP_NEG,       OP_EQ,        OP_LT,  OP_LE,  OP_SELECT};
-    switch (random_below(&w->seed, 8)) {
+    static const primitive ops[] = {OP_ADD,       OP_ADD,       OP_ADD, OP_SUB, OP_MUL,    OP_MUL,
+                                    OP_FLOOR_DIV, OP_FLOOR_DIV, OP_MOD, OP_MOD, OP_MIN,    OP_MAX,
+                                    OP_NEG,       OP_EQ,        OP_LT,  OP_LE,  OP_SELECT, OP_DIV};
+    switch (random_below(&w->seed, 10)) {
     case 0: add_axis(w, pick(w, DTYPE_INDEX)); break;
     case 1: apply_random(w, ONE_OF(w, logic), FRIT_BOOL); break;
     case 2: split_and_rejoin(w); break;
+    case 3: divide_twice(w); break;
+    case 4: choose_on_equality(w); break;
     default: apply_random(w, ONE_OF(w, ops), DTYPE_INDEX);
     }
 }
@@ -276,12 +299,25 @@ static void flattening_and_unflattening_cancel(void **state) {
     }
 }
 
+/* Sizes that grew with each layer would make its kernels differ from those of the layer before. */
+static void sizes_stay_short(void **state) {
+    expr_pool *pool = expr_pool_new(((fixture *)*state)->memory);
+    expr size = symbol_new(pool, "size", 0, 0, INT64_C(1) << 47), halved = size;
+    expr one = integer(size, 1), stride = integer(size, 32);
+    for (int i = 0; i < 5; i++) halved = ceil_div(halved, integer(size, 2));
+    assert_ptr_equal(halved, ceil_div(size, stride));
+    assert_int_equal(plus(divide(plus(size, -1), stride), 1)->low, 1);
+    assert_ptr_equal(choose(equal(size, halved), size, halved), halved);
+    assert_ptr_equal(choose(equal(halved, one), mul(halved, halved), halved), halved);
+}
+
 int main(int argument_count, char **arguments) {
     if (argument_count > 1) rounds = (int)strtol(arguments[1], NULL, 10);
     const struct CMUnitTest tests[] = {
         TEST(indices_keep_their_values_and_bounds),
         TEST(values_keep_their_bits),
         TEST(flattening_and_unflattening_cancel),
+        TEST(sizes_stay_short),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
