@@ -5,7 +5,7 @@
 #include "loop/estimate.h"
 #include "loop/fusion.h"
 
-enum { MOST_COST = 600, MOST_ACCUMULATORS = 6, DEEPEST = 400 };
+enum { MOST_COST = 600, MOST_ACCUMULATORS = 6, DEEPEST = 400, MOST_EPILOGUE_COST = 120 };
 
 /* The loops of its own: the axes that are not shared, then if wanted the reductions. */
 static loop_list own_loops(const stage *s, loop_list shared, bool with_reduce) {
@@ -114,13 +114,26 @@ static bool suits_register_tile(const stage *s) {
     return true;
 }
 
+/* An epilogue is written out for each vector of a register tile, and again for each tail. A long
+ * one gains little from that, and so does one that divides by a size in each lane. */
+static bool is_too_long_to_unroll(const stage *host, stage *epilogue) {
+    contraction product;
+    if (!as_contraction(host, &product) || !product.rows) return false;
+    expr_list divisions = stage_nodes(epilogue, OP_BIT(OP_FLOOR_DIV) | OP_BIT(OP_MOD));
+    EACH (division, divisions)
+        if (!is_constant((*division)->args[1]) && depends_on(*division, product.columns->axis))
+            return true;
+    return stage_step_cost(epilogue) > MOST_EPILOGUE_COST;
+}
+
 static bool merge_into(stage *host, stage *guest, loop_list shared) {
     stage *earlier = host, *later = guest;
     contraction product;
     if (stage_step_cost(host) + stage_step_cost(guest) > MOST_COST ||
         host->accumulators.count + guest->accumulators.count > MOST_ACCUMULATORS ||
         !can_reorder(host) || !can_reorder(guest) || as_contraction(guest, &product) ||
-        !align(&earlier, &later, shared) || !forward_values(later, earlier))
+        !align(&earlier, &later, shared) || is_too_long_to_unroll(host, later) ||
+        !forward_values(later, earlier))
         return false;
     arena *memory = host->owner->memory;
     EACH (total, later->accumulators) PUSH(memory, earlier->accumulators, *total);
