@@ -67,5 +67,5 @@ typedef enum task_size { TASK_SMALL, TASK_FILLS_THREADS, TASK_LONG_AND_LONE } ta
 
 /* By task id: what it is even when symbolic sizes are small. */
 const task_size *find_task_sizes(const assembly *a);
-/* Gives each storage of the arena its place among the others. */
+/* Gives each storage of the arena, and of each segment's block, its place among the others. */
 void plan_memory(assembly *a);

@@ -1,7 +1,7 @@
-/* Sharing the arena. Storages are placed for typical sizes, the largest first, each in the lowest
- * gap that is free whenever it may be in use. The program keeps only which lies above which, so the
- * plan holds for all sizes. A task waits for memory only if that saves much, and it fills all
- * threads. */
+/* Sharing the arena and the segments' blocks. Storages are placed for typical sizes, the largest
+ * first, each in the lowest gap that is free whenever it may be in use. The program keeps only
+ * which lies above which, so the plan holds for all sizes. A task waits for memory only if that
+ * saves much, and it fills all threads. */
 #include "compile/assembly.h"
 #include "loop/estimate.h"
 #include "program/task_sets.h"
@@ -166,14 +166,19 @@ static double place_all(planner *p, tenant_list all) {
 
 /* What no plan can do with less than: the most that is in use while tasks run one at a time. */
 static double peak_of_live_bytes(const planner *p) {
-    double *changes = NEW_ARRAY(p->a->source->memory, double, p->a->tasks.count + 1), live = 0,
-           peak = 0;
+    int begin = p->a->tasks.count, end = 0;
+    EACH (own, p->tenants) {
+        if (own->first_task < begin) begin = own->first_task;
+        if (own->last_task >= end) end = own->last_task + 1;
+    }
+    if (end <= begin) return 0;
+    double *changes = NEW_ARRAY(p->a->source->memory, double, end - begin + 1), live = 0, peak = 0;
     EACH (own, p->tenants) {
         if (own->alone) continue;
-        changes[own->first_task] += own->bytes;
-        changes[own->last_task + 1] -= own->bytes;
+        changes[own->first_task - begin] += own->bytes;
+        changes[own->last_task + 1 - begin] -= own->bytes;
     }
-    for (int id = 0; id < p->a->tasks.count; id++) peak = fmax(peak, live += changes[id]);
+    for (int i = 0; i < end - begin; i++) peak = fmax(peak, live += changes[i]);
     return peak;
 }
 
@@ -215,22 +220,21 @@ static void find_orders(planner *p) {
     EACH (own, p->tenants) find_later_tasks(p->a, own, &orders);
 }
 
-void plan_memory(assembly *a) {
+/* Lists the storages from the bottom up. Gives how many of the first share with none. */
+static int plan_block(assembly *a, const task_size sizes[], int_list storages, int_list *out) {
     arena *memory = a->source->memory;
     program *made = a->made;
     planner p = {a, .best_top = INFINITY};
-    const task_size *sizes = find_task_sizes(a);
-    for (int i = 0; i < made->storages.count; i++)
-        if (made->storages.at[i].where == PLACE_ARENA)
-            PUSH(memory, p.tenants, tenant_new(a, i, sizes));
+    EACH (index, storages) PUSH(memory, p.tenants, tenant_new(a, *index, sizes));
     round_to_units(&p);
     find_orders(&p);
     tenant_list all = {0};
     bool any_can_wait = false;
+    int lone = 0;
     EACH (own, p.tenants) {
         own->alone = own - p.tenants.at + REACH < p.tenants.count &&
                      own[REACH].first_segment <= own->last_segment;
-        made->lone_storages += own->alone;
+        lone += own->alone;
         any_can_wait |= own->can_wait;
         PUSH(memory, all, own);
     }
@@ -247,7 +251,40 @@ void plan_memory(assembly *a) {
     for (int i = 0; i < all.count; i++)
         made->storages.at[all.at[i]->storage].index = all.at[i]->position = i;
     EACH (own, all) {
-        PUSH(a->owner, made->arena_storages, (*own)->storage);
+        PUSH(a->owner, *out, (*own)->storage);
         if (!(*own)->alone) made->storages.at[(*own)->storage].below = directly_below(&p, *own);
     }
+    return lone;
+}
+
+static bool stays_in_one_segment(const assembly *a, int index) {
+    const usage *use = &a->usages.at[index];
+    return use->tensor->role != BUFFER_CARRIED && !use->held_until &&
+           a->first_tasks.at[use->users.at[0]] == a->first_tasks.at[LAST(use->users)];
+}
+
+/* Sizes that the run finds are fixed while a segment runs, so what only it uses can share. */
+static void plan_segments(assembly *a, const task_size sizes[], program_block segments) {
+    storage *storages = a->made->storages.at;
+    EACH (part, segments) {
+        plan_segments(a, sizes, part->body);
+        int_list own = {0};
+        EACH (wanted, part->allocations)
+            if (storages[wanted->storage].where == PLACE_DYNAMIC && own.count < REACH &&
+                stays_in_one_segment(a, wanted->storage))
+                PUSH(a->source->memory, own, wanted->storage);
+        if (own.count < 2) continue;
+        EACH (index, own) storages[*index].where = PLACE_SEGMENT;
+        plan_block(a, sizes, own, &part->own_storages);
+    }
+}
+
+void plan_memory(assembly *a) {
+    program *made = a->made;
+    const task_size *sizes = find_task_sizes(a);
+    plan_segments(a, sizes, made->root);
+    int_list in_arena = {0};
+    for (int i = 0; i < made->storages.count; i++)
+        if (made->storages.at[i].where == PLACE_ARENA) PUSH(a->source->memory, in_arena, i);
+    made->lone_storages = plan_block(a, sizes, in_arena, &made->arena_storages);
 }

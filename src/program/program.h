@@ -32,15 +32,16 @@ typedef enum storage_place {
     PLACE_VARIABLE,
     PLACE_ARENA,
     PLACE_DYNAMIC, /* allocated during the run */
+    PLACE_SEGMENT, /* the same, but in one block with the others that only its segment uses */
 } storage_place;
 
 typedef struct storage {
     storage_place where;
-    int index; /* of the input, output or variable, or its position in the arena */
+    int index; /* of the input, output or variable, or its position in the arena or the block */
     frit_dtype dtype;
     const char *type; /* "f32[batch,4]", with its axes as they are stored */
 
-    /* In the arena. */
+    /* In the arena, or in a segment's block. */
     int_list below;   /* positions of storages that it has to lie above */
     bool conditional; /* a run may never come to it, and so has an allocation for it too */
 
@@ -104,6 +105,7 @@ typedef struct program_segment {
     const tape *sizes; /* makes the checks, and gives the formulas of each allocation in turn */
     int first_size, size_count; /* of its outputs; those before are the checks */
     LIST(allocation) allocations;
+    int_list own_storages; /* those in its block, from the bottom up */
     LIST(task) tasks;
     bool updates_variables;
 

@@ -114,13 +114,15 @@ static frit_error *allocate(frame *run, const program_segment *part, const scala
         bool is_output = held->where == PLACE_OUTPUT;
         if (is_output && run->request->outputs[held->index]) {
             TRY(allocate_output(run, wanted, formulas + 1, bytes));
+        } else if (held->where == PLACE_SEGMENT) {
+            run->segments[part->id].places[held->index].bytes = bytes;
         } else if (!held->conditional || frame_defers(run, bytes)) {
             TRY(frame_reserve(run, &run->rooms[wanted->storage], bytes, 0));
             run->pointers[wanted->storage] = run->rooms[wanted->storage].data;
         }
         formulas += is_output ? 2 + wanted->rank * (1 + wanted->strided) : 1;
     }
-    return NULL;
+    return part->own_storages.count ? frame_place_block(run, part) : NULL;
 }
 
 frit_error *frame_launch(frame *run, const task_graph *graph) {

@@ -16,6 +16,7 @@ static void *aligned_array(arena *memory, int count, size_t size) {
 static void prepare_segment(frame *run, const program_segment *part) {
     segment_state *state = &run->segments[part->id];
     state->sizes = NEW_ARRAY(run->memory, scalar, part->size_count);
+    state->places = NEW_ARRAY(run->memory, extent, part->own_storages.count);
     state->graph = (task_graph){part->tasks.count,
                                 part->tasks.at,
                                 aligned_array(run->memory, part->tasks.count, sizeof(launch)),
@@ -151,20 +152,41 @@ bool frame_defers(const frame *run, size_t bytes) {
     return bytes > run->loaded->setting.memory_bytes / DEFERRED_SHARE;
 }
 
+/* The lowest offset from `floor` on that is above all that it has to lie above. */
+static size_t offset_of(const storage *held, const extent places[], size_t floor) {
+    const size_t most = SIZE_MAX / 4;
+    size_t offset = floor;
+    EACH (lower, held->below) {
+        size_t end = places[*lower].offset + places[*lower].bytes;
+        if (end > offset) offset = end;
+    }
+    return offset < most ? offset + -offset % SLAB_ALIGNMENT : most;
+}
+
+frit_error *frame_place_block(frame *run, const program_segment *part) {
+    const storage *storages = run->loaded->code->storages.at;
+    const int_list own = part->own_storages;
+    extent *places = run->segments[part->id].places;
+    size_t top = 0;
+    for (int i = 0; i < own.count; i++) {
+        places[i].offset = offset_of(&storages[own.at[i]], places, 0);
+        if (places[i].offset + places[i].bytes > top) top = places[i].offset + places[i].bytes;
+    }
+    room *block = &run->rooms[own.at[0]];
+    TRY(frame_reserve(run, block, top, 0));
+    for (int i = 0; i < own.count; i++) run->pointers[own.at[i]] = block->data + places[i].offset;
+    return NULL;
+}
+
 frit_error *frame_plan_arena(frame *run) {
     const program *p = run->loaded->code;
     TRY(frame_evaluate(run, p->arena_bytes, run->formulas));
-    const size_t most = SIZE_MAX / 4;
     size_t floor = run->arena_bytes = 0;
     for (int i = 0; i < p->arena_storages.count; i++) {
         const storage *held = &p->storages.at[p->arena_storages.at[i]];
-        size_t bytes = run->formulas[i].i > 0 ? run->formulas[i].u : 0, offset = floor;
+        size_t bytes = run->formulas[i].i > 0 ? run->formulas[i].u : 0;
         if (held->conditional && frame_defers(run, bytes)) bytes = 0;
-        EACH (lower, held->below) {
-            size_t end = run->places[*lower].offset + run->places[*lower].bytes;
-            if (end > offset) offset = end;
-        }
-        offset = offset < most ? offset + -offset % SLAB_ALIGNMENT : most;
+        size_t offset = offset_of(held, run->places, floor);
         run->places[i] = (extent){offset, bytes};
         if (i < p->lone_storages) floor = offset + bytes;
         if (offset + bytes > run->arena_bytes) run->arena_bytes = offset + bytes;

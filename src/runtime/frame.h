@@ -20,6 +20,7 @@ typedef struct workspace {
 typedef struct segment_state {
     bool current; /* the rest was worked out from the symbols as they are */
     scalar *sizes;
+    extent *places; /* by position in its block */
     task_graph graph;
 } segment_state;
 
@@ -90,6 +91,8 @@ static inline frit_error *frame_reserve(frame *run, room *space, size_t bytes, s
 bool frame_defers(const frame *run, size_t bytes);
 /* Works out `places` and `arena_bytes`. */
 frit_error *frame_plan_arena(frame *run);
+/* Finds memory for the segment's own storages, whose `places` have their bytes. */
+frit_error *frame_place_block(frame *run, const program_segment *part);
 /* Gives each symbol the value nearest to 1 that it can have. */
 void frame_guess_symbols(frame *run);
 

@@ -16,7 +16,8 @@ typedef struct plan_writer {
 static void add_tensors(const plan_writer *w, json list, int_list storages) {
     static const char *const places[] = {
         [PLACE_INPUT] = "input",       [PLACE_OUTPUT] = "output", [PLACE_CONSTANT] = "weights",
-        [PLACE_VARIABLE] = "variable", [PLACE_ARENA] = "arena",   [PLACE_DYNAMIC] = "dynamic"};
+        [PLACE_VARIABLE] = "variable", [PLACE_ARENA] = "arena",   [PLACE_DYNAMIC] = "dynamic",
+        [PLACE_SEGMENT] = "dynamic"};
     const program *p = w->code;
     EACH (index, storages) {
         const storage *held = &p->storages.at[*index];
@@ -27,7 +28,7 @@ static void add_tensors(const plan_writer *w, json list, int_list storages) {
         if (held->where == PLACE_ARENA || held->where == PLACE_CONSTANT) {
             json_number(entry, "offset", (int64_t)w->places.storages[*index].offset);
             json_number(entry, "bytes", (int64_t)w->places.storages[*index].bytes);
-        } else if (held->where != PLACE_DYNAMIC) {
+        } else if (held->where != PLACE_DYNAMIC && held->where != PLACE_SEGMENT) {
             json_text(entry, "name",
                       held->where == PLACE_INPUT    ? p->ports.inputs.at[held->index].name
                       : held->where == PLACE_OUTPUT ? p->ports.outputs.at[held->index].name
