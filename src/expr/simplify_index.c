@@ -254,14 +254,17 @@ static expr truncated_quotient(expr a, expr b) {
     return b->low > 0 && a->low > -b->low ? floor_div(maximum(a, integer(a, 0)), b) : NULL;
 }
 
+static bool is_plain_size(expr e) {
+    enum { DEEPEST_CASE = 32 };
+    return is_size(e) && !has_op(e, OP_CHECK) && e->depth <= DEEPEST_CASE;
+}
+
 /* Whether `yes` is just what `no` comes to where `condition` holds, which fixes one size. */
 static bool is_special_case(expr condition, expr yes, expr no) {
-    enum { DEEPEST_CASE = 32 };
     bool *supposing = pool_supposing(yes->pool);
     if (*supposing || condition->op != OP_EQ || condition->args[0]->type != DTYPE_INDEX)
         return false;
-    for (const expr *e = (expr[]){condition, yes, no, NULL}; *e; e++)
-        if (!is_size(*e) || has_op(*e, OP_CHECK) || (*e)->depth > DEEPEST_CASE) return false;
+    if (!is_plain_size(condition) || !is_plain_size(yes) || !is_plain_size(no)) return false;
     expr gap = difference(condition->args[0], condition->args[1]);
     if (gap == difference(yes, no) || gap == difference(no, yes)) return true;
     term terms[2] = {0};
