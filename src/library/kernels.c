@@ -2,6 +2,7 @@
 #include "library/kernels.h"
 
 #include "base/containers.h"
+#include "library/coupling.h"
 #include "library/determinant.h"
 #include "library/forest.h"
 #include "library/suppression.h"
@@ -13,8 +14,8 @@
 static const struct {
     const char *name;
     frit_kernel *kernel;
-} kernels[] = {NAMED(determinants), NAMED(forest_scores), NAMED(suppress_boxes), NAMED(top_k),
-               NAMED(unique_rows)};
+} kernels[] = {NAMED(coupled_probabilities), NAMED(determinants), NAMED(forest_scores),
+               NAMED(suppress_boxes),        NAMED(top_k),        NAMED(unique_rows)};
 
 const char *library_kernel_name(frit_kernel *kernel) {
     for (int i = 0; i < COUNT_OF(kernels); i++)

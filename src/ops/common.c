@@ -1,6 +1,7 @@
 /* Axes, shapes, small inputs and the steps that operators are composed of. */
 #include "ops/common.h"
 
+#include "library/kernels.h"
 /* ---- Axes ---- */
 
 int valid_axis(const op_call *call, int64_t axis, int rank) {
@@ -247,6 +248,8 @@ buffer *filled(routine *r, frit_dtype dtype, dims shape, expr value) {
 
 void call_kernel(op_call *call, kernel_call kernel) {
     routine *r = call->r;
+    if (!call->def->package && !library_kernel_name(kernel.kernel))
+        fail(r->memory, FRIT_INTERNAL, "its kernel is missing from the library's list");
     kernel.engine = engine_of(call->def);
     kernel.package = call->def->package;
     kernel.label = arena_context(r->memory);

@@ -1,6 +1,10 @@
 /* Each field of a program in turn. */
 #include "program/coding.h"
 
+_Static_assert(sizeof(program) == 416 && sizeof(program_segment) == 144 && sizeof(task) == 144 &&
+                   sizeof(variant) == 88 && sizeof(storage) == 72,
+               "a field has been added to the program: code it here");
+
 typedef struct program_codec {
     codec c;
     program *whole;
@@ -95,6 +99,7 @@ static void code_segment(program_codec *self, program_segment *part) {
         CODE(c, wanted->rank);
         CODE(c, wanted->strided);
     }
+    code_ints(c, &part->own_storages);
     CODE_EACH (c, job, part->tasks) code_task(self, job);
     CODE(c, part->updates_variables);
     CODE(c, part->step);
