@@ -61,7 +61,7 @@ def growth(threads: int, _rounds: int) -> Iterator[Row]:
                 "build": partial(build, graph, x, nodes),
                 "infer": graph.infer,
                 "save": graph.to_bytes,
-                "compile": partial(frit.InferenceSession, graph, threads=threads),
+                "compile": partial(frit.InferenceSession, graph, threads=threads, cache=False),
             }
             yield (
                 f"{build.__name__}, {nodes} nodes",

@@ -133,7 +133,7 @@ def check(name: str, found: Any, wanted: Any) -> None:
 def microseconds(name: str, case: Case, threads: int, rounds: int) -> dict[str, float]:
     """Of Frit, and then of the peer if there is one."""
     model, feed = model_of(name, case)
-    session = frit.InferenceSession(model.SerializeToString(), threads=threads)
+    session = frit.InferenceSession(model.SerializeToString(), threads=threads, cache=False)
     own = partial(session.run, None, feed)
     results = own()
     if not case.outputs:

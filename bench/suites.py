@@ -8,6 +8,7 @@ from bench import columns, drawn, fusion, models, sweep
 from bench.case import Case
 from bench.columns import ratio
 from bench.problem import Problem, pose
+from bench.start_up import CACHED, FROM_FILE
 from bench.table import Column
 
 READ_ONNX = ["onnxruntime", "openvino"]
@@ -79,8 +80,11 @@ def suites(seed: int, takes_part: Callable[[str], bool], unfair: Sequence[str]) 
         ),
         "start-up": replace(
             of_models(models.START_UP, ["onnxruntime"]),
+            engines=["frit", CACHED, FROM_FILE, "onnxruntime"],
             columns=[
                 ratio("time taken", ["frit"], "onnxruntime"),
+                ratio("cached", [CACHED], "onnxruntime"),
+                ratio("from a file", [FROM_FILE], "onnxruntime"),
                 columns.peak_memory("frit"),
                 columns.peak_memory("onnxruntime"),
                 ratio("memory taken", ["frit"], "onnxruntime", lambda timing: timing.peak_bytes),

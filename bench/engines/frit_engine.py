@@ -29,6 +29,7 @@ class Frit(Engine):
             target=self.settings.target,
             precision=None if self.precision == "f32" else self.precision,
             state=problem.state or None,
+            cache=False,
         )
         self._session = weakref.proxy(session)  # it goes when its run does
         return partial(session.run, None)

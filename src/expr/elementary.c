@@ -6,22 +6,20 @@
 
 enum { FRACTION_BITS = 23, EXPONENT_BIAS = 127 };
 
-/* scale * (c[0] + c[1] x + ...) */
-static expr polynomial(expr x, double scale, int count, const double c[]) {
+expr polynomial_at(expr x, double scale, int count, const double c[]) {
     expr sum = number(x, scale * c[count - 1]);
     for (int i = count - 2; i >= 0; i--) sum = multiply_add(sum, x, number(x, scale * c[i]));
     return sum;
 }
 
-#define POLYNOMIAL(x, scale, c) polynomial(x, scale, COUNT_OF(c), c)
-
-static expr clamp(expr x, double low, double high) {
+expr limited(expr x, double low, double high) {
     return minimum(maximum(x, number(x, low)), number(x, high));
 }
 
-static expr with_sign_of(expr x, expr magnitude) {
-    expr bits = bitcast(x, FRIT_U32), sign = both(bits, integer(bits, INT64_C(1) << 31));
-    return bitcast(either(bitcast(magnitude, FRIT_U32), sign), FRIT_F32);
+expr with_sign_of(expr x, expr magnitude) {
+    frit_dtype whole = x->type == FRIT_F32 ? FRIT_U32 : FRIT_U64;
+    expr sign = both(bitcast(x, whole), bitcast(number(x, -0.0), whole));
+    return bitcast(either(bitcast(magnitude, whole), sign), x->type);
 }
 
 /* ---- Powers of two ---- */
@@ -72,7 +70,7 @@ static const double EXP_FLOOR = -187 * M_LN2;
 
 /* A native scaling saturates by itself, and takes a NaN from n, if only the fraction is sane. */
 expr inline_exp(expr x, native_math native) {
-    if (!native.ldexp) x = clamp(x, EXP_FLOOR, 89);
+    if (!native.ldexp) x = limited(x, EXP_FLOOR, 89);
     power n = nearest_power(x, M_LOG2E, 2 * EXPONENT_BIAS);
     if (!native.ldexp) return scale_in_two_steps(small_exp(reduced(x, n), 1), n, x);
     expr r = expr_apply(OP_LIMIT, reduced(x, n), number(x, 0.5), NULL);
@@ -81,7 +79,7 @@ expr inline_exp(expr x, native_math native) {
 
 /* e^x / (1 + e^x), which is 1 from 18 on. Then 2^(n + 60) fits one float, and is 0 at the floor. */
 expr inline_sigmoid(expr x, native_math native) {
-    x = clamp(x, EXP_FLOOR, 18);
+    x = limited(x, EXP_FLOOR, 18);
     power n = nearest_power(x, M_LOG2E, EXPONENT_BIAS + 60);
     expr e = native.ldexp ? scale_by_power_of_two(small_exp(reduced(x, n), 1), n.exponent)
                           : mul(small_exp(reduced(x, n), 0x1p-60), bitcast(n.field, FRIT_F32));
@@ -93,7 +91,7 @@ expr inline_sigmoid(expr x, native_math native) {
  * shorter, but its rounding errors add up where tanh is flat, and carry it past 1. */
 static expr tanh_by_exp(expr x) {
     static const double c[] = {-0.5, 0.5, -0.166666254, 5.62201983e-08, 0.0110665374};
-    x = clamp(x, -10, 10);
+    x = limited(x, -10, 10);
     power n = nearest_power(x, 2 * M_LOG2E, EXPONENT_BIAS);
     expr s = bitcast(n.field, FRIT_F32), r = multiply_add(n.exponent, number(x, -M_LN2 / 2), x);
     expr b = POLYNOMIAL(r, 1, c);
@@ -141,7 +139,14 @@ expr inline_log(expr x) {
     return choose(less(zero, x), result, outside);
 }
 
-/* ---- sin and cos ---- */
+/* The quotient makes up for what rounding took from the sum. */
+expr inline_log1p(expr x) {
+    expr one = number(x, 1), sum = add(x, one), lost = sub(x, sub(sum, one));
+    expr whole = choose(equal(x, number(x, 0)), x, inline_log(sum));
+    return choose(less(number(x, 0), absolute(lost)), add(whole, divide(lost, sum)), whole);
+}
+
+/* ---- sin, cos and tan ---- */
 
 /* x / 2 pi less the nearest whole number, in f64. All pieces of 1 / 2 pi but the last have 29 bits,
  * so their products with an f32 are exact, however many whole turns these hold. */
@@ -161,18 +166,27 @@ static expr turns_of(expr x) {
 static expr sine_of_turns(expr turns) {
     static const double c[] = {6.28318527382, -41.3416774832, 81.6022314996, -76.5749973233,
                                39.7109526881};
-    return cast(mul(turns, POLYNOMIAL(mul(turns, turns), 1, c)), FRIT_F32);
+    return mul(turns, POLYNOMIAL(mul(turns, turns), 1, c));
+}
+
+static expr wide_sine(expr turns) {
+    return sine_of_turns(
+        multiply_add(limited(turns, -0.25, 0.25), number(turns, 2), negate(turns)));
+}
+
+static expr wide_cosine(expr turns) {
+    return sine_of_turns(sub(number(turns, 0.25), absolute(turns)));
 }
 
 expr inline_sin(expr x) {
-    expr turns = turns_of(x);
-    expr mirrored = multiply_add(clamp(turns, -0.25, 0.25), number(turns, 2), negate(turns));
-    return choose(equal(x, number(x, 0)), x, sine_of_turns(mirrored));
+    return choose(equal(x, number(x, 0)), x, cast(wide_sine(turns_of(x)), FRIT_F32));
 }
 
-expr inline_cos(expr x) {
-    expr turns = turns_of(x);
-    return sine_of_turns(sub(number(turns, 0.25), absolute(turns)));
+expr inline_cos(expr x) { return cast(wide_cosine(turns_of(x)), FRIT_F32); }
+
+expr inline_tan(expr x) {
+    expr turns = turns_of(x), ratio = divide(wide_sine(turns), wide_cosine(turns));
+    return choose(equal(x, number(x, 0)), x, cast(ratio, FRIT_F32));
 }
 
 /* ---- The inverse functions ---- */
@@ -213,47 +227,4 @@ expr inline_acos(expr x) {
     expr steep, angle = small_angle(x, &steep), twice = add(angle, angle);
     return choose(steep, choose(less(x, number(x, 0)), sub(number(x, M_PI), twice), twice),
                   sub(number(x, M_PI_2), with_sign_of(x, angle)));
-}
-
-/* ---- pow. It works in f64, since the exponent multiplies the logarithm's error. ---- */
-
-enum { WIDE_FRACTION_BITS = 52, WIDE_EXPONENT_BIAS = 1023 };
-
-/* Of an f64 that is normal and positive, by the series of atanh. */
-static expr wide_log2(expr x) {
-    static const double c[] = {1, 1. / 3, 1. / 5, 1. / 7, 1. / 9, 1. / 11};
-    expr bits = bitcast(x, FRIT_I64), root_half = bitcast(number(x, M_SQRT1_2), FRIT_I64),
-         above = sub(bits, root_half);
-    expr m =
-        bitcast(add(both(above, integer(bits, (INT64_C(1) << WIDE_FRACTION_BITS) - 1)), root_half),
-                FRIT_F64);
-    expr n = cast(cast(shift_right(above, integer(bits, WIDE_FRACTION_BITS)), FRIT_I32), FRIT_F64);
-    expr s = divide(sub(m, number(x, 1)), add(m, number(x, 1)));
-    return multiply_add(s, POLYNOMIAL(mul(s, s), 2 * M_LOG2E, c), n);
-}
-
-/* It saturates well beyond the range of f32. */
-static expr wide_exp2(expr x) {
-    static const double c[] = {1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040};
-    x = clamp(x, -200, 200);
-    expr offset = number(x, 0x1.8p52 + WIDE_EXPONENT_BIAS), sum = add(x, offset),
-         bits = bitcast(sum, FRIT_U64);
-    expr r = mul(sub(x, sub(sum, offset)), number(x, M_LN2));
-    return mul(POLYNOMIAL(r, 1, c),
-               bitcast(shift_left(bits, integer(bits, WIDE_FRACTION_BITS)), FRIT_F64));
-}
-
-expr inline_pow(expr x, expr y) {
-    expr a = absolute(x), zero = number(x, 0), infinity = number(x, INFINITY);
-    expr ordinary = both(less(zero, a), less(a, infinity));
-    expr edge = cast(choose(equal(a, zero), negate(infinity), a), FRIT_F64);
-    expr size = cast(
-        wide_exp2(mul(cast(y, FRIT_F64), choose(ordinary, wide_log2(cast(a, FRIT_F64)), edge))),
-        FRIT_F32);
-    size = choose(either(equal(y, zero), equal(x, number(x, 1))), number(x, 1), size);
-    size = choose(both(equal(a, number(x, 1)), equal(absolute(y), infinity)), a, size);
-    expr half = mul(y, number(y, 0.5)), whole = equal(round_even(y), y),
-         odd = both(whole, not_equal(round_even(half), half));
-    expr undefined = both(both(ordinary, less(x, zero)), invert(whole));
-    return choose(undefined, number(x, NAN), choose(odd, with_sign_of(x, size), size));
 }

@@ -204,7 +204,7 @@ expr join(expr low, expr high);
 /* name, operands */
 // clang-format off
 #define LIBM_FUNCTIONS(X)                                                                          \
-    X(exp, 1) X(log, 1) X(tanh, 1) X(erf, 1) X(sin, 1) X(cos, 1) X(pow, 2)                         \
+    X(log, 1) X(erf, 1) X(sin, 1) X(cos, 1) X(pow, 2)                                              \
     X(fmod, 2) X(log1p, 1) X(expm1, 1) X(tan, 1) X(asin, 1) X(acos, 1) X(atan, 1)                  \
     X(sinh, 1) X(cosh, 1) X(asinh, 1) X(acosh, 1) X(atanh, 1)
 // clang-format on

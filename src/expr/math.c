@@ -3,10 +3,11 @@
 
 #include "expr/elementary.h"
 #include "expr/narrow.h"
+#include "expr/wide.h"
 
 /* By way of e^-|x|, which cannot overflow. */
 static expr sigmoid_f64(expr x) {
-    expr e = call_libm(LIBM_exp, negate(absolute(x)), NULL), one = number(x, 1);
+    expr e = wide_exp(negate(absolute(x))), one = number(x, 1);
     return divide(choose(less(x, number(x, 0)), e, one), add(e, one));
 }
 
@@ -19,9 +20,9 @@ expr math_expand(expr e, native_math native) {
     expr x = e->args[0];
     bool single = e->type == FRIT_F32;
     switch (e->op) {
-    case OP_EXP: return single ? inline_exp(x, native) : call_libm(LIBM_exp, x, NULL);
+    case OP_EXP: return single ? inline_exp(x, native) : wide_exp(x);
     case OP_LOG: return single ? inline_log(x) : call_libm(LIBM_log, x, NULL);
-    case OP_TANH: return single ? inline_tanh(x, native) : call_libm(LIBM_tanh, x, NULL);
+    case OP_TANH: return single ? inline_tanh(x, native) : wide_tanh(x);
     case OP_ERF: return single ? inline_erf(x) : call_libm(LIBM_erf, x, NULL);
     case OP_SIN: return single ? inline_sin(x) : call_libm(LIBM_sin, x, NULL);
     case OP_COS: return single ? inline_cos(x) : call_libm(LIBM_cos, x, NULL);

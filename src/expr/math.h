@@ -14,5 +14,6 @@ typedef struct native_math {
 
 /* The node `e` in simpler primitives, or `e` itself. Afterwards no EXP, LOG, TANH, SIGMOID, ERF,
  * SIN, COS, JOIN or float REM is left, and LDEXP, ENCODE, DECODE and SHORTEN only where `native`
- * has them. In f32 the functions are polynomials within 4 ULP; in f64 they call the C library. */
+ * has them. The functions are polynomials within 4 ULP, but in f64 only exp and its relatives
+ * are, and the others call the C library. */
 expr math_expand(expr e, native_math native);

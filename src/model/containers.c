@@ -37,6 +37,22 @@ static void check_item(arena *memory, const frit_port *expected, const frit_tens
                                         "expects", expected, 1));
 }
 
+/* The elements of all the items, which are copied unless they lie one after another already. */
+static void *row_of(translation *self, const frit_tensor *items, int64_t count, size_t bytes) {
+    bool adjoin = bytes;
+    for (int64_t i = 0; adjoin && i < count; i++)
+        adjoin =
+            tensor_is_dense(&items[i]) &&
+            (!i || items[i].data == (char *)items[i - 1].data + tensor_dense_bytes(&items[i - 1]));
+    if (adjoin) return items->data;
+    char *row = slab_new(self->model->setting.allocator, bytes), *end = row;
+    if (!row) fail_on(self->memory, error_no_memory());
+    arena_defer(self->memory, slab_recycle, row);
+    for (int64_t i = 0; i < count; end += tensor_dense_bytes(&items[i++]))
+        tensor_copy_dense(&items[i], end);
+    return row;
+}
+
 /* Adds its table and its ranks to the inputs, and gives its row. */
 static frit_tensor packed(translation *self, const container_port *end, frit_tensor given) {
     const frit_port *expected = &end->declared;
@@ -61,10 +77,8 @@ static frit_tensor packed(translation *self, const container_port *end, frit_ten
         memcpy(&table[i][TABLE_SIZES], items[i].shape, sizeof(int64_t) * (size_t)items[i].rank);
         *ranks |= 1 << items[i].rank;
     }
-    size_t size = frit_dtype_size(expected->dtype);
-    char *row = arena_alloc(self->memory, (size_t)table[count][TABLE_START] + 1, size);
-    for (int64_t i = 0; i < count; i++)
-        tensor_copy_dense(&items[i], row + (size_t)table[i][TABLE_START] * size);
+    void *row = row_of(self, items, count,
+                       (size_t)table[count][TABLE_START] * frit_dtype_size(expected->dtype));
     PUSH(self->memory, self->inputs,
          (frit_tensor){FRIT_I64, 2, {count + present, TABLE_WIDTH}, table, .name = end->table});
     PUSH(self->memory, self->inputs, (frit_tensor){FRIT_I64, .data = ranks, .name = end->rank_set});
@@ -109,7 +123,7 @@ static void translate_outputs(translation *self) {
     }
 }
 
-static void unpack(const translation *self, const container_port *end, const frit_tensor *row,
+static void unpack(const translation *self, const container_port *end, frit_tensor *row,
                    const frit_tensor *cells, frit_tensor *out) {
     const frit_allocator *allocator = self->model->setting.allocator;
     *out = (frit_tensor){.name = out->name};
@@ -128,6 +142,14 @@ static void unpack(const translation *self, const container_port *end, const fri
                             .data = (char *)row->data +
                                     (size_t)cell[TABLE_START] * frit_dtype_size(row->dtype)};
         memcpy(item.shape, cell + TABLE_SIZES, sizeof *cell * (size_t)item.rank);
+        if (count == 1 && row->owned) {
+            item.name = items->name;
+            item.bytes = row->bytes;
+            item.owned = true;
+            *items = item;
+            *row = (frit_tensor){0};
+            return;
+        }
         fail_on(self->memory, copy_to_output(&item, &items[i], end->declared.name, allocator));
     }
 }

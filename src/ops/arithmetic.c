@@ -1,5 +1,6 @@
 /* Arithmetic and mathematical functions, element by element. */
 #include "expr/elementary.h"
+#include "expr/wide.h"
 #include "ops/common.h"
 
 #include <math.h>
@@ -13,8 +14,6 @@
         return in[0]->type == FRIT_F32 ? inline_##name(in[0])                                      \
                                        : call_libm(LIBM_##name, in[0], NULL);                      \
     }
-#define FROM_LIBM(name)                                                                            \
-    static expr name##_of(const expr in[]) { return call_libm(LIBM_##name, in[0], NULL); }
 
 // clang-format off
 BINARY(sum_of, add) BINARY(difference_of, sub) BINARY(product_of, mul)
@@ -24,8 +23,9 @@ UNARY(floor_of, round_down) UNARY(ceil_of, round_up) UNARY(round_of, round_even)
 UNARY(sqrt_of, square_root) UNARY(exp_of, exponential) UNARY(log_of, logarithm)
 UNARY(sin_of, sine) UNARY(cos_of, cosine) UNARY(tanh_of, hyperbolic_tangent)
 UNARY(erf_of, error_function)
-FROM_LIBM(tan) INLINE_IN_F32(asin) INLINE_IN_F32(acos) INLINE_IN_F32(atan) FROM_LIBM(sinh) FROM_LIBM(cosh)
-FROM_LIBM(asinh) FROM_LIBM(acosh) FROM_LIBM(atanh) FROM_LIBM(log1p) FROM_LIBM(expm1)
+INLINE_IN_F32(tan) INLINE_IN_F32(asin) INLINE_IN_F32(acos) INLINE_IN_F32(atan)
+INLINE_IN_F32(sinh) INLINE_IN_F32(cosh) INLINE_IN_F32(asinh) INLINE_IN_F32(acosh)
+INLINE_IN_F32(atanh) INLINE_IN_F32(log1p) INLINE_IN_F32(expm1)
     // clang-format on
 
     static expr sign_of(const expr in[]) {

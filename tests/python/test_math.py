@@ -28,13 +28,21 @@ FUNCTIONS = {
     "Atan": (np.arctan, -math.pi / 2, math.pi / 2),
     "Asin": (np.arcsin, -math.pi / 2, math.pi / 2),
     "Acos": (np.arccos, 0, math.pi),
+    "Tan": (np.tan, -math.inf, math.inf),
+    "Sinh": (np.sinh, -math.inf, math.inf),
+    "Cosh": (np.cosh, 1, math.inf),
+    "Asinh": (np.arcsinh, -math.inf, math.inf),
+    "Acosh": (np.arccosh, 0, math.inf),
+    "Atanh": (np.arctanh, -math.inf, math.inf),
+    "Expm1": (np.expm1, -1, math.inf),
+    "Log1p": (np.log1p, -math.inf, math.inf),
 }
 NARROW = {"float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
 SPECIALS = np.float32([0, -0.0, 1e-45, 1, 1e4, -1e4, 3.4028235e38, np.inf, -np.inf, np.nan])
 
 
 def compile_unary(op, target, source="float", result="float"):
-    header = '<ir_version: 10, opset_import: ["": 21]>'
+    header = '<ir_version: 10, opset_import: ["": 29]>'
     model = onnx.parser.parse_model(
         f"{header} g ({source}[n] x) => ({result}[n] y) {{ y = {op}(x) }}"
     )
@@ -77,6 +85,20 @@ def worst_errors(op, targets, step):
 def test_functions_are_within_4_ulp(op, target):
     error, x = worst_errors(op, [target], step=4099)[target]
     assert error <= 4, f"at {x!r}"
+
+
+@pytest.mark.parametrize("op", ["Exp", "Tanh", "Sigmoid"])
+def test_f64_functions_are_within_4_ulp(op, target):
+    random = np.random.default_rng(0)
+    sizes = np.concatenate([random.uniform(0, 760, 50000), 2 ** random.uniform(-60, 5, 200000)])
+    x = np.concatenate([SPECIALS, [5e-324, 1e308, -1e308, 709.78], sizes, -sizes])
+    found = compile_unary(op, target, "double", "double")(x)
+    with np.errstate(all="ignore"):
+        exact = FUNCTIONS[op][0](x.astype(np.longdouble)).astype(np.float64)
+        close = abs(found - exact) <= 4 * np.spacing(abs(exact))
+    ordinary = np.isfinite(exact) & (abs(x) > 0)
+    assert close[ordinary].all(), x[ordinary & ~close]
+    assert_same_values(found[~ordinary], exact[~ordinary])
 
 
 def test_pow_is_within_4_ulp(target):

@@ -76,6 +76,12 @@ CASES: dict[str, Case] = {
     "many_columns": reductions((0,), 37, 4099),
     "middle_axis": reductions((1,), 7, 503, 41),
     "outer_axes": reductions((0, 2), 41, 3, 1103),
+    **{f"woven_{rows}_rows": transpose([1, 0], rows, 20011) for rows in (2, 3, 4)},
+    "woven_bytes": transpose([0, 2, 1], 5, 3, 1003, dtype=np.uint8),
+    "woven_constants": (
+        Graph("y = Pad(x, pads)", {"x": whole(2003, 1)}, weights={"pads": [0, 2, 0, 1]}),
+        lambda x: [np.pad(x, [(0, 0), (2, 1)])],
+    ),
     "rows_in_scratch": (
         Graph("m = ReduceMax(x, last) d = Sub(x, m) y = ReduceMin(d, last)", {"x": whole(999, 83)}),
         lambda x: [(x - x.max(1, keepdims=True)).min(1, keepdims=True)],

@@ -224,6 +224,7 @@ static LLVMValueRef emit_cast(emitter *self, expr e, LLVMValueRef value) {
 
 static LLVMValueRef emit_shuffle(emitter *self, expr e) {
     int lanes = e->args[0]->lanes > e->args[1]->lanes ? e->args[0]->lanes : e->args[1]->lanes;
+    if (lanes == 1) lanes = e->lanes;
     LLVMValueRef a = emit_lanes(self, e->args[0], lanes),
                  other = emit_lanes(self, e->args[1], lanes);
     if (e->lanes == 1)
