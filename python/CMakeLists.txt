@@ -14,7 +14,7 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${package}/include SYMBOLIC)
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/libfrit.so.${PROJECT_VERSION_MAJOR}
      ${package}/libfrit.so.${PROJECT_VERSION_MAJOR} SYMBOLIC)
 file(GLOB python_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/frit frit/*.py)
-list(APPEND python_sources capi)
+list(APPEND python_sources capi torch)
 foreach(name IN LISTS python_sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/frit/${name} ${package}/${name} SYMBOLIC)
 endforeach()

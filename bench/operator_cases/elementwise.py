@@ -21,6 +21,7 @@ def elementwise(r: int, c: int) -> dict[str, Case]:
         **each("Reciprocal Sqrt Log Tan Asin Acos Atanh Bernoulli", node(p)),
         **each("RandomUniformLike RandomNormalLike Shape Size EyeLike", node(x)),
         **each("RandomUniform RandomNormal", node(shape=[r, c])),
+        **each("frit.StatelessRandomUniform frit.StatelessRandomNormal", node([r, c], [1, 2])),
         **each("Add Sub Mul Div Max Min Sum Mean", node(x, y)),
         **each("Equal Less LessOrEqual Greater GreaterOrEqual", node(x, y)),
         **each("And Or Xor", node(x > 0, y > 0)),

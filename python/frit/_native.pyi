@@ -13,6 +13,7 @@ _Port: TypeAlias = tuple[str, np.dtype[Any] | None, str, list[_Size] | None, str
 
 version: str
 options_size: int
+run_in_parallel_for: int
 
 class Error(Exception): ...
 
@@ -36,6 +37,9 @@ class Model:
         sizes: Mapping[str, SupportsIndex] | None = None,
         out: Mapping[str, NDArray[Any]] | None = None,
     ) -> list[NDArray[Any]]: ...
+    def _exchange(
+        self, exchange: object, plan: bytes, arguments: tuple[object, ...], /
+    ) -> list[Any] | None: ...
     def _submit(
         self, names: object, feed: object, out: object, finish: Callable[[Any], None], /
     ) -> int: ...

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from frit import _native
 from frit._library import c, structure
 from frit._native import Error
 
@@ -75,7 +76,9 @@ class Resources:
         self,
         allocator: Allocator | None = None,
         thread_pool: concurrent.futures.Executor | None = None,
+        parallel_for: c_void_p | None = None,
     ) -> None:
+        """`parallel_for` is PyTorch's function of that name, for a session on its threads."""
         self.address: Any = None
         self._free = c.session_free
         if allocator is not None and not callable(allocator):
@@ -85,6 +88,8 @@ class Resources:
         ):
             raise Error(f"thread_pool must be a ThreadPoolExecutor, not {thread_pool!r}")
         self._parts = [allocator and _allocator(allocator), thread_pool and _pool(thread_pool)]
+        if parallel_for:
+            self._parts[1] = _CPool(_Run(_native.run_in_parallel_for), parallel_for)
         self.address = c.session_new_with(*(part and ctypes.byref(part) for part in self._parts))
 
     def __del__(self) -> None:

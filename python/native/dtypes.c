@@ -88,6 +88,8 @@ frit_dtype dtype_from_numpy(PyArray_Descr *descriptor) {
     return FRIT_NO_DTYPE;
 }
 
+int dtype_dlpack_code(frit_dtype dtype) { return spellings[dtype].dlpack_code; }
+
 frit_dtype dtype_from_dlpack(int code, int bits) {
     for (int dtype = 0; dtype < DTYPE_END; dtype++)
         if (spellings[dtype].numpy_name && spellings[dtype].dlpack_code == code &&

@@ -42,6 +42,7 @@ static PyMethodDef methods[] = {
      "run($self, /, output_names, input_feed, run_options=None, *, sizes=None, out=None)\n--\n\n"
      "Runs the model on a dict of inputs and returns the named outputs, or all for None.\n"
      "`sizes` binds symbolic sizes by name, and `out` has arrays to write outputs into."},
+    {"_exchange", (PyCFunction)(void (*)(void))model_exchange, METH_FASTCALL},
     {"_submit", model_submit, METH_VARARGS},
     {"_address", model_address, METH_NOARGS},
     {0},

@@ -36,10 +36,12 @@ PyMODINIT_FUNC PyInit__native(void) {
     error_class = PyErr_NewExceptionWithDoc("frit.Error", "Any failure in Frit.", NULL, NULL);
     PyObject *model_class = error_class ? PyType_FromSpec(&model_spec) : NULL;
     PyObject *module = model_class ? PyModule_Create(&definition) : NULL;
-    if (module && (PyModule_AddObjectRef(module, "Error", error_class) < 0 ||
-                   PyModule_AddObjectRef(module, "Model", model_class) < 0 ||
-                   PyModule_AddIntConstant(module, "options_size", sizeof(frit_options)) < 0 ||
-                   PyModule_AddStringConstant(module, "version", frit_version()) < 0))
+    if (module &&
+        (PyModule_AddObjectRef(module, "Error", error_class) < 0 ||
+         PyModule_AddObjectRef(module, "Model", model_class) < 0 ||
+         PyModule_AddIntConstant(module, "options_size", sizeof(frit_options)) < 0 ||
+         PyModule_AddIntConstant(module, "run_in_parallel_for", (long)run_in_parallel_for) < 0 ||
+         PyModule_AddStringConstant(module, "version", frit_version()) < 0))
         Py_CLEAR(module);
     Py_XDECREF(model_class);
     return module;

@@ -27,6 +27,7 @@ bool dtypes_load(void);
 /* NULL, with an exception, if ml_dtypes is needed and cannot be imported. */
 PyArray_Descr *dtype_to_numpy(frit_dtype dtype);
 const char *dtype_onnx_name(frit_dtype dtype);
+int dtype_dlpack_code(frit_dtype dtype);
 /* These two give FRIT_NO_DTYPE where Frit has no such type. */
 frit_dtype dtype_from_numpy(PyArray_Descr *descriptor);
 frit_dtype dtype_from_dlpack(int code, int bits);
@@ -86,6 +87,11 @@ bool call_begin(call *run, PyObject *self, PyObject *output_names, PyObject *inp
 /* The list of outputs, after a run that succeeded. */
 PyObject *call_results(call *run);
 void call_end(call *run);
+
+/* exchange.c */
+PyObject *model_exchange(PyObject *self, PyObject *const *arguments, Py_ssize_t count);
+/* The `run` of a frit_thread_pool whose context is PyTorch's torch_parallel_for. */
+void run_in_parallel_for(int count, void (*work)(void *job, int index), void *job, void *context);
 
 /* run.c */
 PyObject *model_run(PyObject *self, PyObject *const *arguments, Py_ssize_t positional_count,

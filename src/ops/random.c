@@ -72,19 +72,24 @@ static expr unit_uniform(const stage *s, expr key, int stream, frit_dtype dtype)
 
 /* ---- Distributions ---- */
 
+/* The Box-Muller transform. */
+static expr unit_normal(const stage *s, expr key, frit_dtype dtype) {
+    expr first = unit_uniform(s, key, 0, dtype_computed(dtype));
+    expr radius = square_root(times(logarithm(sub(one_like(first), first)), -2));
+    expr angle = mul(unit_uniform(s, key, 1, first->type), number(first, 2 * M_PI));
+    return mul(radius, cosine(angle));
+}
+
 static expr uniform(const op_call *call, const stage *s, frit_dtype dtype) {
     expr unit = unit_uniform(s, draw_key(call), 0, dtype);
     double low = attribute_float(call, "low"), high = attribute_float(call, "high");
     return multiply_add(unit, number(unit, high - low), number(unit, low));
 }
 
-/* The Box-Muller transform. */
 static expr normal(const op_call *call, const stage *s, frit_dtype dtype) {
-    expr key = draw_key(call), first = unit_uniform(s, key, 0, dtype_computed(dtype));
-    expr radius = square_root(times(logarithm(sub(one_like(first), first)), -2));
-    expr angle = mul(unit_uniform(s, key, 1, first->type), number(first, 2 * M_PI));
-    return multiply_add(mul(radius, cosine(angle)), number(first, attribute_float(call, "scale")),
-                        number(first, attribute_float(call, "mean")));
+    expr unit = unit_normal(s, draw_key(call), dtype);
+    return multiply_add(unit, number(unit, attribute_float(call, "scale")),
+                        number(unit, attribute_float(call, "mean")));
 }
 
 /* The attribute "dtype", or else its default, or else the input's. */
@@ -113,6 +118,22 @@ static void draw_all(op_call *call, expr (*draw)(const op_call *, const stage *,
 
 static void lower_uniform(op_call *call) { draw_all(call, uniform); }
 static void lower_normal(op_call *call) { draw_all(call, normal); }
+
+static void draw_from_seed(op_call *call, bool is_normal) {
+    routine *r = call->r;
+    frit_dtype dtype = dtype_attribute(call, "dtype", FLOATS);
+    require_shape(call, 1, (dims){1, {size_of(r, 2)}});
+    stage *s = stage_begin(r, (dims){0});
+    expr key = constant(r->pool, FRIT_U64, (scalar){0});
+    for (int i = 0; i < 2; i++) key = mixed(key, load(call->in[1], (dims){1, {size_of(r, i)}}));
+    key = load_scalar(end_step(s, key));
+    s = stage_begin(r, shape_input(call, 0));
+    give(call, stage_end(s, dtype,
+                         is_normal ? unit_normal(s, key, dtype) : unit_uniform(s, key, 0, dtype)));
+}
+
+static void lower_stateless_uniform(op_call *call) { draw_from_seed(call, false); }
+static void lower_stateless_normal(op_call *call) { draw_from_seed(call, true); }
 
 static void lower_bernoulli(op_call *call) {
     frit_dtype dtype = result_dtype(call, PLAIN_DTYPES);
@@ -219,6 +240,12 @@ static bool always(__attribute__((unused)) const frit_node *node) { return true;
     "always draws the same ones, for any thread count; they are not those of NumPy or ONNX "       \
     "Runtime. Without it, each node of each model has a seed of its own."
 #define DRAWS .is_random = always, .doc = SEED_DOC
+#define FROM_SEED(numbers)                                                                         \
+    .domain = "frit", .inputs = {{"shape", I64_ONLY}, {"seed", INDICES}}, .outputs = {"output"},   \
+    .attributes = {{"dtype", .fallback = FRIT_F32}},                                               \
+    .doc = "In TensorFlow's manner, numbers " numbers                                              \
+           " that depend only on the two integers of `seed`. They are not those that TensorFlow "  \
+           "draws."
 
 const op_def random_ops[] = {
     {"RandomUniform", .outputs = {"output"}, .attributes = {SHAPE, BOUNDS, SEED}, DRAWS,
@@ -229,6 +256,9 @@ const op_def random_ops[] = {
      .attributes = {{"dtype"}, BOUNDS, SEED}, DRAWS, .lower = lower_uniform},
     {"RandomNormalLike", .axes = AXES_OF_FIRST, INPUT_TO_OUTPUT, .types = PLAIN_DTYPES,
      .attributes = {{"dtype"}, MOMENTS, SEED}, DRAWS, .lower = lower_normal},
+    {"StatelessRandomUniform", FROM_SEED("from 0 to below 1"), .lower = lower_stateless_uniform},
+    {"StatelessRandomNormal", FROM_SEED("of mean 0 and variance 1"),
+     .lower = lower_stateless_normal},
     {"Bernoulli", .axes = AXES_OF_FIRST, INPUT_TO_OUTPUT, .types = FLOATS,
      .attributes = {{"dtype"}, SEED}, DRAWS, .lower = lower_bernoulli},
     {"Multinomial", INPUT_TO_OUTPUT, .types = FLOATS,

@@ -187,6 +187,26 @@ static void lower_tile(op_call *call) {
     give(call, stage_end(s, x->dtype, load(x, index)));
 }
 
+static void lower_as_strided(op_call *call) {
+    routine *r = call->r;
+    buffer *x = call->in[0];
+    dims shape = shape_input(call, 1), strides = shape_input(call, 2);
+    if (strides.rank != shape.rank)
+        REJECT(call, "it has %d sizes and %d strides", shape.rank, strides.rank);
+    expr first = call->in[3] ? valid_size(r, scalar_size(scalar_input(call, 3)), "the offset")
+                             : size_of(r, 0);
+    expr last = first, count = element_count(r, x->shape);
+    for (int axis = 0; axis < shape.rank; axis++)
+        last = add(last, mul(plus(shape.at[axis], -1), strides.at[axis]));
+    require(r, either(is_zero(element_count(r, shape)), less(last, count)),
+            "it reaches element " DETAIL " of " DETAIL, (details){{last, count}});
+    stage *s = stage_begin(r, shape);
+    expr place = first;
+    for (int axis = 0; axis < shape.rank; axis++)
+        place = add(place, mul(s->index.at[axis], strides.at[axis]));
+    give(call, stage_end(s, x->dtype, load(x, unflatten_index(r, x->shape, place))));
+}
+
 #define MOVES_BLOCKS                                                                               \
     INPUT_TO_OUTPUT, .types = ALL_DTYPES,                                                          \
         .attributes = {{"blocksize", .required = true},                                            \
@@ -210,6 +230,14 @@ const op_def reshape_ops[] = {
     {"SpaceToDepth", .axes = AXES_CHANNELS_FIRST, MOVES_BLOCKS, .lower = lower_space_to_depth},
     {"Expand", .axes = AXES_OF_FIRST, .inputs = {{"input"}, {"shape", I64_ONLY}},
      .outputs = {"output"}, .types = ALL_DTYPES, .lower = lower_expand},
+    {"AsStrided", .domain = "frit",
+     .inputs = {{"input"},
+                {"size", I64_ONLY},
+                {"stride", I64_ONLY},
+                {"storage_offset", I64_ONLY, FRIT_OPTIONAL}},
+     .outputs = {"output"}, .types = ALL_DTYPES,
+     .doc = "PyTorch's `as_strided`, over the elements of `input` in their order.",
+     .lower = lower_as_strided},
     {"Tile", .axes = AXES_OF_FIRST, .inputs = {{"input"}, {"repeats", I64_ONLY}},
      .outputs = {"output"}, .types = ALL_DTYPES, .lower = lower_tile},
     {0},

@@ -1,0 +1,54 @@
+"""PyTorch's sizes as numbers and formulas, whose comparison adds no guard to the graph."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+# An int, or a SymPy expression in symbols that are never negative.
+Size: TypeAlias = Any
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+
+def size_of(size: Any) -> Size:
+    if not isinstance(size, torch.SymInt):
+        return size
+    formula = size.node.expr
+    return int(formula) if formula.is_number else formula
+
+
+def sizes_of(tensor: Any) -> tuple[Size, ...]:
+    return tuple(map(size_of, tensor.shape))
+
+
+def is_symbol(size: Size) -> bool:
+    return not isinstance(size, int) and size.is_Symbol
+
+
+def bounds(number: Any, symbol: Any) -> Any:
+    return number.node.shape_env.bound_sympy(symbol)
+
+
+def is_size(number: Any) -> bool:
+    """Whether it is a whole number that follows from sizes."""
+    return isinstance(number, torch.SymInt) and all(
+        symbol.is_integer and bounds(number, symbol).lower >= 0
+        for symbol in number.node.expr.free_symbols
+    )
+
+
+def symbols_in(example: object) -> Iterator[tuple[Any, Any]]:
+    """Each symbol of the sizes in tensors and lists, with a SymInt that has it."""
+    for leaf in tree_leaves(example):
+        for number in leaf.shape if isinstance(leaf, torch.Tensor) else [leaf]:
+            if is_size(number):
+                yield from ((symbol, number) for symbol in number.node.expr.free_symbols)
+
+
+def typical(size: Any) -> int:
+    """The value that it was traced with. One that depends on data counts as 2."""
+    if isinstance(size, int):
+        return size
+    formula = size.node.expr.xreplace(size.node.shape_env.backed_var_to_val)
+    return int(formula.xreplace(dict.fromkeys(formula.free_symbols, 2)))

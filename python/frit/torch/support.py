@@ -1,0 +1,72 @@
+"""Whether Frit can run a node: it is translated alone, and must infer what PyTorch did."""
+
+import operator
+from collections.abc import Container
+from typing import Any
+
+import torch
+from torch import fx
+
+from frit._native import Error
+from frit.torch.builder import UnsupportedError, require
+from frit.torch.layouts import Crossing, Kind
+from frit.torch.operators import TABLE
+from frit.torch.sizes import SYMBOLIC, is_size, symbols_in
+from frit.torch.translation import Translation, draws, example_of, number_crossing, require_plain
+
+
+def _describe(example: Any) -> object:
+    if isinstance(example, torch.Tensor):
+        facts = example.dtype, example.device, example.layout, example.is_neg()
+        return *facts, str(example.shape), str(example.stride()), str(example.storage_offset())
+    return list(map(_describe, example)) if isinstance(example, list | tuple) else example
+
+
+def _used_results(node: fx.Node) -> list[int]:
+    return sorted({user.args[1] for user in node.users if user.target is operator.getitem})
+
+
+def _try(node: fx.Node, known: Container[Any]) -> None:
+    given = {source: example_of(source) for source in node.all_input_nodes}
+    examples = [*given.values(), example_of(node)]
+    require_plain(examples)
+    symbols = {symbol: number for symbol, number in symbols_in(examples) if symbol in known}
+    trial = Translation("trial", symbols)
+    if draws(node):
+        trial.add_seed()
+    for source, example in given.items():
+        if isinstance(example, torch.Tensor):
+            trial.add_input(source, Crossing(Kind.PERMUTED, tuple(range(example.dim()))))
+        elif not is_size(example) and (crossing := number_crossing(example)):
+            trial.add_input(source, crossing)
+        else:
+            require(isinstance(example, (*SYMBOLIC, int, float)), "an argument that is no tensor")
+    made = trial.value(node)
+    for result in [made[i] for i in _used_results(node)] if isinstance(made, list) else [made]:
+        require(result is not None, "one of its results")
+        shape = result.shape
+        agrees = len(shape) == result.rank and all(
+            ours == theirs
+            for ours, theirs in zip(shape, result.sizes, strict=True)
+            if isinstance(ours, int) and isinstance(theirs, int)
+        )
+        require(agrees, f"a result of shape {list(result.sizes)}")
+
+
+class Support:
+    def __init__(self) -> None:
+        self._verdicts: dict[str, str | None] = {}
+
+    def obstacle(self, node: fx.Node, known: Container[Any]) -> str | None:
+        """`known` has the symbols that have their values before the node."""
+        if node.target not in TABLE:
+            return "not mapped"
+        given = fx.node.map_arg((node.args, node.kwargs), lambda x: _describe(example_of(x)))
+        key = repr((node.target, given, _describe(example_of(node)), _used_results(node)))
+        if key not in self._verdicts:
+            try:
+                _try(node, known)
+                self._verdicts[key] = None
+            except (UnsupportedError, Error) as cause:
+                self._verdicts[key] = str(cause)
+        return self._verdicts[key]
