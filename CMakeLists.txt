@@ -5,6 +5,7 @@ option(FRIT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer
 option(FRIT_WERROR "Treat warnings as errors" OFF)
 option(FRIT_TESTS "Build the C tests, which need cmocka" ON)
 option(FRIT_RUNTIME_ONLY "Build only libfrit-runtime, which needs no LLVM" OFF)
+option(FRIT_STATIC_LLVM "Link LLVM and the other dependencies into libfrit" OFF)
 set(Python_EXECUTABLE "" CACHE FILEPATH "Also build the Python module, for this interpreter")
 
 set(CMAKE_C_STANDARD 17)
@@ -26,23 +27,24 @@ endif()
 
 include(cmake/runtime.cmake)
 if(FRIT_RUNTIME_ONLY)
-  include(cmake/install.cmake)
+  include(cmake/install_runtime.cmake)
   return()
 endif()
 
 enable_language(CXX)
+include(cmake/find_archive.cmake)
 include(cmake/llvm.cmake)
 include(cmake/onnx.cmake)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(JSON_C REQUIRED IMPORTED_TARGET json-c)
+include(cmake/json.cmake)
+find_package(Threads REQUIRED)
 
 # Tests link the objects themselves, to reach what the library hides.
 file(GLOB_RECURSE FRIT_SOURCES CONFIGURE_DEPENDS src/*.c)
 list(REMOVE_ITEM FRIT_SOURCES ${FRIT_CORE_SOURCES} ${FRIT_STANDALONE_SOURCES})
 add_library(frit_objects STATIC ${FRIT_SOURCES} $<TARGET_OBJECTS:frit_core>)
 target_include_directories(frit_objects PUBLIC include src)
-target_link_libraries(frit_objects PUBLIC frit_llvm frit_onnx_schema PkgConfig::JSON_C
-                                          Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_libraries(frit_objects PUBLIC frit_llvm frit_onnx_schema frit_json Threads::Threads m
+                                          ${CMAKE_DL_LIBS})
 
 add_library(frit SHARED $<TARGET_OBJECTS:frit_objects> $<TARGET_OBJECTS:frit_core>)
 target_include_directories(frit INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 VENV := .venv
 PIP := $(VENV)/bin/pip install --quiet
 EXAMPLES := $(basename $(wildcard examples/*.c))
-C_FOLDERS := include src cli python examples tests bench
+C_FOLDERS := include src cli cmake python examples tests bench
 C_FILES = $(shell find $(C_FOLDERS) -name '*.[ch]' -o -name '*.cpp')
 WHEEL_SOURCES := CMakeLists.txt pyproject.toml \
     $(shell find cmake include src cli python -name __pycache__ -prune -o -print)
@@ -13,19 +13,20 @@ export PYTHON
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: help setup demo similarity examples test lint docs format bench run-bench generate \
+.PHONY: help setup demo similarity examples wheel test lint docs format bench run-bench generate \
     run-generate test-models run-test-models clean
 
 help:
 	@echo "make setup   install the system packages that a build needs"
 	@echo "make demo    run a real model"
+	@echo "make wheel   put an sdist and a self-contained wheel in dist/"
 	@echo "make test    run the C tests, plain and sanitized, and the Python tests"
 	@echo "make test-models  check real models against their sources (downloads 2 GB)"
 	@echo "make lint    run the formatters' checks, the linters and the type checker"
 	@echo "make docs    write the page of operators from the registry"
 	@echo "make format  format the C and Python code"
 	@echo "make bench   time Frit beside its peers; ARGS=--help lists the options"
-	@echo "make clean   remove build/ and $(VENV)"
+	@echo "make clean   remove build/, dist/ and $(VENV)"
 
 setup:
 	@tools/setup
@@ -40,6 +41,12 @@ similarity: $(VENV)/has-frit $(VENV)/has-demo
 examples: setup
 	$(call build,examples,-DFRIT_TESTS=OFF)
 	@cd build/examples && for example in $(EXAMPLES); do echo "== $$example"; $$example || exit; done
+
+# Always afresh, since the sdist holds more than the wheel's sources.
+wheel:
+	@rm -f dist/.built
+	@$(MAKE) dist/.built
+	@ls -lh dist/frit-*
 
 test: $(VENV)/has-frit $(VENV)/has-test
 	@tools/setup test
@@ -84,7 +91,7 @@ run-test-models: $(VENV)/has-frit $(VENV)/has-models
 	env -u PYTHONPATH $(VENV)/bin/python -m pytest -q tests/models $(ARGS)
 
 clean:
-	rm -rf build $(VENV)
+	rm -rf build dist $(VENV)
 
 # $(call build,FOLDER,CMAKE_OPTIONS)
 build = cmake -S . -B build/$(1) -G Ninja --log-level=WARNING $(2) && cmake --build build/$(1)
@@ -95,9 +102,19 @@ $(VENV)/has-pip: | setup
 	$(PIP) 'pip>=25.1'
 	@touch $@
 
-$(VENV)/has-frit: $(WHEEL_SOURCES) | $(VENV)/has-pip
+# The wheel is built from the sdist, to prove that complete. auditwheel sets its platform tag.
+dist/.built: $(WHEEL_SOURCES) | $(VENV)/has-packaging
 	@echo "Building Frit, which takes a minute or two"
-	$(PIP) .
+	@rm -rf build/wheel dist/frit-*
+	$(VENV)/bin/python -m build --quiet --outdir build/wheel
+	PATH="$(abspath $(VENV))/bin:$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
+	@mv build/wheel/*.tar.gz dist
+	@touch $@
+
+# pip would keep an installed wheel of the same version.
+$(VENV)/has-frit: dist/.built | $(VENV)/has-pip
+	$(PIP) --force-reinstall --no-deps dist/frit-*.whl
+	$(PIP) dist/frit-*.whl
 	@touch $@
 
 $(VENV)/has-%: pyproject.toml | $(VENV)/has-pip

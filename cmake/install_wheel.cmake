@@ -2,4 +2,17 @@
 set_target_properties(frit_python frit_command PROPERTIES INSTALL_RPATH $ORIGIN)
 install(TARGETS frit frit_python frit_command RUNTIME DESTINATION frit
         LIBRARY DESTINATION frit NAMELINK_SKIP)
-install(DIRECTORY include DESTINATION frit)
+
+# The package's folder is also a prefix with the runtime in it, which matches this compiler.
+set(CMAKE_INSTALL_LIBDIR frit/lib)
+set(CMAKE_INSTALL_INCLUDEDIR frit/include)
+include(cmake/install_runtime.cmake)
+
+# The notices of what is linked in, as Debian's packages give them. LLVM's refers to Apache's text.
+string(REGEX MATCH "^[0-9]+" llvm_major ${llvm_version})
+set(notices ${SKBUILD_METADATA_DIR}/licenses)
+foreach(package llvm-${llvm_major}-dev libjson-c-dev libnanopb-dev libxxhash-dev libzstd-dev
+                zlib1g-dev)
+  install(FILES /usr/share/doc/${package}/copyright DESTINATION ${notices}/${package} OPTIONAL)
+endforeach()
+install(FILES /usr/share/common-licenses/Apache-2.0 DESTINATION ${notices} OPTIONAL)

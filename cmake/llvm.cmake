@@ -1,6 +1,4 @@
 # Defines frit_llvm: LLVM's C API with the x86-64 and AArch64 back ends.
-option(FRIT_STATIC_LLVM "Link LLVM into the library, so that it is not needed at run time" OFF)
-
 find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config-20 llvm-config-21 llvm-config REQUIRED)
 function(llvm_config out)
   execute_process(COMMAND ${LLVM_CONFIG} ${ARGN} OUTPUT_VARIABLE text
@@ -20,7 +18,12 @@ target_include_directories(frit_llvm SYSTEM INTERFACE ${llvm_headers})
 if(FRIT_STATIC_LLVM)
   llvm_config(llvm_files --link-static --libfiles core passes x86codegen aarch64codegen)
   llvm_config(llvm_system --link-static --system-libs)
-  target_link_libraries(frit_llvm INTERFACE ${llvm_files} -Wl,--as-needed ${llvm_system} stdc++)
+  find_archive(ZLIB_LIBRARY z)
+  find_archive(ZSTD_LIBRARY zstd)
+  find_archive(CXX_LIBRARY stdc++)
+  add_library(frit_arc4random STATIC cmake/arc4random.c)
+  target_link_libraries(frit_llvm INTERFACE ${llvm_files} ${ZLIB_LIBRARY} ${ZSTD_LIBRARY}
+                        ${CXX_LIBRARY} frit_arc4random -Wl,--as-needed ${llvm_system})
   target_link_options(frit_llvm INTERFACE -Wl,--gc-sections)
 else()
   llvm_config(llvm_files --link-shared --libfiles)

@@ -1,7 +1,7 @@
 # The ONNX decoder that nanopb generates from Frit's schema, as the target frit_onnx_schema.
 find_program(NANOPB_GENERATOR NAMES nanopb_generator nanopb_generator.py REQUIRED)
 find_path(NANOPB_INCLUDE_DIR pb_decode.h PATH_SUFFIXES nanopb REQUIRED)
-find_library(NANOPB_LIBRARY NAMES libprotobuf-nanopb.a protobuf-nanopb REQUIRED)
+find_archive(NANOPB_LIBRARY protobuf-nanopb)
 
 set(schema_source ${PROJECT_SOURCE_DIR}/src/onnx)
 set(schema_output ${PROJECT_BINARY_DIR}/generated)

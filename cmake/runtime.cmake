@@ -1,6 +1,4 @@
 # Defines frit_core, the objects that both libraries have, and libfrit-runtime, shared and static.
-find_package(Threads REQUIRED)
-
 file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS src/*.[ch] include/*.h)
 set(build_sources ${PROJECT_BINARY_DIR}/generated/build_sources.c)
 add_custom_command(
@@ -23,12 +21,14 @@ foreach(objects frit_core frit_standalone)
 endforeach()
 
 # One object, with only what the API reaches, whose other names cannot clash with a program's.
+# Dropped code leaves its references behind, and a static link warns of those to dlopen and glob.
 set(runtime_object ${PROJECT_BINARY_DIR}/frit-runtime.o)
 set(runtime_parts $<TARGET_OBJECTS:frit_core> $<TARGET_OBJECTS:frit_standalone>)
 add_custom_command(
   OUTPUT ${runtime_object}
   COMMAND ${CMAKE_LINKER} -r --gc-sections --gc-keep-exported -o ${runtime_object} ${runtime_parts}
-  COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${runtime_object}
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden --wildcard --strip-unneeded-symbol=dl*
+          --strip-unneeded-symbol=glob* ${runtime_object}
   DEPENDS frit_core frit_standalone ${runtime_parts}
   COMMAND_EXPAND_LISTS VERBATIM)
 add_custom_target(frit_runtime_object DEPENDS ${runtime_object})
@@ -39,7 +39,8 @@ foreach(library frit-runtime frit-runtime-static)
   add_dependencies(${library} frit_runtime_object)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME frit-runtime LINKER_LANGUAGE C)
   target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  target_link_libraries(${library} PRIVATE Threads::Threads m)
+  # Not Threads::Threads, which every user of the installed archive would have to find too.
+  target_link_libraries(${library} PRIVATE pthread m)
 endforeach()
 target_link_options(frit-runtime PRIVATE LINKER:--no-undefined
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
