@@ -105,9 +105,10 @@ $(VENV)/has-pip: | setup
 # The wheel is built from the sdist, to prove that complete. auditwheel sets its platform tag.
 dist/.built: $(WHEEL_SOURCES) | $(VENV)/has-packaging
 	@echo "Building Frit, which takes a minute or two"
-	@rm -rf build/wheel dist/frit-*
-	$(VENV)/bin/python -m build --quiet --outdir build/wheel
-	PATH="$(abspath $(VENV))/bin:$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
+	@rm -rf build/wheel dist/frit-* && mkdir -p build/wheel
+	@PATH="$(abspath $(VENV))/bin:$$PATH" && \
+	{ python -m build --outdir build/wheel && auditwheel repair -w dist build/wheel/*.whl; } \
+	    > build/wheel/log 2>&1 || { cat build/wheel/log; exit 1; }
 	@mv build/wheel/*.tar.gz dist
 	@touch $@
 

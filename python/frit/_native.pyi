@@ -5,6 +5,7 @@ from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 # Its number or name, and its least and greatest value.
 _Size: TypeAlias = tuple[int | str | None, int, int | None]
@@ -25,6 +26,7 @@ def tensor_over(array: NDArray[Any] | None, /) -> bytearray | None: ...
 def array_at(address: int, owner: object, /) -> NDArray[Any]: ...
 def port_at(address: int, /) -> _Port: ...
 
+@disjoint_base
 class Model:
     def __init__(self, address: int, /) -> None: ...
     def run(

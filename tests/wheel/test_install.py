@@ -138,3 +138,7 @@ def test_a_users_type_checker_accepts_right_code_and_refuses_wrong(tmp_path):
     # Unused `type: ignore` comments are errors, so each one there is a mistake that must be found.
     options = ["--strict", "--config-file=", "--disallow-any-unimported"]
     output_of(sys.executable, "-m", "mypy", *options, HERE / "typed_user.py", cwd=tmp_path)
+
+
+def test_the_stub_matches_the_extension_module(tmp_path):
+    output_of(sys.executable, "-m", "mypy.stubtest", "frit._native", cwd=tmp_path)
