@@ -139,13 +139,6 @@ expr inline_log(expr x) {
     return choose(less(zero, x), result, outside);
 }
 
-/* The quotient makes up for what rounding took from the sum. */
-expr inline_log1p(expr x) {
-    expr one = number(x, 1), sum = add(x, one), lost = sub(x, sub(sum, one));
-    expr whole = choose(equal(x, number(x, 0)), x, inline_log(sum));
-    return choose(less(number(x, 0), absolute(lost)), add(whole, divide(lost, sum)), whole);
-}
-
 /* ---- sin, cos and tan ---- */
 
 /* x / 2 pi less the nearest whole number, in f64. All pieces of 1 / 2 pi but the last have 29 bits,

@@ -7,7 +7,6 @@ expr inline_ldexp(expr a, expr b);
 expr inline_exp(expr x, native_math native);
 expr inline_sigmoid(expr x, native_math native);
 expr inline_log(expr x);
-expr inline_log1p(expr x);
 expr inline_tanh(expr x, native_math native);
 expr inline_erf(expr x);
 expr inline_sin(expr x);

@@ -15,6 +15,10 @@
                                        : call_libm(LIBM_##name, in[0], NULL);                      \
     }
 
+static expr inline_log1p(expr x) {
+    return choose(less(x, number(x, INFINITY)), log_one_plus(x), x);
+}
+
 // clang-format off
 BINARY(sum_of, add) BINARY(difference_of, sub) BINARY(product_of, mul)
 BINARY(larger_of, maximum) BINARY(smaller_of, minimum)

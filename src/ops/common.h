@@ -122,7 +122,7 @@ static inline expr is_zero(expr x) { return equal(x, zero_like(x)); }
 static inline expr square(expr x) { return mul(x, x); }
 static inline expr reciprocal(expr x) { return divide(one_like(x), x); }
 static inline expr clamp(expr x, expr low, expr high) { return minimum(maximum(x, low), high); }
-/* log(1 + t) for a finite t >= 0. The quotient undoes the rounding of 1 + t. */
+/* log(1 + t) for a finite t. The quotient undoes the rounding of 1 + t. */
 static inline expr log_one_plus(expr t) {
     expr sum = plus(t, 1), kept = plus(sum, -1);
     return choose(is_zero(kept), t, mul(logarithm(sum), divide(t, kept)));

@@ -219,7 +219,7 @@ def test_inspect(target):
     facts = json.loads(command(f"inspect pair.onnx --json --target {target}"))
     assert facts["inputs"][0] == {"name": "x", "dtype": "f32", "shape": ["batch", 3]}
     assert facts["operators"] == {"Add": 1, "Mul": 1}
-    assert facts["plan"] == frit.InferenceSession("pair.onnx", target=target).plan()
+    assert facts["plan"] == frit.InferenceSession("pair.onnx", target=target, cache=False).plan()
 
     text = command("inspect pair.onnx --shape x=4x3")
     assert "product f32[batch,3]" in text and "Mul 1" in text and "task 0" in text
