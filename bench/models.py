@@ -10,12 +10,13 @@ from bench import networks
 from bench.case import Sizes
 from bench.export import onnx_file
 from bench.networks import BERT, GPT2, MINILM, RESNET, VIT, Network
-from bench.problem import Call, Model, Problem
-from bench.reference import quantisation_error, reference, weight_bytes
+from bench.problem import TRAINING, Call, Model, Problem
+from bench.reference import losses, quantisation_error, reference, weight_bytes
 
 # Rounding to integers magnifies the least difference, so two right engines differ this much.
 QUANTISED_ALLOWANCE = 1.5
 DECODED_TOKENS = 32
+CHECKED_STEPS, LOSS_ERROR = 2, 1e-3
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,20 @@ class Decoding(Workload):
         )
 
 
+class Training(Workload):
+    def pose(self) -> Problem:
+        feed = self.network.draw(self.sizes[0])
+        return Problem(
+            self.name,
+            Model(self.network, TRAINING, ""),
+            "f32",
+            [Call(feed, [loss]) for loss in losses(self.network, feed, CHECKED_STEPS)],
+            bytes_read=0,
+            flops=3 * reference(self.network, feed).flops,
+            allowed_error=LOSS_ERROR,
+        )
+
+
 def _at(network: Network, batch: int, form: str = "f32", **sizes: int) -> Workload:
     return Workload(network, [dict(batch=batch, **sizes)], form)
 
@@ -125,6 +140,13 @@ ONE_THREAD = [_at(MINILM, 1, length=128), *LARGE, *SERVED]
 DECODING = [
     Decoding(GPT2, [dict(batch=1, length=length)], form)
     for length, form in ((16, "f32"), (480, "f32"), (16, "int4"))
+]
+IN_PYTORCH = [_at(MINILM, 1, length=16), *LARGE, _at(GPT2, 1, length=64)]
+TRAINED = [
+    Training(BERT, [dict(batch=4, length=128)], TRAINING),
+    Training(networks.GPT2_UNCACHED, [dict(batch=2, length=128)], TRAINING),
+    Training(RESNET, [dict(batch=8)], TRAINING),
+    Training(VIT, [dict(batch=2)], TRAINING),
 ]
 START_UP = [*MAIN[1:], QUANTISED[1]]
 FURTHER = [

@@ -9,6 +9,8 @@ import transformers
 from bench.arrays import Array
 from bench.networks import Network
 
+LEARNING_RATE = 1e-5
+
 
 def _plain(model: Any, inputs: dict[str, Array]) -> tuple[Array, ...]:
     return (model(**inputs)[0],)
@@ -70,3 +72,28 @@ class Module(torch.nn.Module):  # type: ignore[misc]
 
     def forward(self, *tensors: Array) -> tuple[Array, ...]:
         return self.call(self.model, dict(zip(self.names, tensors, strict=True)))
+
+
+def training_step(
+    module: Module, compiled: Callable[..., Any], *, fused: bool
+) -> Callable[..., Array]:
+    """Forward, backward and AdamW; it gives the loss. Dropout is off, so that this can be checked."""
+    for layer in module.requires_grad_().modules():
+        layer.training = isinstance(layer, torch.nn.BatchNorm2d)
+    optimizer = torch.optim.AdamW(module.parameters(), lr=LEARNING_RATE, fused=fused)
+
+    def loss_of(*tensors: Array) -> Array:
+        scores = module(*tensors)[0].flatten(0, -2)
+        return torch.nn.functional.cross_entropy(scores, torch.arange(len(scores)))
+
+    forward, update = compiled(loss_of, fullgraph=True), compiled(lambda: optimizer.step())
+
+    def step(*tensors: Array) -> Array:
+        with torch.enable_grad():
+            loss = forward(*tensors)
+            loss.backward()
+        update()
+        optimizer.zero_grad()
+        return loss.detach()
+
+    return step

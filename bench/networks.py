@@ -1,7 +1,7 @@
 """The pretrained networks: where each comes from, and what it takes and gives."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -89,6 +89,9 @@ GPT2 = Network(
     ],
     [Port("logits", "batch length 50257"), *_cache("present", "batch 12 total 64")],
     "cached",
+)
+GPT2_UNCACHED = replace(
+    GPT2, name="gpt2-uncached", inputs=[IDS, MASK], outputs=GPT2.outputs[:1], call="uncached"
 )
 WHISPER_ENCODER = Network(
     "whisper-encoder",

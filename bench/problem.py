@@ -16,12 +16,13 @@ from bench.networks import Network
 TOLERANCES = {"f32": 1e-4, "f16": 5e-3, "bf16": 4e-2}
 # For a model computed in bf16, relative to the norm of the result.
 BF16_MODEL_ERROR = 0.1
+TRAINING = "training"  # the form of a model that each call trains for a step
 
 
 @dataclass(frozen=True)
 class Model:
     network: Network
-    form: str  # one of bench.export.WRITERS
+    form: str  # TRAINING, or one of bench.export.WRITERS
     path: str
 
 

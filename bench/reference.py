@@ -40,13 +40,20 @@ def _in_float64(network: Network) -> Any:
     return Module(network, attention="eager").double()
 
 
-def _compute(network: Network, feed: Feed) -> list[Any]:
+def _in_torch(feed: Feed) -> list[Any]:
     import torch
+
+    return [
+        x.double() if x.is_floating_point() else x for x in map(torch.from_numpy, feed.values())
+    ]
+
+
+def _compute(network: Network, feed: Feed) -> list[Any]:
     from torch.utils.flop_counter import FlopCounterMode
 
-    module, tensors = _in_float64(network), map(torch.from_numpy, feed.values())
+    module = _in_float64(network)
     with FlopCounterMode(display=False) as counter:
-        outputs = module(*(x.double() if x.is_floating_point() else x for x in tensors))
+        outputs = module(*_in_torch(feed))
     return [counter.get_total_flops(), *(y.numpy() for y in outputs)]
 
 
@@ -54,6 +61,18 @@ def reference(network: Network, feed: Feed) -> Reference:
     """From the PyTorch module, so that the export is checked too."""
     flops, *outputs = _remembered(network.name, feed, partial(_compute, network, feed))
     return Reference(outputs, float(flops))
+
+
+def losses(network: Network, feed: Feed, steps: int) -> list[Tensor]:
+    """Of the first steps of training on one batch."""
+
+    def compute() -> list[Any]:
+        from bench.modules import Module, training_step
+
+        step = training_step(Module(network).double(), lambda function, **_: function, fused=False)
+        return [step(*_in_torch(feed)).numpy() for _ in range(steps)]
+
+    return _remembered(f"{network.name}-losses", feed, compute)
 
 
 def quantisation_error(network: Network, form: str, feed: Feed) -> float:

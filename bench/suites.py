@@ -50,6 +50,25 @@ def suites(seed: int, takes_part: Callable[[str], bool], unfair: Sequence[str]) 
         engines = ["frit", "frit-symbolic", *peers]
         return Suite(dict(named), engines, figures, "us", note, cold="inductor" in compilers)
 
+    def through_pytorch(suite: Suite, *, cold: bool) -> Suite:
+        backends = ["frit-torch", "inductor"]
+        figures = [columns.share_of_peak("frit-torch")] if suite.unit == "ms" else []
+        figures += [
+            lead(["torch"], "over eager", "frit-torch"),
+            lead(["inductor"], "ratio", "frit-torch"),
+        ]
+        if cold:
+            figures += map(columns.first_result, backends)
+            figures.append(
+                ratio(
+                    "compiles",
+                    ["inductor"],
+                    "frit-torch",
+                    lambda timing: timing.first_result_seconds,
+                )
+            )
+        return replace(suite, engines=[*backends, "torch"], columns=figures, cold=cold)
+
     seeded, compilers = f"--seed {seed}", ["frit", "inductor"]
     decoders = [*READ_ONNX, "torch"]
     every = {
@@ -95,6 +114,10 @@ def suites(seed: int, takes_part: Callable[[str], bool], unfair: Sequence[str]) 
         "sweep": of_cases(sweep.draw_cases(seed), seeded, ["frit"]),
         "fusion": of_cases(fusion.CASES, "", compilers),
         "drawn": of_cases(drawn.draw_cases(seed), seeded, compilers),
+        "torch-fusion": through_pytorch(of_cases(fusion.CASES), cold=True),
+        "torch-drawn": through_pytorch(of_cases(drawn.draw_cases(seed), seeded), cold=True),
+        "torch-models": through_pytorch(of_models(models.IN_PYTORCH), cold=True),
+        "torch-training": through_pytorch(of_models(models.TRAINED), cold=False),
     }
     return {
         name: replace(suite, engines=list(filter(takes_part, suite.engines)))

@@ -144,11 +144,11 @@ class Worker:
         # One model at a time, so that no other model's threads spin.
         self.unload()
         source = self.engine.translate(self.problem, spelling)
-        start = time.perf_counter()
+        start = time.perf_counter() - self.engine.tracing_seconds()
         self.run = self.engine.load(source, self.problem)
         seconds, errors = [], []
         for call, results in enumerate(self._results()):
-            seconds.append(time.perf_counter() - start)
+            seconds.append(time.perf_counter() - self.engine.tracing_seconds() - start)
             errors.append(self.problem.check(self.engine.to_numpy(results), call))
         return Prepared(str(spelling), seconds[0], max(errors))
 

@@ -17,6 +17,7 @@ ENGINES = {
     "frit": ("frit_engine", "Frit"),
     "frit-symbolic": ("frit_engine", "SymbolicFrit"),
     "frit-bf16": ("frit_engine", "Bf16Frit"),
+    "frit-torch": ("torch_engine", "FritBackend"),
     "onnxruntime": ("onnxruntime_engine", "OnnxRuntime"),
     "openvino": ("openvino_engine", "OpenVino"),
     "openvino-bf16": ("openvino_engine", "Bf16OpenVino"),
@@ -74,6 +75,10 @@ class Engine(ABC):
 
     @abstractmethod
     def load(self, source: Any, problem: Problem) -> Run: ...
+
+    def tracing_seconds(self) -> float:
+        """The time so far that went on capturing programs, before their compiler had them."""
+        return 0
 
     def decode(self, run: Run, problem: Problem, feeds: Sequence[Any]) -> Iterator[Any]:
         """Runs the prompt, and gives an iterator that makes the calls that follow it."""

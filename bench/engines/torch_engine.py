@@ -1,9 +1,11 @@
-"""PyTorch, eager and compiled by Inductor."""
+"""PyTorch: eager, and compiled by Inductor or by Frit."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._dynamo.utils import cumulative_time_spent_ns
 from torch._inductor import config
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 from torch.nn import functional
@@ -12,7 +14,7 @@ from bench.arrays import EPSILON, Array, Arrays
 from bench.case import DTYPES, Feed, Spelling, Tensor
 from bench.convolution import Geometry
 from bench.engines import Engine, Run, Settings
-from bench.problem import Model, Problem
+from bench.problem import TRAINING, Model, Problem
 
 TORCH_DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 
@@ -88,7 +90,7 @@ def _to_torch(array: Tensor) -> Array:
 def _module(model: Model, precision: str) -> Any:
     from bench.modules import Module
 
-    if model.form != "f32":
+    if model.form not in ("f32", TRAINING):
         raise ValueError("it does not read quantised ONNX files")
     module = Module(model.network).to(memory_format=torch.channels_last)
     if precision == "bf16":
@@ -114,7 +116,16 @@ class Eager(Engine):
         xp = TorchLibrary() if spelling.library else TorchArrays()
         return problem.source.function(xp, spelling, constants)
 
+    def compiled(self, function: Callable[..., Any], **options: object) -> Callable[..., Any]:
+        return function
+
     def load(self, source: Any, problem: Problem) -> Run:
+        if isinstance(problem.source, Model) and problem.source.form == TRAINING:
+            from bench.modules import training_step
+
+            step = training_step(source, self.compiled, fused=type(self) is Eager)
+            return lambda feed: [step(*feed.values())]
+        source = self.compiled(source, fullgraph=True, dynamic=len(problem.calls) > 1)
         if not isinstance(problem.source, Model):
             return lambda feed: source(*feed.values())
         names = [port.name for port in problem.source.network.inputs]
@@ -141,33 +152,62 @@ class Bf16Eager(Eager):
     precision = "bf16"
 
 
-class Inductor(Eager):
+class Compiled(Eager):
     tries_widening = False
+    backend: str
+    options: dict[str, object] | None = None
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        # When its probe of the C++ compiler fails, Inductor emits scalar code without a word.
-        widths = {"AVX512": 512, "AVX2": 256}
-        width = widths.get(torch.backends.cpu.get_cpu_capability(), 128)
-        if not pick_vec_isa() or pick_vec_isa().bit_width() < width:
-            raise RuntimeError(f"Inductor cannot generate {width}-bit vector code")
         # Its one-off set-up is not part of any case's compile time.
-        torch.compile(lambda x: x + 1)(torch.ones(64))
+        self.compiled(lambda x: x + 1)(torch.ones(64))
 
-    def describe(self) -> str:
-        return f"{torch.__version__}, {pick_vec_isa().bit_width()}-bit vectors"
+    def compiled(self, function: Callable[..., Any], **options: object) -> Callable[..., Any]:
+        made: Callable[..., Any] = torch.compile(
+            function, backend=self.backend, options=self.options, **options
+        )
+        return made
 
     def translate(self, problem: Problem, spelling: Spelling) -> Any:
         # Cases share code objects, so each would otherwise test the guards of all before it.
         torch.compiler.reset()
         return super().translate(problem, spelling)
 
+    def tracing_seconds(self) -> float:
+        spent = cumulative_time_spent_ns
+        return float(spent["entire_frame_compile"] - spent["backend_compile"]) / 1e9
+
+
+class Inductor(Compiled):
+    backend = "inductor"
+
+    def __init__(self, settings: Settings) -> None:
+        # When its probe of the C++ compiler fails, Inductor emits scalar code without a word.
+        widths = {"AVX512": 512, "AVX2": 256}
+        width = widths.get(torch.backends.cpu.get_cpu_capability(), 128)
+        if not pick_vec_isa() or pick_vec_isa().bit_width() < width:
+            raise RuntimeError(f"Inductor cannot generate {width}-bit vector code")
+        super().__init__(settings)
+
+    def describe(self) -> str:
+        return f"{torch.__version__}, {pick_vec_isa().bit_width()}-bit vectors"
+
     def load(self, source: Any, problem: Problem) -> Run:
         # Freezing makes a module's weights constants, which are then folded and packed.
-        config.freezing = isinstance(problem.source, Model)
-        compiled = torch.compile(source, fullgraph=True, dynamic=len(problem.calls) > 1)
-        return super().load(compiled, problem)
+        config.freezing = isinstance(problem.source, Model) and problem.source.form != TRAINING
+        return super().load(source, problem)
 
 
 class Bf16Inductor(Inductor):
     precision = "bf16"
+
+
+class FritBackend(Compiled):
+    backend = "frit"
+
+    def __init__(self, settings: Settings) -> None:
+        from frit.torch import FallbackWarning
+
+        warnings.simplefilter("error", FallbackWarning)
+        self.options = {"target": settings.target, "cache": False}
+        super().__init__(settings)
