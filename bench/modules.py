@@ -77,7 +77,7 @@ class Module(torch.nn.Module):  # type: ignore[misc]
 def training_step(
     module: Module, compiled: Callable[..., Any], *, fused: bool
 ) -> Callable[..., Array]:
-    """Forward, backward and AdamW; it gives the loss. Dropout is off, so that this can be checked."""
+    """Forward, backward and AdamW. It gives the loss, which can be checked as dropout is off."""
     for layer in module.requires_grad_().modules():
         layer.training = isinstance(layer, torch.nn.BatchNorm2d)
     optimizer = torch.optim.AdamW(module.parameters(), lr=LEARNING_RATE, fused=fused)
