@@ -12,6 +12,8 @@
 /* A copy costs about as much as the products with this many columns. */
 enum { PAYING_COLUMNS = 8, PAYING_COLUMNS_TO_WIDEN = 48, PAYING_COLUMNS_TO_TRANSPOSE = 96 };
 
+enum { NEAR_STRIDE = 2 }; /* steps this far apart still share their cache lines */
+
 /* An operand in terms of the copy's own axes, and where the contraction finds it there. */
 typedef struct row_copy {
     expr value;
@@ -85,7 +87,7 @@ static bool is_worth_copying(const stage *s, const contraction *product) {
     const buffer *source = loaded_buffer(left);
     expr stride = stride_of_load(left, LAST(s->reduce).axis);
     if (source->dtype != left->type) return columns >= PAYING_COLUMNS_TO_WIDEN;
-    return (!stride || stride->high > 1) && columns >= PAYING_COLUMNS_TO_TRANSPOSE;
+    return (!stride || stride->high > NEAR_STRIDE) && columns >= PAYING_COLUMNS_TO_TRANSPOSE;
 }
 
 static void pack_left(stage *s, stage_list *out, const void *context) {

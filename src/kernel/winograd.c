@@ -13,6 +13,7 @@ enum {
     STREAMED_BYTES_A_CYCLE = 6,
     BANDED_CYCLES = 5,      /* to transform one vector that stays in the cache */
     STORED_CYCLES = 9,      /* the same for one that goes to the next kernel */
+    WEIGHT_CYCLES = 48,     /* to transform and pack a vector of weights that each run brings */
     FEWEST_CYCLES = 100000, /* less is not worth the longer compilation */
     FEWEST_BANDED_TILES = 48,
     WEIGHT_BYTES_A_TILE = 32 << 10, /* each band reads all weights again */
@@ -46,9 +47,10 @@ static bool as_filtering(stage *s, const bool constant[], filtering *out) {
     expr left = out->product.left, right = out->product.right;
     if (left == total->step || total->step->op != OP_FMA || left->type != FRIT_F32 ||
         !is_number(total->init, 0) || has_op(left, OP_CHECK) || has_op(left, OP_VARIABLE) ||
-        s->results.at[0].value != total->value || !reads_only_constants(right, constant) ||
+        s->results.at[0].value != total->value || has_op(right, OP_CHECK) ||
         !has_wide_weights(s, right) || !is_constant(out->product.columns->end))
         return false;
+    out->fixed = reads_only_constants(right, constant);
     out->rows = (loop_list){s->axes.at, s->axes.count - 1};
     EACH (range, out->rows)
         if (depends_on(right, range->axis)) return false;
@@ -109,6 +111,9 @@ static cost cost_of(const filtering *self, const method *way, const machine *tar
             tiles[i] * values * (inputs + outputs) * (total.band ? BANDED_CYCLES : STORED_CYCLES);
         total.cycles[i] =
             fmax(sums, total.weight_bytes / STREAMED_BYTES_A_CYCLE) + (way ? transforms : 0);
+        if (!self->fixed)
+            total.cycles[i] +=
+                total.weight_bytes / target->vector_bytes * (way ? WEIGHT_CYCLES : STORED_CYCLES);
     }
     return total;
 }
@@ -121,7 +126,7 @@ static double choose_way(filtering *self, const machine *target, double price) {
     self->way = NULL;
     for (const method *way = METHODS; way < METHODS + METHOD_COUNT; way++) {
         cost own = cost_of(self, way, target);
-        double share = 0, more = own.weight_bytes - direct.weight_bytes;
+        double share = 0, more = self->fixed ? own.weight_bytes - direct.weight_bytes : 0;
         bool wins = direct.cycles[1] >= FEWEST_CYCLES;
         for (int i = 0; wins && i < 2; i++) {
             wins = own.cycles[i] * LEAST_GAIN < direct.cycles[i];

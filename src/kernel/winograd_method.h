@@ -35,6 +35,7 @@ void transform(const matrix *by, int windows, expr values[MOST_VALUES]);
 typedef struct filtering {
     stage *s;
     contraction product;
+    bool fixed; /* the weights are constants */
     int windows;
     loop places[MOST_WINDOWS], taps[MOST_WINDOWS];
     loop_list rows;    /* the axes other than the columns, with `places` among them */

@@ -6,7 +6,12 @@
 #include "loop/contraction.h"
 #include "loop/fusion.h"
 
-enum { MOST_LOOPS = FRIT_MAX_RANK - 2 };
+enum {
+    MOST_LOOPS = FRIT_MAX_RANK - 2,
+    /* A split this short, as into the phases of a stride, stays with the stage that needs it. If it
+     * spread, contractions would be left with too few rows for their register tiles. */
+    FEW_PHASES = 4,
+};
 
 /* The same memory, with axis `along` and the next in the place of one. */
 typedef struct replacement {
@@ -34,6 +39,8 @@ static expr load_replacement(rewriter *self, expr e) {
 }
 
 static void split_results(stage *s, expr axis, loop outer, loop inner, map *replaced) {
+    if (stage_is_map(s) && inner.end->high <= FEW_PHASES && inner.axis != LAST(s->axes).axis)
+        return;
     EACH (out, s->results) {
         buffer *old = out->target;
         if (s->scatters || old->kept || old->shares || old->shape.rank == FRIT_MAX_RANK) continue;
@@ -122,6 +129,11 @@ static expr innermost_digit(const stage *s, expr index, expr extent) {
     return is_number(rest, 0) && count == extent && inner != extent ? inner : NULL;
 }
 
+static bool may_have_phases(const stage *s, expr axis) {
+    contraction product;
+    return !as_contraction(s, &product) || depends_on(product.right, axis);
+}
+
 /* Splits an axis of a producer that `s` reads with several of its own. */
 static bool split_producer(stage *s, map *replaced) {
     expr_list loads = stage_loads(s);
@@ -135,6 +147,7 @@ static bool split_producer(stage *s, map *replaced) {
         for (int d = 0; d < source->shape.rank - 1; d++) {
             expr inner = innermost_digit(s, (*read)->args[1 + d], source->shape.at[d]);
             expr axis = stage_result_for(writer, source)->index.at[d];
+            if (inner && inner->high <= FEW_PHASES && !may_have_phases(writer, axis)) continue;
             if (inner && split_loop(writer, axis, inner, replaced)) return true;
         }
     }

@@ -86,13 +86,52 @@ static void scatter_add(stage *s, buffer *target, dims index, expr term) {
     stage_scatter(s, target, index, add(load(target, index), term));
 }
 
+/* The windows that may cover one position, along each axis. */
+static dims covering_windows(const sliding_window *window) {
+    dims counts = window->strides;
+    for (int axis = 0; axis < counts.rank; axis++)
+        counts.at[axis] = ceil_div(window_span(window, axis), counts.at[axis]);
+    return counts;
+}
+
+/* Each position asks its windows whether it is their maximum, which is a map and so fuses. */
+static buffer *asked_of_windows(const op_call *call, const sliding_window *window,
+                                const buffer *positions) {
+    routine *r = call->r;
+    dims counts = covering_windows(window);
+    stage *s = stage_begin(r, call->in[0]->shape);
+    expr here = cast(flatten_index(r, window->input, spatial_part(s->index)), positions->dtype),
+         sum = NULL;
+    for (int64_t i = 0; i < element_count(r, counts)->high; i++) {
+        dims back = unflatten_index(r, counts, size_of(r, i)), place = s->index;
+        expr inside = bool_constant(r->pool, true);
+        for (int axis = 0; axis < back.rank; axis++) {
+            expr *at = &place.at[FIRST_SPATIAL + axis];
+            *at = sub(floor_div(add(*at, window->before.at[axis]), window->strides.at[axis]),
+                      back.at[axis]);
+            inside = both(inside, in_range(*at, window->output.at[axis]));
+        }
+        expr share = guarded(load(call->in[2], place), inside);
+        expr term =
+            choose(equal(guarded(load(positions, place), inside), here), share, zero_like(share));
+        sum = sum ? add(sum, term) : term;
+    }
+    return stage_end(s, call->dtype, sum);
+}
+
 static void lower_max_pool_grad(op_call *call) {
+    enum { MOST_ASKED = 9 };
     routine *r = call->r;
     const buffer *x = call->in[0], *dy = call->in[2];
     sliding_window window = pool_window(call, x);
     for (int input = 1; input <= 2; input++)
         if (call->in[input]) require_windowed(call, input, x->shape.at[0], x->shape.at[1], &window);
     const buffer *positions = maximum_positions(x, &window, false);
+    expr asked = element_count(r, covering_windows(&window));
+    if (is_constant(asked) && asked->high <= MOST_ASKED) {
+        give(call, asked_of_windows(call, &window, positions));
+        return;
+    }
     /* A window that is all padding adds 0 to the first element, so there has to be one. */
     dims plane = {1, {maximum(element_count(r, window.input), size_of(r, 1))}};
     buffer *base = zeros(call, dims_join(r, dims_part(x->shape, 0, 2), plane));

@@ -103,6 +103,17 @@ def test_winograd_is_near_the_direct_sum(shape: Any, w: Array, pads: Any, engine
     assert is_transformed(graph, session)
 
 
+def test_winograd_transforms_weights_that_each_run_brings() -> None:
+    x, w = np.abs(sample(np.float32, 4, 40, 30, 27)) + 1, filters(48, 40, 3, 3)
+    session = Graph("y = Conv<pads=[1, 1, 1, 1]>(x, w)", {"x": x, "w": w}).load()
+    for weights in (w, w[::-1]):
+        expected = direct_sum(x, weights, [1] * 4)
+        error = np.abs(session.run(None, {"x": x, "w": weights})[0] - expected).max()
+        assert error < 2e-5 * np.abs(expected).max()
+    x[0, 0, 3, 3] = np.inf
+    assert np.isnan(session.run(None, {"x": x, "w": w})[0]).any()
+
+
 def test_winograd_takes_any_size_and_keeps_what_follows() -> None:
     w, bias = filters(40, 40, 3, 3), sample(np.float32, 40)
     nodes = """a = Conv<pads=[1,1,1,1]>(x, w, b) r = Relu(a)
