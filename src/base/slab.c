@@ -1,4 +1,4 @@
-/* Aligned slabs, and a small shelf of large ones that were given back. */
+/* Aligned slabs, and a shelf of large ones that were given back. */
 #include "base/slab.h"
 
 #include "base/platform.h"
@@ -6,12 +6,17 @@
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
+#include <time.h>
 
 enum {
     SHELVED_FROM_BYTES = 64 << 10, /* malloc reuses smaller slabs well */
     MAPPED_FROM_BYTES = 1 << 20,
-    SHELF_SLOTS = 16,
-    SHELF_BYTES = 256 << 20,
+    SHELF_SLOTS = 4096,
+    SPARE_BYTES = 256 << 20, /* past these, the shelf gives way to each new slab */
+    MEMORY_SHARE = 8,        /* and holds at most this part of the machine's memory */
+    SHELF_SECONDS = 10,
+    LOCK_TRIES = 1000,
 };
 
 typedef struct header {
@@ -22,37 +27,72 @@ typedef struct header {
 
 enum { OVERHEAD_BYTES = sizeof(header) + SLAB_ALIGNMENT - 1 };
 
-/* Slots are claimed by exchange, so there is no lock for a fork to inherit. */
-static _Atomic(void *) shelf[SHELF_SLOTS];
-static atomic_size_t shelved_bytes;
-static atomic_uint next_victim;
-
 static header *header_of(void *slab) { return (header *)slab - 1; }
 
-static void discard_shelved(void *slab) {
-    if (!slab) return;
-    shelved_bytes -= header_of(slab)->capacity;
-    slab_free(slab);
+typedef struct shelved {
+    void *slab;
+    size_t capacity;
+    time_t since;
+} shelved;
+
+/* A training step gives back hundreds of tensors, and then asks for the same again. */
+static struct {
+    atomic_bool busy;
+    _Atomic time_t expiry; /* of the oldest; 0 if there is none */
+    int count;
+    size_t bytes, most_bytes;
+    shelved at[SHELF_SLOTS]; /* the oldest first */
+} shelf;
+
+/* Whoever cannot have the shelf does without, so it is harmless if a fork inherits the lock. */
+static bool enter_shelf(void) {
+    for (int i = 0; i < LOCK_TRIES; i++)
+        if (!shelf.busy && !atomic_exchange(&shelf.busy, true)) return true;
+    return false;
+}
+
+static void leave_shelf(void) {
+    atomic_store_explicit(&shelf.expiry, shelf.count ? shelf.at[0].since + SHELF_SECONDS : 0,
+                          memory_order_relaxed);
+    atomic_store_explicit(&shelf.busy, false, memory_order_release);
+}
+
+static void *unshelve(int slot) {
+    void *slab = shelf.at[slot].slab;
+    shelf.bytes -= shelf.at[slot].capacity;
+    memmove(&shelf.at[slot], &shelf.at[slot + 1], sizeof(shelved) * (size_t)(--shelf.count - slot));
+    return slab;
 }
 
 static void *take_shelved(size_t bytes) {
-    for (int i = 0; i < SHELF_SLOTS; i++) {
-        void *slab = shelf[i] ? atomic_exchange(&shelf[i], NULL) : NULL;
-        if (!slab) continue;
-        size_t capacity = header_of(slab)->capacity;
-        if (capacity >= bytes && capacity - bytes <= bytes / 2) {
-            shelved_bytes -= capacity;
-            return slab;
-        }
-        discard_shelved(atomic_exchange(&shelf[i], slab));
+    if (!enter_shelf()) return NULL;
+    int best = -1;
+    size_t least_waste = bytes / 2 + 1;
+    for (int i = shelf.count - 1; i >= 0 && least_waste; i--) {
+        size_t capacity = shelf.at[i].capacity;
+        if (capacity < bytes || capacity - bytes >= least_waste) continue;
+        least_waste = capacity - bytes;
+        best = i;
     }
-    return NULL;
+    void *slab = best >= 0 ? unshelve(best) : NULL;
+    for (size_t before = shelf.bytes;
+         !slab && shelf.bytes > SPARE_BYTES && before - shelf.bytes < bytes;)
+        slab_free(unshelve(0));
+    leave_shelf();
+    return slab;
+}
+
+static bool is_overfull(time_t now) {
+    if (shelf.bytes > SPARE_BYTES && !shelf.most_bytes)
+        shelf.most_bytes = platform_memory_bytes() / MEMORY_SHARE;
+    return shelf.count == SHELF_SLOTS || shelf.at[0].since + SHELF_SECONDS <= now ||
+           (shelf.bytes > SPARE_BYTES && shelf.bytes > shelf.most_bytes);
 }
 
 void *slab_new(const frit_allocator *allocator, size_t bytes) {
     if (bytes > SIZE_MAX / 4) return NULL;
-    void *shelved = bytes >= SHELVED_FROM_BYTES && !allocator ? take_shelved(bytes) : NULL;
-    if (shelved) return shelved;
+    void *used = bytes >= SHELVED_FROM_BYTES && !allocator ? take_shelved(bytes) : NULL;
+    if (used) return used;
     char *start = allocator ? allocator->allocate(bytes + OVERHEAD_BYTES, allocator->context)
                   : bytes >= MAPPED_FROM_BYTES ? platform_map(bytes + SLAB_ALIGNMENT)
                                                : malloc(bytes + OVERHEAD_BYTES);
@@ -76,17 +116,16 @@ void slab_free(void *slab) {
 
 void slab_recycle(void *slab) {
     size_t capacity = slab ? header_of(slab)->capacity : 0;
-    if (capacity < SHELVED_FROM_BYTES || capacity > SHELF_BYTES ||
-        header_of(slab)->origin.release) {
-        slab_free(slab);
-        return;
+    bool keeps = capacity >= SHELVED_FROM_BYTES && !header_of(slab)->origin.release;
+    time_t expiry = atomic_load_explicit(&shelf.expiry, memory_order_relaxed), now = time(NULL);
+    if ((keeps || (expiry && expiry <= now)) && enter_shelf()) {
+        if (keeps) {
+            shelf.at[shelf.count++] = (shelved){slab, capacity, now};
+            shelf.bytes += capacity;
+            slab = NULL;
+        }
+        while (shelf.count && is_overfull(now)) slab_free(unshelve(0));
+        leave_shelf();
     }
-    shelved_bytes += capacity;
-    for (int i = 0; i < SHELF_SLOTS && shelved_bytes > SHELF_BYTES; i++)
-        discard_shelved(atomic_exchange(&shelf[next_victim++ % SHELF_SLOTS], NULL));
-    for (int i = 0; i < SHELF_SLOTS; i++) {
-        void *empty = NULL;
-        if (atomic_compare_exchange_strong(&shelf[i], &empty, slab)) return;
-    }
-    discard_shelved(atomic_exchange(&shelf[next_victim++ % SHELF_SLOTS], slab));
+    slab_free(slab);
 }
