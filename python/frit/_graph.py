@@ -44,7 +44,7 @@ class Graph(Handle):
 
     @classmethod
     def load(cls, path_or_bytes: str | os.PathLike[str] | bytes) -> Graph:
-        """Reads an ONNX model."""
+        """Reads an ONNX model, or the graph of a .frit file without its code."""
         if isinstance(path_or_bytes, bytes | bytearray | memoryview):
             content = bytes(path_or_bytes)
             address = given(c.graph_parse, content, len(content))

@@ -58,9 +58,16 @@ static bool is_named_onnx(const char *path) {
 
 /* ---- Reading ---- */
 
+/* One whose magic is damaged is still known by its header's checksum. */
 bool is_archive(span file) {
-    return file.bytes &&
-           !memcmp(file.start, magic, file.bytes < sizeof magic ? file.bytes : sizeof magic);
+    if (!file.bytes) return false;
+    if (!memcmp(file.start, magic, file.bytes < sizeof magic ? file.bytes : sizeof magic))
+        return true;
+    header head;
+    if (file.bytes < sizeof head) return false;
+    memcpy(&head, file.start, sizeof head);
+    memcpy(head.magic, magic, sizeof magic);
+    return same_digest(checksum_of(&head), head.own_checksum);
 }
 
 static void require_sound(arena *memory, bool ok, const char *part) {
@@ -190,24 +197,30 @@ static stored_weight as_stored(arena *memory, blob *data, frit_dtype packed_as) 
     return made;
 }
 
+static const void *serial_key(uint64_t serial) { return hash_as_key(2 * serial); }
+
+int archive_find_weight(const archive *self, uint64_t serial) {
+    const int *number = map_get(&self->weights_by_serial, serial_key(serial));
+    return number ? *number : -1;
+}
+
 int archive_add_weight(archive *self, blob *data, frit_dtype dtype) {
     arena *memory = self->memory;
-    const void *serial = hash_as_key(2 * data->serial);
-    const int *number = map_get(&self->weights_by_serial, serial);
-    if (number) return *number;
+    int known = archive_find_weight(self, data->serial);
+    if (known >= 0) return known;
     stored_weight made = as_stored(memory, data, dtype_bits(dtype) < 8 ? dtype : FRIT_NO_DTYPE);
     digest whole = digest_of(
         (span){(const uint8_t *)made.checksums.at, sizeof(digest) * (size_t)made.checksums.count});
     const char *contents =
         arena_format(memory, "%zu %d %s", made.bytes, made.packed_as, digest_text(memory, whole));
-    number = map_get_name(&self->weights_by_contents, contents);
+    const int *number = map_get_name(&self->weights_by_contents, contents);
     if (!number) {
         number = arena_copy(memory, &self->weights.count, 1, sizeof *number);
         map_put_name(memory, &self->weights_by_contents, contents, number);
         blob_share(memory, made.data);
         PUSH(memory, self->weights, made);
     }
-    map_put(memory, &self->weights_by_serial, serial, number);
+    map_put(memory, &self->weights_by_serial, serial_key(data->serial), number);
     return *number;
 }
 

@@ -47,4 +47,6 @@ blob *archive_weight(archive *self, int64_t number);
 archive *archive_new(arena *memory, const char *path);
 /* Gives the number of the weight, which is stored once however often it is added. */
 int archive_add_weight(archive *self, blob *data, frit_dtype dtype);
+/* The number of the weight that was added as a blob of this serial, or -1. */
+int archive_find_weight(const archive *self, uint64_t serial);
 void archive_save(archive *self);

@@ -1,11 +1,12 @@
 /* The POSIX calls for them. */
 #include "base/files.h"
 
+#include "base/platform.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -36,7 +37,6 @@ static void check(const pending_file *file, bool ok) {
 }
 
 pending_file *file_prepare(arena *memory, const char *path, piece_list pieces, file_use use) {
-    static atomic_uint serial;
     pending_file *file = NEW(memory, pending_file);
     *file = (pending_file){memory, path};
     arena_defer(memory, discard, file);
@@ -44,7 +44,9 @@ pending_file *file_prepare(arena *memory, const char *path, piece_list pieces, f
     bool exists = !stat(path, &old);
     if (exists && !S_ISREG(old.st_mode))
         fail(memory, FRIT_SYSTEM_ERROR, "cannot write \"%s\": it is not a regular file", path);
-    const char *temporary = arena_format(memory, "%s.%d-%u.part", path, getpid(), serial++);
+    /* Not by the process's id, which a killed one in another container may have had too. */
+    const char *temporary =
+        arena_format(memory, "%s.%08x.part", path, (unsigned)platform_entropy());
     bool lasts = use == FILE_LASTING;
     int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                           lasts ? DEFFILEMODE : S_IRUSR | S_IWUSR);

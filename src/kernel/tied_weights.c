@@ -78,11 +78,12 @@ static bool holds_same(const buffer *later, const buffer *first, bool transposed
         shape->at[1] != first->shape.at[!transposed])
         return false;
     blob *a = later->data, *b = first->data;
+    if (!transposed && a->serial == b->serial) return true;
     if (a->equals[transposed] == b->serial || b->equals[transposed] == a->serial) return true;
     if (!a->data || !b->data) return false;
     int64_t rows = shape->at[0]->value.i, columns = shape->at[1]->value.i;
     int size = dtype_size(later->dtype);
-    bool same = !transposed ? a == b || !memcmp(a->data, b->data, a->bytes)
+    bool same = !transposed ? !memcmp(a->data, b->data, a->bytes)
                 : size == 4 ? is_transposed(a->data, b->data, rows, columns, 4)
                             : size == 2 && is_transposed(a->data, b->data, rows, columns, 2);
     if (!same) return false;

@@ -9,7 +9,13 @@
 
 static blob *code_weight(codec *c, blob *data, frit_dtype dtype, void *file) {
     int64_t number = code_number(c, c->reads ? 0 : archive_add_weight(file, data, dtype));
-    return c->reads ? archive_weight(file, number) : data;
+    if (c->reads) data = archive_weight(file, number);
+    /* A later compilation cannot find tied weights again, since by then they are hollow. */
+    for (int i = 0; i < COUNT_OF(data->equals); i++) {
+        int64_t twin = code_number(c, c->reads ? 0 : archive_find_weight(file, data->equals[i]));
+        if (c->reads && twin >= 0) data->equals[i] = archive_weight(file, twin)->serial;
+    }
+    return data;
 }
 
 static frit_kernel *code_kernel(codec *c, frit_kernel *kernel, const char *label, void *file) {

@@ -8,6 +8,8 @@
 #define ANY_DOMAIN RESERVED_PREFIX "any"
 /* On an initialiser. */
 #define VARIABLE_KEY RESERVED_PREFIX "variable"
+/* On a variable in a .frit file: its own name, if a port has that too. */
+#define NAME_KEY RESERVED_PREFIX "name"
 /* On an Identity that only gives a graph's output its name. */
 #define ALIAS_KEY RESERVED_PREFIX "alias"
 

@@ -52,11 +52,14 @@ string_list name_values(writer *self, const frit_graph *graph, name_scope *scope
     value_list given = {0};
     EACH (input, graph->inputs) PUSH(memory, given, input->link->value);
     EACH (input, graph->initialized) PUSH(memory, given, input->link->value);
-    EACH (value, graph->variables) PUSH(memory, given, *value);
+    EACH (value, graph->variables)
+        if (!self->archive) PUSH(memory, given, *value);
     EACH (value, given)
         self->names[(*value)->id] = claim_port(graph, memory, scope, (*value)->name);
     string_list outputs = {0};
     EACH (end, graph->outputs) PUSH(memory, outputs, name_output(self, graph, scope, end));
+    /* Only Frit reads an archive, so there a variable gives way to a port of its name. */
+    EACH (value, graph->variables) name_value(self, scope, *value, false);
     for (int makes_up = 0; makes_up < 2; makes_up++) {
         EACH (value, graph->constants) name_value(self, scope, *value, makes_up);
         EACH_NODE (node, graph)

@@ -47,10 +47,12 @@ static void read_inputs(reader *self, scope *names, span_list inputs, span_list 
                                  : read_sparse_tensor(self, sparse.at[i - initializers.count]);
         graph_port *input = graph->outer ? NULL : map_get_name(&listed, found.name);
         if (input && !input->declared.dtype) input->declared.dtype = found.tensor->form.dtype;
-        define(names, found.name,
-               found.is_variable ? variable_value_new(graph->root, found.name, found.tensor)
-               : input           ? graph_add_input(graph, *input, found.tensor)
-                                 : constant_new(graph, found.name, found.tensor));
+        frit_value value = found.variable
+                               ? variable_value_new(graph->root, found.variable, found.tensor)
+                           : input ? graph_add_input(graph, *input, found.tensor)
+                                   : constant_new(graph, found.name, found.tensor);
+        define(names, found.name, value);
+        if (found.variable) value->name = found.variable;
     }
     EACH (input, ports) {
         const char *name = input->declared.name;

@@ -37,7 +37,7 @@ frit_graph *read_model(reader *self);
 typedef struct named_tensor {
     const weight *tensor;
     const char *name;
-    bool is_variable;
+    const char *variable; /* whose first value it is, or NULL */
 } named_tensor;
 
 named_tensor read_tensor(reader *self, span source);

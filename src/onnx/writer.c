@@ -61,7 +61,7 @@ static void write_elements(writer *self, const weight *tensor) {
 }
 
 void write_tensor(writer *self, uint32_t tag, const char *name, const weight *tensor,
-                  bool is_variable) {
+                  const char *variable_name) {
     output *out = &self->out;
     const blob *data = tensor->data;
     open_field field = field_begin(out, tag);
@@ -79,7 +79,9 @@ void write_tensor(writer *self, uint32_t tag, const char *name, const weight *te
     }
     /* Of two names, the later counts. */
     put_any_text(out, onnx_Tensor_name_tag, name);
-    if (is_variable) put_property(out, onnx_Tensor_metadata_tag, VARIABLE_KEY, "1");
+    if (variable_name) put_property(out, onnx_Tensor_metadata_tag, VARIABLE_KEY, "1");
+    if (variable_name && !same_string(variable_name, name))
+        put_property(out, onnx_Tensor_metadata_tag, NAME_KEY, variable_name);
     field_end(out, field);
 }
 
@@ -182,7 +184,7 @@ static void write_attribute(writer *self, attribute item, const op_def *def,
     case FRIT_ATTR_FLOAT: put_float(out, onnx_Attribute_real_tag, (float)item.real); break;
     case FRIT_ATTR_STRING: put_text(out, onnx_Attribute_string_tag, item.string); break;
     case FRIT_ATTR_TENSOR:
-        write_tensor(self, onnx_Attribute_tensor_tag, NULL, item.tensor, false);
+        write_tensor(self, onnx_Attribute_tensor_tag, NULL, item.tensor, NULL);
         break;
     case FRIT_ATTR_GRAPH: write_graph(self, onnx_Attribute_graph_tag, item.subgraph, scope); break;
     case FRIT_ATTR_STRINGS:
@@ -250,7 +252,7 @@ static void write_alias(output *out, const char *source, const char *name) {
 
 static void write_initializer(writer *self, frit_value value) {
     write_tensor(self, onnx_Graph_initializers_tag, self->names[value->id], value->tensor,
-                 value->kind == VALUE_VARIABLE);
+                 value->kind == VALUE_VARIABLE ? value->name : NULL);
 }
 
 static void write_graph(writer *self, uint32_t tag, const frit_graph *graph,

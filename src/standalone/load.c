@@ -1,4 +1,5 @@
 /* Loading in the runtime library, which has no compiler to fall back on. */
+#include "archive/settings.h"
 #include "model/stored.h"
 
 void model_load(frit_model *model, const frit_options *options, model_file source, arena *scratch) {
@@ -10,7 +11,10 @@ void model_load(frit_model *model, const frit_options *options, model_file sourc
     const stored_code *code = choose_code(file, options, &reason);
     if (!code)
         fail(scratch, FRIT_UNSUPPORTED,
-             "%s; the runtime cannot compile, so run `frit compile %s -o %s` with Frit %s", reason,
-             name, name, frit_version());
+             "%s; the runtime cannot compile, so run `frit compile %s -o %s` with Frit %s%s",
+             reason, name, name, frit_version(),
+             options->target || changes_code(*options, &file->settings, scratch)
+                 ? " and these options"
+                 : "");
     restore_model(model, file, code);
 }
