@@ -9,3 +9,8 @@ endforeach()
 add_library(acme MODULE package/acme.c)
 target_link_libraries(acme PRIVATE frit)
 add_test(NAME example_package COMMAND frit_command ops --package $<TARGET_FILE:acme>)
+
+# It needs a model that is downloaded, so the Python tests run it.
+add_executable(deploy_minilm deploy_minilm.cpp)
+target_compile_features(deploy_minilm PRIVATE cxx_std_17)
+target_link_libraries(deploy_minilm PRIVATE frit-runtime-static)

@@ -16,3 +16,15 @@ endforeach()
 
 target_link_options(test_allocation PRIVATE LINKER:--wrap=mmap)
 target_compile_definitions(test_allocation PRIVATE $<$<BOOL:${FRIT_SANITIZE}>:SANITIZED>)
+
+# This one links only the runtime, and runs a stored file that the command has compiled again.
+set(compiled_file ${CMAKE_CURRENT_BINARY_DIR}/format_1.frit)
+add_test(NAME compile_stored_file
+         COMMAND frit_command compile ${PROJECT_SOURCE_DIR}/tests/python/saved/format_1.frit -o
+                 ${compiled_file} --no-cache)
+add_executable(runtime_alone runtime_alone.c)
+target_compile_definitions(runtime_alone PRIVATE COMPILED_FILE="${compiled_file}")
+target_link_libraries(runtime_alone PRIVATE frit-runtime-static PkgConfig::CMOCKA)
+add_test(NAME runtime_alone COMMAND runtime_alone)
+set_tests_properties(compile_stored_file PROPERTIES FIXTURES_SETUP compiled_file)
+set_tests_properties(runtime_alone PROPERTIES FIXTURES_REQUIRED compiled_file)

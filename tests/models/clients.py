@@ -1,6 +1,8 @@
 """Uses a package that was written for ONNX Runtime, with another module in its place.
 
 python clients.py ENGINE CLIENT RESULTS.npz [ARGUMENT...]
+
+ENGINE is onnxruntime, frit, or runtime for a .frit file on libfrit-runtime.
 """
 
 import importlib
@@ -45,5 +47,8 @@ def embed(folder):
 
 if __name__ == "__main__":
     engine, client, results, *arguments = sys.argv[1:]
-    sys.modules["onnxruntime"] = importlib.import_module(engine)
+    module = importlib.import_module("frit" if engine == "runtime" else engine)
+    if engine == "runtime":
+        module.InferenceSession = importlib.import_module("runtime_alone").DeployedSession
+    sys.modules["onnxruntime"] = module
     np.savez(results, **globals()[client](*arguments))

@@ -17,10 +17,10 @@ VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 VOICE_RATE = 22050
 
 
-def _on_both(folder, client, *arguments):
+def _on_both(own_engine, folder, client, *arguments):
     """What a function of clients.py returns on Frit, and on ONNX Runtime."""
     script = Path(__file__).with_name("clients.py")
-    for engine in ("frit", "onnxruntime"):
+    for engine in (own_engine, "onnxruntime"):
         results = folder / f"{engine}.npz"
         subprocess.run(
             [sys.executable, script, engine, client, results, *arguments],
@@ -39,10 +39,15 @@ def _loudness(audio):
     return np.sqrt(np.mean(audio**2))
 
 
+@pytest.fixture(scope="module", params=["frit", "runtime"])
+def engine(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def speech(tmp_path_factory):
+def speech(engine, tmp_path_factory):
     voice, _ = (hf_hub_download("rhasspy/piper-voices", VOICE + end) for end in ("", ".json"))
-    return tuple(_on_both(tmp_path_factory.mktemp("piper"), "speak", voice))
+    return tuple(_on_both(engine, tmp_path_factory.mktemp("piper"), "speak", voice))
 
 
 @pytest.mark.parametrize("sentence", ["short", "long"])
@@ -60,23 +65,25 @@ def test_piper_with_noise_varies_the_same_sentence(speech):
 
 
 @pytest.mark.parametrize("rate", [8000, 16000])
-def test_silero_finds_two_sentences(speech, tmp_path, rate):
+def test_silero_finds_two_sentences(engine, speech, tmp_path, rate):
     _, spoken = speech
     pause = np.zeros(VOICE_RATE)
     audio = np.concatenate([pause, spoken["short"], pause, spoken["long"], pause])
     audio = np.interp(np.arange(0, len(audio), VOICE_RATE / rate), np.arange(len(audio)), audio)
     np.save(tmp_path / "audio.npy", audio.astype(np.float32))
-    actual, expected = _on_both(tmp_path, "detect_speech", tmp_path / "audio.npy", str(rate))
+    actual, expected = _on_both(
+        engine, tmp_path, "detect_speech", tmp_path / "audio.npy", str(rate)
+    )
     assert len(actual["spans"]) >= 2
     np.testing.assert_array_equal(actual["spans"], expected["spans"])
     _assert_close(actual["probabilities"], expected["probabilities"], 1e-4)
 
 
-def test_fastembed_on_a_local_model(tmp_path):
+def test_fastembed_on_a_local_model(engine, tmp_path):
     shutil.copy(onnx_file(MINILM), tmp_path / "model.onnx")
     for name in ("config", "special_tokens_map", "tokenizer", "tokenizer_config"):
         shutil.copy(hf_hub_download(MINILM.repository, f"{name}.json"), tmp_path)
-    actual, expected = _on_both(tmp_path, "embed", tmp_path)
+    actual, expected = _on_both(engine, tmp_path, "embed", tmp_path)
     for name in ("batch", "query"):
         _assert_close(actual[name], expected[name], 1e-5)
     cat, kitten, rates = actual["batch"]

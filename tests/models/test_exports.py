@@ -10,6 +10,7 @@ import frit
 from bench import networks
 from bench.export import written_file
 from bench.modules import Module
+from runtime_alone import Runtime, command
 
 # Of an output's largest magnitude, since rounding errors do not shrink with each element.
 TOLERANCE = 1e-4
@@ -53,21 +54,31 @@ def cases(network):
     return [(feed, module(*map(torch.from_numpy, feed.values()))) for feed in feeds]
 
 
-@pytest.mark.parametrize("form", ["f32", "dynamo"], ids=["torchscript", "dynamo"])
-def test_an_export_agrees_with_its_module(network, cases, form):
-    session = frit.InferenceSession(written_file(network, form))
+@pytest.fixture(params=["f32", "dynamo"], ids=["torchscript", "dynamo"])
+def exported(request, network):
+    return written_file(network, request.param)
+
+
+def _assert_agree(network, outputs, tensors):
+    for port, actual, tensor in zip(network.outputs, outputs, tensors, strict=True):
+        expected = tensor.numpy()
+        bound = TOLERANCE * np.abs(expected).max()
+        np.testing.assert_allclose(
+            actual, expected, rtol=0, atol=bound, equal_nan=False, strict=True, err_msg=port.name
+        )
+
+
+def test_an_export_agrees_with_its_module(network, cases, exported):
+    session = frit.InferenceSession(exported)
     for feed, tensors in cases:
-        outputs = session.run(None, feed)
+        _assert_agree(network, session.run(None, feed), tensors)
         session.verify()
-        for port, actual, tensor in zip(network.outputs, outputs, tensors, strict=True):
-            expected = tensor.numpy()
-            bound = TOLERANCE * np.abs(expected).max()
-            np.testing.assert_allclose(
-                actual,
-                expected,
-                rtol=0,
-                atol=bound,
-                equal_nan=False,
-                strict=True,
-                err_msg=port.name,
-            )
+
+
+def test_its_compiled_file_agrees_on_the_runtime_alone(network, cases, exported, tmp_path):
+    path = tmp_path / "model.frit"
+    command("compile", exported, "-o", path)
+    deployed = Runtime(path)
+    path.unlink()
+    for feed, tensors in cases:
+        _assert_agree(network, deployed.run(None, feed), tensors)

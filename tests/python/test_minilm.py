@@ -1,12 +1,18 @@
 """all-MiniLM-L6-v2, a real model, against ONNX Runtime."""
 
+import json
+import subprocess
+from pathlib import Path
+
 import numpy as np
 import onnxruntime
 import pytest
 from huggingface_hub import hf_hub_download
 
 import frit
+from runtime_alone import LIBRARY, command
 
+REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 SHAPES = [(1, 1), (1, 16), (3, 7), (2, 33), (1, 128), (8, 64), (1, 512)]
 
 
@@ -24,7 +30,7 @@ def padded_tokens(batch, length):
 
 @pytest.fixture(scope="module")
 def path():
-    return hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    return hf_hub_download(REPOSITORY, "onnx/model.onnx")
 
 
 @pytest.fixture(scope="module")
@@ -65,3 +71,24 @@ def test_a_token_outside_the_vocabulary_is_an_error(session):
     tokens["input_ids"][0, 2] = 30522
     with pytest.raises(frit.Error, match="30522"):
         session.run(None, tokens)
+
+
+def test_the_example_deploys_it_on_the_runtime_alone(path, reference, tmp_path):
+    compiled, program = tmp_path / "minilm.frit", tmp_path / "deploy_minilm"
+    command("compile", path, "-o", compiled)
+    assert compiled.stat().st_size < 1.02 * Path(path).stat().st_size
+    source = Path(__file__).parents[2] / "examples" / "deploy_minilm.cpp"
+    flags = ["-std=c++17", f"-I{frit.get_include()}", f"-Wl,-rpath,{LIBRARY.parent}"]
+    subprocess.run(["c++", *flags, source, LIBRARY, "-o", program], check=True)
+    lines = subprocess.check_output([program, compiled], env={}, text=True).splitlines()
+
+    tokenizer = json.loads(Path(hf_hub_download(REPOSITORY, "tokenizer.json")).read_bytes())
+    vectors = []
+    for line in lines:
+        words = ["[CLS]", *line.split()[4:], "[SEP]"]
+        ids = np.array([[tokenizer["model"]["vocab"][word] for word in words]])
+        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+        total = reference.run(None, feed)[0][0].sum(axis=0)
+        vectors.append(total / np.linalg.norm(total))
+    printed = [[float(number) for number in line.split()[:4]] for line in lines]
+    np.testing.assert_allclose(printed, np.inner(vectors, vectors), rtol=0, atol=1e-4)
