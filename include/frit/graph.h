@@ -36,7 +36,8 @@ FRIT_API void frit_graph_free(frit_graph *graph);
 /* Hands over the graph's first error, if it has one. The graph can then be used again. */
 FRIT_API frit_error *frit_graph_take_error(frit_graph *graph);
 
-/* Reads an ONNX model. Afterwards nothing refers to the file or the bytes. */
+/* Reads an ONNX model, or the graph of a .frit file without its code. Afterwards nothing refers to
+ * the file or the bytes. */
 FRIT_API frit_error *frit_graph_load(const char *path, frit_graph **out_graph);
 FRIT_API frit_error *frit_graph_parse(const void *bytes, size_t size, frit_graph **out_graph);
 /* The same in less time and memory, for a graph that is added to a session and then freed. Weights

@@ -1,4 +1,7 @@
-/* Sessions compile graphs into models, run them and hold their variables. */
+/* Sessions compile graphs into models, run them and hold their variables.
+ *
+ * libfrit-runtime has all of this but frit_session_add, _add_loops, _compile, _register_loops,
+ * _save and _restore, and frit_model_plan and _verify. */
 #ifndef FRIT_SESSION_H
 #define FRIT_SESSION_H
 
@@ -130,15 +133,18 @@ FRIT_API frit_error *frit_session_add_loops(frit_session *session, const frit_lo
 /* Adds the model of an ONNX file or a .frit file. Afterwards nothing refers to the file or bytes.
  *
  * A .frit file holds native code: trust it as you would a shared library. One that is named .onnx
- * is refused. If its code cannot serve this processor, release or options, the full library
- * compiles the graph inside; libfrit-runtime, which reads no ONNX, fails. */
+ * is refused, but bytes have no name: read those of a stranger with frit_graph_parse, which takes
+ * no code. If the file's code cannot serve this processor, release or options, the full library
+ * compiles the graph inside; libfrit-runtime, which reads no ONNX, fails. Options that are left out
+ * are those that the file was compiled with. */
 FRIT_API frit_error *frit_session_load(frit_session *session, const char *path,
                                        const frit_options *options, frit_model **out_model);
 FRIT_API frit_error *frit_session_load_bytes(frit_session *session, const void *bytes, size_t size,
                                              const frit_options *options, frit_model **out_model);
 /* Compiles a graph into a .frit file, whole or not at all, with the session's operators and
  * threads. The options' `target` may list several between commas, whether or not this processor
- * runs them; by default it is every level. */
+ * runs them; by default it is every level. It refuses a graph whose structure an input decides,
+ * unless that is among the `fixed_inputs`. */
 FRIT_API frit_error *frit_session_compile(frit_session *session, const frit_graph *graph,
                                           const frit_options *options, const char *path);
 /* Makes a loop graph an operator of the graphs that are added to this session later. Its ports are
