@@ -339,6 +339,8 @@ static model_facts facts_to_save(const writer *self, frit_graph *root) {
         if (def) raise_to(used, opset_for_form(*node));
     }
     raise_to(import_of(memory, &facts, ""), opset_for_dtypes(dtypes));
+    /* Only Frit reads an archive, and by this it tells whether initialisers are meant to be fed. */
+    if (self->archive && facts.format_version) return facts;
     int format = format_for_dtypes(dtypes) ? format_for_dtypes(dtypes) : FORMAT_VERSION;
     if (facts.format_version < format) facts.format_version = format;
     return facts;

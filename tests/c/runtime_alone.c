@@ -25,7 +25,7 @@ static char content[1 << 18];
 /* The file goes to an odd address. */
 static size_t read_content(void) {
     FILE *file = fopen(COMPILED_FILE, "rb");
-    assert_non_null(file);
+    if (!file) abort();
     size_t size = fread(content + 1, 1, sizeof content - 1, file);
     assert_true(feof(file));
     assert_int_equal(fclose(file), 0);

@@ -369,6 +369,15 @@ def test_an_initialised_input():
     assert run(compiled(content, constants={"w": 7 * ones}), x=ones).tolist() == [7, 7]
 
 
+@pytest.mark.parametrize(("format_version", "shape"), [(3, [2]), (8, ["k"])])
+@pytest.mark.parametrize("target", [BEST, FOREIGN])
+def test_only_newer_models_mean_their_initialisers_to_be_fed(format_version, shape, target):
+    model = parse("g (float[k] w) => (float[k] y) <float[2] w = {2, 3}> { y = Neg(w) }")
+    model.ir_version = format_version
+    session = frit.InferenceSession(compiled(model.SerializeToString(), target=target))
+    assert session.get_outputs()[0].shape == shape
+
+
 # ---- The format ----
 
 
