@@ -144,7 +144,8 @@ static void set_float_mode(uint64_t mode) { __builtin_ia32_ldmxcsr((unsigned)mod
 #elif defined(__aarch64__)
 
 unsigned platform_features(void) {
-    return HAS_AARCH64 | (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? HAS_DOTPROD : 0);
+    return HAS_AARCH64 | (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? HAS_DOTPROD : 0) |
+           (getauxval(AT_HWCAP2) & HWCAP2_BF16 ? HAS_ARM_BF16 : 0);
 }
 
 void platform_pause(void) { __asm__ volatile("yield"); }

@@ -33,6 +33,7 @@ typedef enum processor_feature {
     HAS_AVX512_BF16 = 32,
     HAS_AARCH64 = 64,
     HAS_DOTPROD = 128,
+    HAS_ARM_BF16 = 256,
 } processor_feature;
 
 /* The bits of all that this processor has. */

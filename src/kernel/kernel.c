@@ -45,6 +45,7 @@ static kernel kernel_new(const group *source, const machine *target, expr thread
     EACH (plan, whole.stages) expand_primitives(plan->source, target);
     lower_schedule(&whole, &made);
     simplify_vectors(made.body);
+    if (target->lane_operands) use_lane_operands(made.body);
 
     rewriter lengths = {0};
     EACH (tile, whole.tiled) rewriter_replace(&lengths, tile->length, tile->size);

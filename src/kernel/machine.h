@@ -9,7 +9,10 @@ typedef struct machine {
     int vector_bytes, registers;
     int masks_from_bytes; /* elements of this size and up have masked loads and stores; 0: none */
     native_math math;
-    bool nan_extremes;  /* its maximum and minimum pass NaN through */
+    bool nan_extremes; /* its maximum and minimum pass NaN through */
+    /* Arithmetic takes no operand from memory, but a product may take one from a vector's lane. */
+    bool lane_operands;
+    bool counts_tails;  /* its cost model knows that the indices after the last vector go singly */
     double cache_bytes; /* that a core has to itself */
 } machine;
 

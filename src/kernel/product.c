@@ -18,8 +18,10 @@ register_tile choose_register_tile(const machine *target, const stage *s,
                                    const contraction *product) {
     int size = dtype_size(product->right->type),
         lanes = target->vector_bytes / (size < 4 ? 4 : size);
-    /* A step holds several decoded vectors for each of the tile's. */
-    if (s->decodes) return (register_tile){target->registers / 4, 1, lanes};
+    /* A step holds several decoded vectors for each of the tile's, and perhaps the rows' elements.
+     */
+    if (s->decodes)
+        return (register_tile){target->registers / (target->lane_operands ? 5 : 4), 1, lanes};
     int vectors = target->registers / 8;
     while (vectors > 1 && product->columns->end->high <= (int64_t)(vectors - 1) * lanes) vectors--;
     /* A last panel of one vector would wait for its own sums. */
@@ -28,6 +30,9 @@ register_tile choose_register_tile(const machine *target, const stage *s,
     if (vectors == 4 && (needed == 5 || needed == 9)) vectors = 3;
     /* The rest hold one row of the right operand and one element of the left. */
     int rows = target->registers * 3 / 4 / vectors;
+    /* NEON takes each vector of i16 pairs apart, into two registers. */
+    if (target->lane_operands && s->factor_type == FRIT_I16)
+        rows = (target->registers - 4) / vectors - 2;
     if (rows > MOST_TILE_ROWS) rows = MOST_TILE_ROWS;
     /* What is no plain product needs registers for its steps. */
     return (register_tile){has_factors(s, product) ? rows : rows / 2, vectors, lanes};

@@ -114,7 +114,13 @@ static double vector_cost(const analysis *a, const loop *range, bool reduces) {
     double extent = estimate_loop(range), points = estimate_loops(s->axes),
            steps = estimate_loops(s->reduce);
     if (extent < 1) return INFINITY;
-    double turns = points * steps / extent * ceil(extent / a->lanes), cost = turns * (a->cost + 1);
+    double turns = points * steps / extent * ceil(extent / a->lanes), singles = 0;
+    if (a->whole->target->counts_tails) {
+        turns = points * steps / extent * floor(extent / a->lanes);
+        singles = points * steps - turns * a->lanes;
+        if (!turns) return INFINITY;
+    }
+    double cost = (turns + singles) * (a->cost + 1);
     EACH (access, a->accesses) {
         bool each_step = !s->reduce.count || depends_on(*access, LAST(s->reduce).axis);
         cost += access_cost(a, access, range->axis) * (each_step ? turns : turns / fmax(steps, 1));
@@ -181,10 +187,12 @@ static void unroll_map(const analysis *a, stage_schedule *plan, const loop *vect
     if (woven) return;
     int whole_row = WRITTEN_OUT_COST / (a->cost + 1);
     bool written_out = vectors_in(vector, a->lanes, whole_row + 1) <= whole_row;
+    /* Without operands in memory, a polynomial's coefficients need half the registers. */
+    const machine *target = a->whole->target;
     set_unroll(plan, vector, a->lanes,
                written_out      ? whole_row
                : a->cost <= 16  ? 4
-               : a->cost <= 64  ? (a->whole->target->registers / 4)
+               : a->cost <= 64  ? target->registers / (target->lane_operands ? 8 : 4)
                : a->cost <= 160 ? 2
                                 : 1);
 }

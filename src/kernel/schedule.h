@@ -77,6 +77,8 @@ buffer *scratch_buffer(schedule *whole, frit_dtype dtype, expr count);
 
 /* Rewrites loads, stores and comparisons on vectors of indices into the forms that are cheap. */
 void simplify_vectors(statement_list body);
+/* For a target with `lane_operands`. */
+void use_lane_operands(statement_list body);
 /* Makes the stage's maxima and minima cheaper for a target without `nan_extremes`. */
 void watch_nans_apart(stage *s);
 /* Replaces what the target has no instruction for. */

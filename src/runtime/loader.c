@@ -47,9 +47,19 @@ static void patch(char *where, uint32_t mask, uint64_t bits) {
     memcpy(where, &word, sizeof word);
 }
 
+/* An ADR takes the place of the ADRP if it reaches, since on a Cortex-A53 an ADRP at the end of a
+ * page may give a later load the wrong address (erratum 843419). */
+static void address_page(char *where, uint64_t page) {
+    enum { ADR_REACH = 1 << 20 };
+    uint64_t distance = page - (uintptr_t)where;
+    bool far = distance + ADR_REACH >= 2 * (uint64_t)ADR_REACH;
+    if (far) distance = (page >> 12) - ((uintptr_t)where >> 12);
+    patch(where, 0xE0FFFFE0,
+          (uint64_t)far << 31 | (distance & 3) << 29 | (distance >> 2 & 0x7FFFF) << 5);
+}
+
 static void relocate(const image *linked, uint32_t type, char *where, uint64_t target) {
     uint64_t distance = target - (uintptr_t)where, low = target & 0xFFF;
-    uint64_t pages = (target >> 12) - ((uintptr_t)where >> 12);
     const uint32_t offset_field = 0xFFFu << 10;
     switch (type) {
     case R_X86_64_64:
@@ -59,9 +69,7 @@ static void relocate(const image *linked, uint32_t type, char *where, uint64_t t
     case R_AARCH64_PREL32: patch(where, UINT32_MAX, distance); break;
     case R_AARCH64_CALL26:
     case R_AARCH64_JUMP26: patch(where, 0x3FFFFFF, distance >> 2); break;
-    case R_AARCH64_ADR_PREL_PG_HI21:
-        patch(where, 0x60FFFFE0, (pages & 3) << 29 | (pages >> 2 & 0x7FFFF) << 5);
-        break;
+    case R_AARCH64_ADR_PREL_PG_HI21: address_page(where, target - low); break;
     case R_AARCH64_ADD_ABS_LO12_NC:
     case R_AARCH64_LDST8_ABS_LO12_NC: patch(where, offset_field, low << 10); break;
     case R_AARCH64_LDST16_ABS_LO12_NC: patch(where, offset_field, low >> 1 << 10); break;

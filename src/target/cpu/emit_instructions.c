@@ -40,29 +40,6 @@ static LLVMValueRef emit_masked_pair(emitter *self, primitive op, LLVMValueRef a
                         count, args);
 }
 
-static LLVMValueRef emit_neon_dot(emitter *self, frit_dtype part, const LLVMValueRef args[]) {
-    LLVMBuilderRef b = self->builder;
-    int count = 4 / dtype_size(part);
-    LLVMTypeRef parts = type_for(self, part, 4 * count), wide = type_for(self, FRIT_I32, 4 * count);
-    LLVMValueRef x = LLVMBuildBitCast(b, args[0], parts, ""),
-                 y = LLVMBuildBitCast(b, args[1], parts, ""), total = args[2];
-    if (part == FRIT_I8)
-        return call_intrinsic(self, "llvm.aarch64.neon.sdot", 2,
-                              (LLVMTypeRef[]){LLVMTypeOf(total), parts}, 3,
-                              (LLVMValueRef[]){total, x, y});
-    LLVMValueRef products = LLVMBuildMul(b, LLVMBuildSExt(b, x, wide, ""),
-                                         LLVMBuildSExt(b, y, wide, ""), ""),
-                 sum = NULL;
-    for (int i = 0; i < count; i++) {
-        LLVMValueRef picked = LLVMBuildShuffleVector(
-            b, products, products,
-            lane_numbers(self, FRIT_I32, 4, (int[]){i, i + count, i + 2 * count, i + 3 * count}),
-            "");
-        sum = sum ? LLVMBuildAdd(b, sum, picked, "") : picked;
-    }
-    return LLVMBuildAdd(b, total, sum, "");
-}
-
 static LLVMValueRef emit_dot(emitter *self, frit_dtype part, LLVMValueRef args[]) {
     /* By the width of a vector: 16, 32 and 64 bytes. */
     static const char *const of_i16[] = {"llvm.x86.sse2.pmadd.wd", "llvm.x86.avx2.pmadd.wd",
@@ -72,7 +49,6 @@ static LLVMValueRef emit_dot(emitter *self, frit_dtype part, LLVMValueRef args[]
                                                  "llvm.x86.avx512.pmaddubs.w.512"};
     static const char *const of_bytes[] = {NULL, "llvm.x86.avx512.vpdpbusd.256",
                                            "llvm.x86.avx512.vpdpbusd.512"};
-    if (self->target->needs & HAS_AARCH64) return emit_neon_dot(self, part, args);
     int width = self->target->shape.vector_bytes / 32;
     if (part == FRIT_BF16 || self->target->shape.math.integer_part == FRIT_U8)
         return call_on_bits(
@@ -86,14 +62,20 @@ static LLVMValueRef emit_dot(emitter *self, frit_dtype part, LLVMValueRef args[]
     return LLVMBuildAdd(self->builder, args[2], call_on_bits(self, of_i16[width], 2, args), "");
 }
 
+static LLVMValueRef on_registers(emitter *self, expr e, LLVMValueRef args[]) {
+    if (is_neon(self))
+        return e->op == OP_DOT ? emit_neon_dot(self, e, args) : emit_neon_shorten(self, args[0]);
+    if (e->op == OP_DOT) return emit_dot(self, (frit_dtype)e->value.i, args);
+    if (e->op == OP_SHORTEN)
+        return call_on_bits(self, "llvm.x86.avx512bf16.cvtneps2bf16.512", 1, args);
+    return emit_masked_pair(self, e->op, args);
+}
+
 LLVMValueRef emit_instruction(emitter *self, expr e) {
     LLVMBuilderRef b = self->builder;
     LLVMValueRef args[MOST_ARGUMENTS] = {0};
     for (int i = 0; i < e->count; i++) args[i] = whole_register(self, e->args[i]);
-    LLVMValueRef wide = e->op == OP_DOT ? emit_dot(self, (frit_dtype)e->value.i, args)
-                        : e->op == OP_SHORTEN
-                            ? call_on_bits(self, "llvm.x86.avx512bf16.cvtneps2bf16.512", 1, args)
-                            : emit_masked_pair(self, e->op, args);
+    LLVMValueRef wide = on_registers(self, e, args);
     wide = LLVMBuildBitCast(b, wide, type_for(self, e->type, register_lanes(self)), "");
     if (e->lanes == register_lanes(self)) return wide;
     return e->lanes == 1 ? LLVMBuildExtractElement(b, wide, integer_value(self, FRIT_I32, 0), "")

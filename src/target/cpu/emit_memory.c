@@ -61,20 +61,60 @@ static LLVMValueRef guarded_address(emitter *self, expr e) {
     return LLVMBuildGEP2(self->builder, type_for(self, e->type, 1), base, &rest, 1, "");
 }
 
-LLVMValueRef emit_load(emitter *self, expr e) {
-    expr guard = e->args[0];
+static void mark_unlikely(const emitter *self, LLVMValueRef jump) {
+    LLVMMetadataRef weights[] = {
+        LLVMMDStringInContext2(self->context, "branch_weights", sizeof "branch_weights" - 1),
+        LLVMValueAsMetadata(integer_value(self, FRIT_I32, 1)),
+        LLVMValueAsMetadata(integer_value(self, FRIT_I32, 1 << 20))};
+    LLVMSetMetadata(
+        jump, LLVMGetMDKindIDInContext(self->context, "prof", sizeof "prof" - 1),
+        LLVMMetadataAsValue(self->context, LLVMMDNodeInContext2(self->context, weights, 3)));
+}
+
+static LLVMValueRef plain_load(emitter *self, expr e, LLVMValueRef address) {
+    LLVMValueRef value =
+        LLVMBuildLoad2(self->builder, type_for(self, e->type, e->lanes), address, "");
+    LLVMSetAlignment(value, (unsigned)dtype_size(e->type));
+    return value;
+}
+
+static LLVMValueRef masked_load(emitter *self, expr e, LLVMValueRef address, LLVMValueRef mask) {
     LLVMTypeRef type = type_for(self, e->type, e->lanes);
-    if (is_in_a_row(e) && guard->lanes == 1) {
-        LLVMValueRef address = is_true(guard) ? address_of(self, e, 1) : guarded_address(self, e);
-        LLVMValueRef value = LLVMBuildLoad2(self->builder, type, address, "");
-        LLVMSetAlignment(value, (unsigned)dtype_size(e->type));
-        return value;
-    }
-    LLVMValueRef address = address_of(self, e, is_in_a_row(e) ? 1 : e->lanes);
-    LLVMValueRef args[] = {address, integer_value(self, FRIT_I32, dtype_size(e->type)),
-                           emit_lanes(self, guard, e->lanes), LLVMConstNull(type)};
+    LLVMValueRef args[] = {address, integer_value(self, FRIT_I32, dtype_size(e->type)), mask,
+                           LLVMConstNull(type)};
     return call_intrinsic(self, is_in_a_row(e) ? "llvm.masked.load" : "llvm.masked.gather", 2,
                           (LLVMTypeRef[]){type, LLVMTypeOf(address)}, 4, args);
+}
+
+/* On NEON a masked load is a branch for each lane, and away from the edges all lanes are wanted. */
+static LLVMValueRef whole_or_masked_load(emitter *self, expr e, LLVMValueRef address,
+                                         LLVMValueRef mask) {
+    LLVMBuilderRef b = self->builder;
+    LLVMValueRef missing = LLVMBuildBitCast(
+        b, LLVMBuildNot(b, mask, ""), LLVMIntTypeInContext(self->context, (unsigned)e->lanes), "");
+    LLVMBasicBlockRef ways[] = {new_block(self), new_block(self)}, after = new_block(self);
+    mark_unlikely(self, LLVMBuildCondBr(b, LLVMBuildIsNotNull(b, missing, ""), ways[0], ways[1]));
+    LLVMValueRef values[2];
+    for (int whole = 0; whole < 2; whole++) {
+        LLVMPositionBuilderAtEnd(b, ways[whole]);
+        values[whole] = whole ? plain_load(self, e, address) : masked_load(self, e, address, mask);
+        LLVMBuildBr(b, after);
+    }
+    LLVMPositionBuilderAtEnd(b, after);
+    LLVMValueRef value = LLVMBuildPhi(b, LLVMTypeOf(values[0]), "");
+    LLVMAddIncoming(value, values, ways, 2);
+    return value;
+}
+
+LLVMValueRef emit_load(emitter *self, expr e) {
+    expr guard = e->args[0];
+    if (is_in_a_row(e) && guard->lanes == 1)
+        return plain_load(self, e,
+                          is_true(guard) ? address_of(self, e, 1) : guarded_address(self, e));
+    LLVMValueRef address = address_of(self, e, is_in_a_row(e) ? 1 : e->lanes),
+                 mask = emit_lanes(self, guard, e->lanes);
+    bool may_be_whole = is_neon(self) && is_in_a_row(e) && !LLVMIsConstant(mask);
+    return (may_be_whole ? whole_or_masked_load : masked_load)(self, e, address, mask);
 }
 
 void emit_store(emitter *self, expr place, LLVMValueRef value) {
@@ -96,16 +136,6 @@ void emit_prefetch(emitter *self, expr place) {
                            integer_value(self, FRIT_I32, INTO_EVERY_LEVEL),
                            integer_value(self, FRIT_I32, OF_DATA)};
     call_intrinsic(self, "llvm.prefetch", 1, (LLVMTypeRef[]){LLVMTypeOf(args[0])}, 4, args);
-}
-
-static void mark_unlikely(const emitter *self, LLVMValueRef jump) {
-    LLVMMetadataRef weights[] = {
-        LLVMMDStringInContext2(self->context, "branch_weights", sizeof "branch_weights" - 1),
-        LLVMValueAsMetadata(integer_value(self, FRIT_I32, 1)),
-        LLVMValueAsMetadata(integer_value(self, FRIT_I32, 1 << 20))};
-    LLVMSetMetadata(
-        jump, LLVMGetMDKindIDInContext(self->context, "prof", sizeof "prof" - 1),
-        LLVMMetadataAsValue(self->context, LLVMMDNodeInContext2(self->context, weights, 3)));
 }
 
 /* A failed check ends the kernel, so what follows it may rely on it. */

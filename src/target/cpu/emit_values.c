@@ -197,6 +197,10 @@ static LLVMValueRef emit_comparison(emitter *self, expr e, LLVMValueRef args[]) 
 static LLVMValueRef emit_float_to_integer(emitter *self, expr e, LLVMValueRef value) {
     LLVMBuilderRef b = self->builder;
     frit_dtype from = e->args[0]->type;
+    if (is_neon(self))
+        return call_intrinsic(
+            self, dtype_is_signed(e->type) ? "llvm.fptosi.sat" : "llvm.fptoui.sat", 2,
+            (LLVMTypeRef[]){type_for(self, e->type, e->lanes), LLVMTypeOf(value)}, 1, &value);
     scalar lowest = scalar_lowest(e->type), highest = scalar_highest(e->type);
     LLVMValueRef low = constant_value(self, from, e->lanes, (scalar){.f = (double)lowest.i});
     LLVMValueRef high = constant_value(self, from, e->lanes, (scalar){.f = (double)highest.u});

@@ -21,6 +21,8 @@ typedef struct emitter {
     map values;             /* of the expressions of this step */
 } emitter;
 
+static inline bool is_neon(const emitter *self) { return self->target->needs & HAS_AARCH64; }
+
 /* Defines KERNEL_SYMBOL in the emitter's module. */
 void emit_kernel(emitter *self);
 
@@ -38,6 +40,9 @@ LLVMBasicBlockRef new_block(const emitter *self);
 
 /* A primitive that is one of the target's own instructions. */
 LLVMValueRef emit_instruction(emitter *self, expr e);
+/* These two take whole registers. */
+LLVMValueRef emit_neon_dot(emitter *self, expr e, const LLVMValueRef args[]);
+LLVMValueRef emit_neon_shorten(emitter *self, LLVMValueRef value);
 
 LLVMValueRef emit_load(emitter *self, expr e);
 /* `place` is the load that would read what is written. */

@@ -11,7 +11,15 @@
 #define V4(name, ...)                                                                              \
     {name, 64, 32, 1, {.fma = true, .ldexp = true, .f16 = true, __VA_ARGS__}}, X86, "x86-64-v4"
 #define NEON(name, ...)                                                                            \
-    {name, 16, 32, 0, {.fma = true, .f16 = true, __VA_ARGS__}, .nan_extremes = true}, ARM, "generic"
+    {name,                                                                                         \
+     16,                                                                                           \
+     32,                                                                                           \
+     0,                                                                                            \
+     {.fma = true, .f16 = true, __VA_ARGS__},                                                      \
+     .nan_extremes = true,                                                                         \
+     .lane_operands = true,                                                                        \
+     .counts_tails = true},                                                                        \
+        ARM, "generic"
 
 /* The last that a processor runs is its best. */
 static const cpu_target targets[] = {
@@ -25,9 +33,12 @@ static const cpu_target targets[] = {
     {V4("x86-64-v4+vnni+bf16", .bf16 = true, .integer_part = FRIT_U8),
      "-prefer-256-bit,+avx512vnni,+avx512bf16", HAS_X86_V4 | HAS_AVX512_VNNI | HAS_AVX512_BF16,
      PRODUCT_OF_BF16},
-    {NEON("aarch64", .integer_part = FRIT_I16), "+neon,+fp-armv8", HAS_AARCH64},
+    {NEON("aarch64", .integer_part = FRIT_I16), "+neon,+fp-armv8,+fix-cortex-a53-835769",
+     HAS_AARCH64},
     {NEON("aarch64+dotprod", .integer_part = FRIT_I8), "+neon,+fp-armv8,+dotprod",
      HAS_AARCH64 | HAS_DOTPROD, PRODUCT_OF_BYTES},
+    {NEON("aarch64+dotprod+bf16", .bf16 = true, .integer_part = FRIT_I8),
+     "+neon,+fp-armv8,+dotprod,+bf16", HAS_AARCH64 | HAS_DOTPROD | HAS_ARM_BF16, PRODUCT_OF_BF16},
 };
 
 static bool runs_here(const cpu_target *target) { return !(target->needs & ~platform_features()); }
