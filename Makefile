@@ -14,12 +14,13 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: help setup demo similarity examples test lint docs format bench run-bench generate \
-    run-generate test-models run-test-models clean
+    run-generate test-models run-test-models test-emulated clean
 
 help:
 	@echo "make setup   install the system packages that a build needs"
 	@echo "make demo    run a real model"
 	@echo "make test    run the C tests, plain and sanitized, and the Python tests"
+	@echo "make test-emulated  run tests on Arm and older x86 processors, under qemu"
 	@echo "make test-models  check real models against their sources (downloads 2 GB)"
 	@echo "make lint    run the formatters' checks, the linters and the type checker"
 	@echo "make docs    write the page of operators from the registry"
@@ -48,6 +49,15 @@ test: $(VENV)/has-frit $(VENV)/has-test
 	$(call build,sanitize,-DFRIT_SANITIZE=ON)
 	ctest --test-dir build/sanitize --parallel $(JOBS) --output-on-failure --no-tests=error
 	env -u PYTHONPATH $(VENV)/bin/pytest -q tests/python tests/wheel
+	@$(MAKE) test-emulated
+
+test-emulated: $(VENV)/has-frit $(VENV)/has-test
+	@tools/setup emulated
+	for kind in aarch64 x86_64; do \
+	    cmake -S tests/emulated -B build/emulated-$$kind -G Ninja --log-level=WARNING \
+	        --toolchain $(CURDIR)/cmake/cross.cmake -DCMAKE_SYSTEM_PROCESSOR=$$kind && \
+	    cmake --build build/emulated-$$kind || exit; done
+	env -u PYTHONPATH tests/emulated/run $(VENV)/bin/pytest $(ARGS)
 
 lint: $(VENV)/has-lint
 	@tools/setup test lint

@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+import emulation
+import frit
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 AVX2 = {"avx2", "fma", "f16c", "bmi2"}
@@ -20,9 +23,15 @@ TARGETS = {
     "x86-64-v4+vnni+bf16": AVX512 | {"avx512_vnni", "avx512_bf16"},
     "aarch64": {"asimd"},
     "aarch64+dotprod": {"asimddp"},
+    "aarch64+dotprod+bf16": {"asimddp", "bf16"},
 }
 FEATURES = set(Path("/proc/cpuinfo").read_text().split())
 RUNNABLE = [target for target, needed in TARGETS.items() if needed <= FEATURES]
+if emulation.PROCESSOR:
+    RUNNABLE = list(emulation.PROCESSOR.targets)
+    frit.InferenceSession = emulation.Session
+else:
+    collect_ignore_glob = ["test_emulated_*.py"]
 
 
 def runnable_targets():

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import ml_dtypes
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 import frit
+from conftest import RUNNABLE
 
 Array = NDArray[Any]
 Model = onnx.ModelProto
@@ -32,7 +32,7 @@ ALL_DTYPES = [*NUMBERS, np.bool_]
 LENGTHS = [0, 1, 7, 8, 15, 16, 17, 33, 67]
 
 ENGINES: dict[str, dict[str, Any]] = {"interpreted": {"interpret": True}, "compiled": {}}
-if "avx512f" in Path("/proc/cpuinfo").read_text():
+if "x86-64-v4" in RUNNABLE:
     ENGINES["avx2"] = {"target": "x86-64-v3"}
 
 # One step of the narrow types, and a few of the wide ones.

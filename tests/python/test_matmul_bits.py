@@ -93,9 +93,9 @@ def test_each_target_keeps_the_weights_small(variant, level):
     a[:, ::32], a[1] = 127, 0
     model = one_node(OP, [a, *inputs], accuracy_level=level, **attributes)
     session = session_for(model, target=variant)
+    assert_near(run(session, [a])[0], exact(a) @ weights, 1e-6)
     assert session.plan()["weight_bytes"] == inputs[0].value.nbytes + inputs[1].value.nbytes
     assert ("dot_" in loops_of(session)) == (level == 4)
-    assert_near(run(session, [a])[0], exact(a) @ weights, 1e-6)
 
 
 @pytest.mark.parametrize("zeros", [None, "packed", "real"])

@@ -38,8 +38,8 @@ def test_weights_are_rounded_and_sums_are_not(variant, shape):
     x, w = sample(np.float32, rows, depth), sample(np.float32, depth, columns)
     session = session_for(one_node("MatMul", [x, Fixed(w)]), precision="bf16", target=variant)
     has_dots = "bf16" in variant
-    assert ("dot_bf16" in loops_of(session)) == has_dots
     assert_sums_in_f32(run(session, [x])[0], (rounded(x) if has_dots else exact(x)) @ rounded(w))
+    assert ("dot_bf16" in loops_of(session)) == has_dots
 
 
 @pytest.mark.parametrize("transposed", [(0, 0), (0, 1), (1, 0)])
@@ -118,5 +118,5 @@ def test_narrow_weights_stay_narrow_behind_a_cast(dtype, product):
     x, w = sample(np.float32, 5, 128), sample(dtype, 128, 128)
     graph = f"g (float[n,128] x) => (y) {{ v = Cast<to = 1>(w)  y = {product} }}"
     session = session_for(with_weights(graph, w=w))
-    assert session.plan()["weight_bytes"] == w.nbytes
     assert_sums_in_f32(run(session, [x])[0], exact(x) @ exact(w.T if "Gemm" in product else w))
+    assert session.plan()["weight_bytes"] == w.nbytes

@@ -51,9 +51,9 @@ def test_integer_products_are_exact(variant, left, right):
     a_zero, b_zero = sample(left, 15), sample(right, 70)
     model = one_node("MatMulInteger", [a, Fixed(b), a_zero, Fixed(b_zero)])
     session = session_for(model, target=variant)
-    assert "dot_" in loops_of(session)
     (y,) = run(session, [a, a_zero])
     np.testing.assert_array_equal(y, centered(a, a_zero[:, None]) @ centered(b, b_zero))
+    assert "dot_" in loops_of(session)
 
 
 def test_extremes_do_not_saturate_and_only_the_total_wraps(variant):
@@ -122,9 +122,9 @@ def test_dequantised_operands(depth, weights, in_integers):
         by_block=scales(3, 20),
     )
     session = session_for(model)
-    assert ("dot_" in loops_of(session)) == in_integers
     (expected,) = run(ReferenceSession(model), [x])
     np.testing.assert_allclose(run(session, [x])[0], expected, 0, 1e-4 * np.abs(expected).max())
+    assert ("dot_" in loops_of(session)) == in_integers
 
 
 @pytest.mark.parametrize("dtype", [U8, I8, np.uint16, np.int16])
