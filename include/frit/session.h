@@ -62,6 +62,11 @@ typedef struct frit_options {
     const frit_tensor *fixed_inputs;
     int fixed_input_count;
     bool no_cache; /* neither read nor write the compile cache */
+    /* Outputs that are computed over an input of their dtype and shape. A run that brings the
+     * input's memory as the output's buffer updates it in place, and a scatter touches only what it
+     * changes; one that fails may have changed it. Any other run first copies the input. */
+    int in_place_count;
+    const frit_state *in_place;
 } frit_options;
 
 #ifdef __cplusplus

@@ -23,6 +23,7 @@ class Options(TypedDict, total=False):
     precision: str | None
     exact_nodes: Iterable[str]
     state: Mapping[str, str] | None
+    in_place: Mapping[str, str] | None
     gears: Mapping[str, Sequence[int]] | None
     layouts: Mapping[str, str] | None
     engines: Mapping[str, str] | None
@@ -51,6 +52,7 @@ COptions = structure(
     disabled_passes=POINTER(c_char_p), gear_count=c_int, layout_count=c_int, engine_count=c_int,
     pass_count=c_int, disabled_pass_count=c_int, compile_later=c_bool,
     fixed_inputs=POINTER(_Tensor), fixed_input_count=c_int, no_cache=c_bool,
+    in_place_count=c_int, in_place=POINTER(_Pair),
 )  # fmt: skip
 
 
@@ -134,6 +136,7 @@ class Settings:
         self._set_list("fixed_inputs", "fixed_input_count", _Tensor, fixed)
         self._set_names("exact_nodes", "exact_node_count", given.get("exact_nodes", ()))
         self._set_pairs("state", "states", "state_count", given.get("state", {}))
+        self._set_pairs("in_place", "in_place", "in_place_count", given.get("in_place", {}))
         self._set_pairs("engines", "engines", "engine_count", given.get("engines", {}))
         gears = [_gear(*pair) for pair in named("gears", given.get("gears", {}))]
         self._set_list("gears", "gear_count", _Gear, gears)

@@ -16,6 +16,7 @@ frit_error *options_read(const frit_options *given, frit_options *out) {
     memcpy(out, given, given->struct_size < sizeof *out ? given->struct_size : sizeof *out);
 #define CHECK_LIST(count, items) TRY(check_list(#count, out->count, (const void *)out->items))
     CHECK_LIST(state_count, states);
+    CHECK_LIST(in_place_count, in_place);
     CHECK_LIST(exact_node_count, exact_nodes);
     CHECK_LIST(gear_count, gears);
     CHECK_LIST(layout_count, layouts);

@@ -308,6 +308,8 @@ static void bind_inputs(assembly *a) {
                 is_constant(tensor->shape.at[d]) ? -1 : (int)tensor->shape.at[d]->value.i;
         PUSH(a->owner, a->made->inputs, binding);
     }
+    /* One that no task touches still has to reach its output. */
+    EACH (pair, a->made->overwrites) storage_of(a, r->inputs.at[pair->input].tensor);
     for (int i = 0; i < a->made->storages.count; i++)
         if (a->made->storages.at[i].where == PLACE_INPUT)
             PUSH(a->owner, a->made->input_storages, i);
@@ -324,6 +326,7 @@ static void bind_inputs(assembly *a) {
 static void list_variables(assembly *a) {
     EACH (held, a->source->variables) {
         const buffer *tensor = held->current;
+        if (tensor->role != BUFFER_VARIABLE) continue;
         program_variable made = {arena_string(a->owner, held->name),
                                  {tensor->dtype, tensor->shape.rank}};
         for (int d = 0; d < tensor->shape.rank; d++)

@@ -50,6 +50,8 @@ typedef struct assembly {
 void assemble(assembly *a);
 /* Fills in the program's states. With `in_place`, it rewrites those that grow or do not change. */
 void plan_states(routine *r, state_list states, bool in_place, program *made, arena *owner);
+/* Makes variables of the inputs that outputs are computed over, and lists them in the program. */
+void plan_overwrites(routine *r, name_pairs in_place, program *made, arena *owner);
 
 /* A tape that the program's frames have room for. */
 const tape *program_formulas(program *made, arena *owner, int count, const expr outputs[]);

@@ -19,6 +19,10 @@ static void code_options(codec *c, compile_options options) {
         CODE(c, pair->input);
         CODE(c, pair->output);
     }
+    CODE_EACH (c, names, options.in_place) {
+        code_string(c, names->input);
+        code_string(c, names->output);
+    }
 }
 
 cache_entry cache_entry_for(const routine *r, const compile_options *options) {

@@ -83,6 +83,7 @@ static program *compile_afresh(routine *r, compile_options options, arena *owner
 
     routine_prune(r);
     plan_states(r, options.states, !options.interpret, made, owner);
+    plan_overwrites(r, options.in_place, made, owner);
     routine_verify(r);
     if (options.interpret) {
         routine_widen(r);

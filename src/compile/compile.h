@@ -4,6 +4,8 @@
 #include "loop/form.h"
 #include "target/cpu/targets.h"
 
+typedef LIST(frit_state) name_pairs;
+
 typedef struct compile_options {
     cpu_target target;
     bool interpret;
@@ -12,6 +14,7 @@ typedef struct compile_options {
     state_list states;            /* only their ports are given */
     bool bf16;                    /* products may round their factors to it */
     string_list exact_nodes;      /* those whose products may not */
+    name_pairs in_place;
     bool no_cache;
 } compile_options;
 

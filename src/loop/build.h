@@ -31,7 +31,8 @@ void routine_ports_done(routine *r);
 void routine_set_output(routine *r, int index, buffer *value, const expr *strides);
 
 buffer *routine_variable(routine *r, const char *name, const frit_tensor *form, blob *initial);
-/* `next`, in the shape of the variable, which it is required to have. */
+/* `next`, in the shape of `current`, which it is required to have. `what` is that in an error. */
+buffer *buffer_fitted(const char *what, const buffer *current, buffer *next);
 buffer *routine_fit_variable(routine *r, const char *name, const buffer *current, buffer *next);
 /* `next` has that shape. */
 void routine_assign(routine *r, buffer *current, buffer *next);

@@ -212,6 +212,7 @@ typedef struct port {
     bool flat; /* an input of any shape, seen as one row of elements */
 } port;
 
+/* `current` may also be an input that an output is computed over. */
 typedef struct variable {
     const char *name;
     buffer *current, *next; /* `next` is NULL if the routine only reads it */

@@ -160,9 +160,10 @@ void routine_set_output(routine *r, int index, buffer *value, const expr *stride
     if (!r->pins) describe_output(&output->declared, value, r);
 }
 
-buffer *routine_fit_variable(routine *r, const char *name, const buffer *current, buffer *next) {
+buffer *buffer_fitted(const char *what, const buffer *current, buffer *next) {
+    routine *r = current->owner;
     if (next->dtype == current->dtype && same_dims(&next->shape, &current->shape)) return next;
-    const char *message = arena_format(r->memory, "variable \"%s\" is %s and cannot hold %s", name,
+    const char *message = arena_format(r->memory, "%s is %s and cannot hold %s", what,
                                        buffer_text(current), buffer_text(next));
     if (next->dtype != current->dtype || next->shape.rank != current->shape.rank || next->ranks)
         fail(r->memory, FRIT_BAD_MODEL, "%s", message);
@@ -170,6 +171,10 @@ buffer *routine_fit_variable(routine *r, const char *name, const buffer *current
         require(r, equal(next->shape.at[d], current->shape.at[d]), message, (details){0});
     stage *copy = stage_begin(r, current->shape);
     return stage_end(copy, next->dtype, load(next, copy->index));
+}
+
+buffer *routine_fit_variable(routine *r, const char *name, const buffer *current, buffer *next) {
+    return buffer_fitted(arena_format(r->memory, "variable \"%s\"", name), current, next);
 }
 
 void routine_assign(routine *r, buffer *current, buffer *next) {

@@ -51,9 +51,8 @@ static bool reads_in_time(const group *kernel, const buffer *current, first_writ
     return true;
 }
 
-static void note_use(group_list uses[], const buffer *tensor, const map *variables, group *kernel) {
-    const variable *held = map_get(variables, tensor);
-    group_list *own = held ? &uses[held->current->position] : NULL;
+static void note_use(const buffer *tensor, const map *uses, group *kernel) {
+    group_list *own = map_get(uses, tensor);
     if (own && (!own->count || LAST(*own) != kernel)) PUSH(tensor->owner->memory, *own, kernel);
 }
 
@@ -62,15 +61,15 @@ static group_list *find_uses(const routine *r, const segment *last) {
     group_list *uses = NEW_ARRAY(r->memory, group_list, r->variables.count);
     map variables = {0};
     EACH (held, r->variables) {
-        map_put(r->memory, &variables, held->current, held);
-        if (held->next) map_put(r->memory, &variables, held->next, held);
+        group_list *own = &uses[held - r->variables.at];
+        map_put(r->memory, &variables, held->current, own);
+        if (held->next) map_put(r->memory, &variables, held->next, own);
     }
     EACH (kernel, last->groups)
         EACH (s, (*kernel)->stages) {
             expr_list loads = stage_loads(*s);
-            EACH (read, loads) note_use(uses, loaded_buffer(*read), &variables, *kernel);
-            EACH (out, (*s)->results)
-                note_use(uses, buffer_storage(out->target), &variables, *kernel);
+            EACH (read, loads) note_use(loaded_buffer(*read), &variables, *kernel);
+            EACH (out, (*s)->results) note_use(buffer_storage(out->target), &variables, *kernel);
         }
     return uses;
 }
@@ -102,8 +101,8 @@ void update_variables(routine *r) {
     buffer_list late = {0};
     EACH (held, r->variables)
         PUSH(r->memory, late,
-             held->next && !update_in_place(uses[held->current->position], held) ? held->next
-                                                                                 : NULL);
+             held->next && !update_in_place(uses[held - r->variables.at], held) ? held->next
+                                                                                : NULL);
     for (int i = 0; i < late.count; i++) {
         if (!late.at[i]) continue;
         buffer *copy = buffer_copy(late.at[i]);

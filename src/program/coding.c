@@ -1,7 +1,7 @@
 /* Each field of a program in turn. */
 #include "program/coding.h"
 
-_Static_assert(sizeof(program) == 416 && sizeof(program_segment) == 144 && sizeof(task) == 144 &&
+_Static_assert(sizeof(program) == 432 && sizeof(program_segment) == 144 && sizeof(task) == 144 &&
                    sizeof(variant) == 88 && sizeof(storage) == 72,
                "a field has been added to the program: code it here");
 
@@ -135,6 +135,10 @@ static void code_interface(program_codec *self, program *p) {
         CODE(c, state->pitch_slot);
         code_formulas(self, &state->first_shape);
         code_formulas(self, &state->length);
+    }
+    CODE_EACH (c, pair, p->overwrites) {
+        CODE(c, pair->input);
+        CODE(c, pair->output);
     }
 }
 

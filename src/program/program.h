@@ -153,6 +153,11 @@ typedef struct program_state {
 
 typedef LIST(program_state) state_list;
 
+/* An output that tasks write to the storage of an input, which the run puts in its buffer. */
+typedef struct overwrite {
+    int input, output;
+} overwrite;
+
 typedef struct symbol_facts {
     int64_t nearest_to_one;
     int_list segments; /* ids of those whose sizes it decides; only if a step sets it */
@@ -174,6 +179,7 @@ typedef struct program {
     LIST(input_binding) inputs;
     LIST(program_variable) variables;
     state_list states;
+    LIST(overwrite) overwrites;
     LIST(storage) storages;
     int_list input_storages;
     LIST(object_code) objects;

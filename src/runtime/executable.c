@@ -2,7 +2,7 @@
 #include "base/platform.h"
 #include "base/slab.h"
 #include "base/tensor.h"
-#include "runtime/frame.h"
+#include "runtime/binding.h"
 #include "runtime/ports.h"
 
 #include <string.h>
@@ -70,19 +70,6 @@ static frit_error *place_arena(frame *run) {
     return NULL;
 }
 
-static frit_error *check_apart(const frame *run, int index, const frit_tensor *output,
-                               size_t bytes) {
-    const program *p = run->loaded->code;
-    for (int i = 0; i < p->ports.outputs.count; i++)
-        if (run->brought_bytes[i] &&
-            bytes_overlap(output->data, bytes, run->request->outputs[i]->data,
-                          run->brought_bytes[i]))
-            return error_new(FRIT_BAD_INPUT, "the buffers of outputs \"%s\" and \"%s\" overlap",
-                             p->ports.outputs.at[i].name, p->ports.outputs.at[index].name);
-    run->brought_bytes[index] = bytes;
-    return NULL;
-}
-
 static frit_error *allocate_output(frame *run, const allocation *wanted, const scalar formulas[],
                                    size_t bytes) {
     const program *p = run->loaded->code;
@@ -95,13 +82,7 @@ static frit_error *allocate_output(frame *run, const allocation *wanted, const s
         output->shape[d] = formulas[1 + d].i;
         if (wanted->strided) output->strides[d] = formulas[1 + wanted->rank + d].i;
     }
-    if (!output->data || output->owned) {
-        TRY(frame_check_limit(run, bytes));
-        run->output_bytes += bytes;
-    }
-    TRY(provide_output(output, p->ports.outputs.at[held->index].name, bytes,
-                       run->loaded->setting.allocator, &run->allocated[held->index]));
-    if (!run->allocated[held->index]) TRY(check_apart(run, held->index, output, bytes));
+    TRY(frame_provide_output(run, held->index, bytes));
     if (wanted->strided && bytes > tensor_dense_bytes(output)) memset(output->data, 0, bytes);
     run->pointers[wanted->storage] = output->data;
     return NULL;
@@ -247,17 +228,6 @@ static void count_run(frame *run) {
     set_symbol(run, p->entropy_slot, draws->entropy);
 }
 
-/* Whether the run could write to the input before it has read it. */
-static bool lies_under_output(const frame *run, const frit_tensor *input) {
-    for (int i = 0; i < run->loaded->code->ports.outputs.count; i++) {
-        const frit_tensor *output = run->request->outputs[i];
-        if (output && output->data &&
-            bytes_overlap(input->data, tensor_dense_bytes(input), output->data, output->bytes))
-            return true;
-    }
-    return false;
-}
-
 static frit_error *run_program(frame *run) {
     const program *p = run->loaded->code;
     const run_request *request = run->request;
@@ -265,19 +235,7 @@ static frit_error *run_program(frame *run) {
     TRY(bind_symbols(p, request->sizes, request->size_count, request->inputs, symbols));
     start_symbols(run, symbols);
     count_run(run);
-    bool brings_outputs = false;
-    for (int i = 0; i < p->ports.outputs.count; i++)
-        brings_outputs |= request->outputs[i] && request->outputs[i]->data;
-    EACH (item, p->input_storages) {
-        int index = *item, port = p->storages.at[index].index;
-        const frit_tensor *input = request->inputs[port];
-        run->pointers[index] = input->data;
-        if (p->inputs.at[port].as_it_lies ||
-            (tensor_is_dense(input) && !(brings_outputs && lies_under_output(run, input))))
-            continue;
-        TRY(frame_reserve(run, &run->rooms[index], tensor_dense_bytes(input), 0));
-        tensor_copy_dense(input, run->pointers[index] = run->rooms[index].data);
-    }
+    TRY(frame_bind_inputs(run));
     return run_block(run, &p->root);
 }
 

@@ -56,6 +56,10 @@ static void make_frame(void *context) {
     run->places = NEW_ARRAY(memory, extent, p->arena_storages.count);
     run->allocated = NEW_ARRAY(memory, bool, p->ports.outputs.count);
     run->brought_bytes = NEW_ARRAY(memory, size_t, p->ports.outputs.count);
+    run->brought = NEW_ARRAY(memory, address_range, p->ports.outputs.count);
+    run->input_data = NEW_ARRAY(memory, void *, p->inputs.count);
+    run->overwriters = NEW_ARRAY(memory, int, p->inputs.count);
+    EACH (pair, p->overwrites) run->overwriters[pair->input] = 1 + pair->output;
     run->segments = NEW_ARRAY(memory, segment_state, p->segment_count);
     prepare_segment(run, &p->init);
     EACH (part, p->root) prepare_segment(run, part);

@@ -24,6 +24,11 @@ typedef struct segment_state {
     task_graph graph;
 } segment_state;
 
+typedef struct address_range {
+    uintptr_t start;
+    size_t bytes;
+} address_range;
+
 typedef struct frame {
     idler link;
     arena *memory;
@@ -38,6 +43,10 @@ typedef struct frame {
     room *rooms;           /* by storage */
     bool *allocated;       /* by output: this run allocated it */
     size_t *brought_bytes; /* by output: what this run writes of a buffer that the caller brought */
+    address_range *brought; /* those buffers, in order */
+    bool brought_apart;     /* none of them overlaps another, even where it is not written */
+    void **input_data;      /* by input: where the run reads it */
+    int *overwriters;       /* by input: 1 + the output that is computed over it, or 0 */
     segment_state *segments;
     size_t held_bytes, output_bytes;
 

@@ -76,6 +76,12 @@ model_source *source_new(frit_model *model, const frit_options *options,
                               .bf16 = !strcmp(precision, "bf16"), .no_cache = options->no_cache}};
     for (int i = 0; i < options->exact_node_count; i++)
         PUSH(memory, source->options.exact_nodes, arena_string(memory, options->exact_nodes[i]));
+    for (int i = 0; i < options->in_place_count; i++) {
+        frit_state names = options->in_place[i];
+        PUSH(memory, source->options.in_place,
+             (frit_state){arena_string(memory, names.input ? names.input : ""),
+                          arena_string(memory, names.output ? names.output : "")});
+    }
     arena_defer(memory, free_graph_memory, source);
     model->compiler = &compiler;
     return model->source = source;
