@@ -13,6 +13,7 @@ typedef enum crossing_kind {
     /* The row of all elements that the tensor spans, and an empty tensor of shape [*strides, 0].
      * `axes` has the strides, with -1 for any. */
     STRIDED,
+    UPDATED, /* an output that lies over the input port in `axes[0]`; its result is None */
 } crossing_kind;
 
 typedef struct crossing {
@@ -77,6 +78,7 @@ static void release(dlpack_versioned *lent) {
 
 static PyObject *given_away(const dlpack_exchange *library, const crossing *how,
                             frit_tensor *output) {
+    if (how->kind == UPDATED) return Py_NewRef(Py_None);
     lent_tensor *lent = malloc(sizeof *lent);
     if (!lent) return PyErr_NoMemory();
     lent->head = (dlpack_versioned){DLPACK_MAJOR_VERSION, .deleter = release,
@@ -106,6 +108,17 @@ static PyObject *results_of(const dlpack_exchange *library, const crossing *plan
     return results;
 }
 
+static void bring_buffers(const crossing *plan, const frit_tensor *inputs, frit_tensor *outputs,
+                          int count) {
+    memset(outputs, 0, sizeof *outputs * (size_t)count);
+    for (int i = 0; i < count; i++) {
+        if (plan[i].kind != UPDATED) continue;
+        const frit_tensor *input = &inputs[plan[i].axes[0]];
+        outputs[i].data = input->data;
+        outputs[i].bytes = (size_t)frit_tensor_count(input) * frit_dtype_size(input->dtype);
+    }
+}
+
 /* Takes the exchange's capsule, the plan of the arguments and then the outputs, and a tuple of the
  * arguments. Gives None if one does not lie as planned. */
 PyObject *model_exchange(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
@@ -128,7 +141,7 @@ PyObject *model_exchange(PyObject *self, PyObject *const *arguments, Py_ssize_t 
         outputs = take(library, &plan[i], PyTuple_GetItem(arguments[2], i), outputs);
     PyObject *results = NULL;
     if (outputs) {
-        memset(outputs, 0, sizeof *outputs * (size_t)output_count);
+        bring_buffers(plan + given_count, ports, outputs, output_count);
         PyThreadState *thread = PyEval_SaveThread();
         frit_error *error = frit_run(model, ports, (int)(outputs - ports), outputs, output_count);
         PyEval_RestoreThread(thread);

@@ -10,7 +10,9 @@ import pytest
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-@pytest.mark.parametrize("name", ["edit_graph", "train_classifier", "serve", "use_package"])
+@pytest.mark.parametrize(
+    "name", ["edit_graph", "fine_tune", "train_classifier", "serve", "use_package"]
+)
 def test_example(name):
     done = subprocess.run([sys.executable, EXAMPLES / f"{name}.py"], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

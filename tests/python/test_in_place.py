@@ -44,6 +44,23 @@ def test_it_changes_no_result(update, expected, interpret):
         assert np.array_equal(twice, old + old)
 
 
+@pytest.mark.parametrize("rows", [96, "rows"])
+def test_a_long_product_is_added_to_what_it_overwrites(rows, target):
+    graph = frit.Graph()
+    shapes = {"x": [rows, 200], "a": [rows, 5000], "b": [5000, 200]}
+    x, a, b = (graph.input(name, np.float32, shape) for name, shape in shapes.items())
+    graph.output("next", x * 0.5 + a @ b)
+    session = frit.InferenceSession(graph, in_place=PAIR, target=target)
+    rng = np.random.default_rng(0)
+    x, a, b = (
+        rng.integers(-3, 4, shape).astype(np.float32)
+        for shape in ((96, 200), (96, 5000), (5000, 200))
+    )
+    expected = x * 0.5 + a @ b
+    session.run(None, {"x": x, "a": a, "b": b}, out={"next": x})
+    assert np.array_equal(x, expected)
+
+
 def test_inputs_that_lie_under_the_output_are_read_as_they_were():
     session = frit.InferenceSession(stepping(lambda x, g: x + g @ g), in_place=PAIR)
     for feed_of in (lambda x: (x, x), lambda x: (x.T, x), lambda x: (x.copy(), x)):

@@ -66,6 +66,16 @@ def test_both_work_elsewhere_with_no_compiler_on_the_path(tmp_path):
     assert output_of(sys.executable, "-c", script, **bare) == "[-3.]\n"
 
 
+def test_torch_finds_the_back_end_with_no_import_and_no_compiler(tmp_path):
+    script = (
+        "import sys, torch; double = torch.compile(lambda x: x + x, backend='frit');"
+        "print(double(torch.ones(2)).tolist(), 'frit.torch' in sys.modules)"
+    )
+    bare = {"cwd": tmp_path, "env": {"PATH": "", "FRIT_CACHE_DIR": "cache"}}
+    assert output_of(sys.executable, "-c", script, **bare) == "[2.0, 2.0] True\n"
+    assert list((tmp_path / "cache").iterdir())
+
+
 def test_it_is_stripped_and_needs_only_glibc_and_libgcc():
     needed = set()
     for binary in BINARIES:

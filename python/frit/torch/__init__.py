@@ -7,14 +7,17 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._dynamo import symbolic_convert
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
+from torch.utils.weak import WeakIdKeyDictionary
 
 from frit._native import Error
 from frit.torch.decompositions import decompositions
 from frit.torch.options import Options, checked_options
-from frit.torch.splitting import split
+from frit.torch.splitting import depends_on_layouts, left_to_pytorch, split
+from frit.torch.support import Support
 
 __all__ = ["FallbackWarning", "backend"]
 
@@ -44,18 +47,45 @@ def _saved(graph: fx.Graph) -> set[fx.Node]:
     return set(results[visible:]) - set(results[:visible])
 
 
-def _compile(
-    module: fx.GraphModule, _: object, *, options: Options, direction: str, told: set[str]
-) -> Callable[[list[Any]], Any]:
-    graph, training = module.graph, direction == "forward"
-    freezes = options.freeze and direction != "backward"
-    weights = _weights(graph, training=training) if freezes else set()
-    run, left = split(module, options, weights, _saved(graph) if training else set())
-    if news := {name: why for name, why in left.items() if name not in told}:
-        told.update(news)
-        listed = "; ".join(f"{name} ({why})" for name, why in sorted(news.items()))
-        warnings.warn(f"Frit leaves these to PyTorch: {listed}", FallbackWarning, stacklevel=1)
-    return run
+_told = WeakIdKeyDictionary()
+
+
+def _told_so_far() -> set[str]:
+    """One call of `torch.compile` may trace many graphs, and names each operator once."""
+    tracer = getattr(symbolic_convert.tls, "current_tx", None)
+    told: set[str] = _told.setdefault(tracer.output.compiler_fn, set()) if tracer else set()
+    return told
+
+
+class _Compiler:
+    """Of one traced graph, for inference or with its backward graph."""
+
+    def __init__(self, options: Options) -> None:
+        self._options, self._support, self._told = options, Support(), _told_so_far()
+        self._left_in_backward: dict[str, str] = {}
+        self._saves_freely = False
+
+    def partition(self, *arguments: Any, **keywords: Any) -> tuple[Any, Any]:
+        """The backward graph is compiled late, but is in the forward graph's warning."""
+        forward, backward = min_cut_rematerialization_partition(*arguments, **keywords)
+        self._left_in_backward = left_to_pytorch(backward.graph, self._options, self._support)
+        self._saves_freely = not depends_on_layouts(backward.graph)
+        return forward, backward
+
+    def compile(self, module: fx.GraphModule, _: object, *, direction: str) -> Callable[..., Any]:
+        graph, training = module.graph, direction == "forward"
+        freezes = self._options.freeze and direction != "backward"
+        weights = _weights(graph, training=training) if freezes else set()
+        saved = _saved(graph) if training and self._saves_freely else set()
+        run, left = split(module, self._options, self._support, weights, saved)
+        self._warn(self._left_in_backward | left)
+        return run
+
+    def _warn(self, left: Mapping[str, str]) -> None:
+        if news := sorted(left.keys() - self._told):
+            self._told.update(news)
+            listed = "; ".join(f"{name} ({left[name]})" for name in news)
+            warnings.warn(f"Frit leaves these to PyTorch: {listed}", FallbackWarning, stacklevel=1)
 
 
 def backend(
@@ -66,14 +96,14 @@ def backend(
     options: Mapping[str, object] | None = None,
 ) -> Callable[..., Any]:
     """Takes the `options` of `torch.compile`. Its `mode` tunes Inductor, and is unused."""
-    if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+    if not hasattr(torch._C, "_const_dlpack_exchange_api"):
         raise Error(f"the back end needs a later PyTorch than {torch.__version__}")
-    compiler = partial(_compile, options=checked_options(options or {}), told=set())
+    compiler = _Compiler(checked_options(options or {}))
     compiled: Callable[..., Any] = aot_autograd(
-        inference_compiler=partial(compiler, direction="inference"),
-        fw_compiler=partial(compiler, direction="forward"),
-        bw_compiler=partial(compiler, direction="backward"),
-        partition_fn=min_cut_rematerialization_partition,
+        inference_compiler=partial(compiler.compile, direction="inference"),
+        fw_compiler=partial(compiler.compile, direction="forward"),
+        bw_compiler=partial(compiler.compile, direction="backward"),
+        partition_fn=compiler.partition,
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )(module, example_inputs)

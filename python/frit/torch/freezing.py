@@ -4,7 +4,6 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence, Set
-from itertools import compress
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -14,13 +13,18 @@ from frit.torch.watching import is_marked, watches
 _T = TypeVar("_T")
 WORTHWHILE_CALLS = 16  # that packing has paid for itself after
 MOST_COUNTED = 1024
-_address = torch.Tensor.const_data_ptr
 _lock = threading.RLock()
+_Key = tuple[int, ...]
+
+
+def _key(weights: Sequence[Any]) -> _Key:
+    """An address alone could be another tensor's by now, since a storage can move."""
+    return *map(torch._C._storage_address, weights), *map(torch.Tensor.const_data_ptr, weights)
 
 
 class _Frozen(Generic[_T]):
-    def __init__(self, made: _T, mask: list[bool], forget: Callable[[], None]) -> None:
-        self.made, self.mask, self.calls, self._forget = made, mask, 0, forget
+    def __init__(self, made: _T, forget: Callable[[], None]) -> None:
+        self.made, self.calls, self._forget = made, 0, forget
 
     def end(self) -> None:
         self._forget()
@@ -32,26 +36,32 @@ class Freezer(Generic[_T]):
 
     def __init__(self, make: Callable[[Set[int]], _T]) -> None:
         self._make = make
-        self._sets: dict[tuple[int, ...], _Frozen[_T]] = {}
-        self._waited: Counter[tuple[int, ...]] = Counter()
+        self._sets: dict[_Key, _Frozen[_T]] = {}
+        self._unwatchable: set[int] = set()  # positions, which stay ordinary inputs from then on
+        self._waited: Counter[_Key] = Counter()
         self._wasted = 0
+
+    def _watched(self, weights: Sequence[Any]) -> Sequence[Any]:
+        if not self._unwatchable:
+            return weights
+        return [each for position, each in enumerate(weights) if position not in self._unwatchable]
 
     def find(self, weights: Sequence[Any]) -> _T | None:
         """None if they are to be ordinary inputs in this call."""
-        key = tuple(map(_address, weights))
-        frozen = self._sets.get(key)
-        if frozen and all(map(is_marked, compress(weights, frozen.mask))):
-            frozen.calls += 1
-            return frozen.made
         with _lock:
+            watched = self._watched(weights)
+            key = _key(watched)
+            if (frozen := self._sets.get(key)) and all(map(is_marked, watched)):
+                frozen.calls += 1
+                return frozen.made
             self._forget(key)
             return self._freeze(weights) if self._has_waited(key) else None
 
-    def _forget(self, key: tuple[int, ...]) -> None:
+    def _forget(self, key: _Key) -> None:
         if frozen := self._sets.pop(key, None):
             self._wasted = self._wasted + 1 if frozen.calls < WORTHWHILE_CALLS else 0
 
-    def _has_waited(self, key: tuple[int, ...]) -> bool:
+    def _has_waited(self, key: _Key) -> bool:
         if len(self._waited) > MOST_COUNTED:
             self._waited.clear()
         self._waited[key] += 1
@@ -61,11 +71,13 @@ class Freezer(Generic[_T]):
         return True
 
     def _freeze(self, weights: Sequence[Any]) -> _T:
-        found = watches(list(weights))
-        key = tuple(map(_address, weights))
-        made = self._make({position for position, watch in enumerate(found) if watch})
-        frozen = _Frozen(made, [bool(watch) for watch in found], lambda: self._forget(key))
-        for watch in filter(None, found):
+        found = dict(enumerate(watches(list(weights))))
+        if news := {position for position in found if not found[position]} - self._unwatchable:
+            self._unwatchable |= news
+            self._sets.clear()
+        positions = found.keys() - self._unwatchable
+        key = _key(self._watched(weights))
+        frozen = self._sets[key] = _Frozen(self._make(positions), lambda: self._forget(key))
+        for watch in filter(None, map(found.get, positions)):
             watch.listeners.append(weakref.WeakMethod(frozen.end))
-        self._sets[key] = frozen
-        return made
+        return frozen.made

@@ -18,6 +18,7 @@ class Kind(enum.IntEnum):
     REAL = 3
     PERMUTED = 4
     STRIDED = 5
+    UPDATED = 6
 
 
 class Crossing(NamedTuple):

@@ -1,8 +1,9 @@
 """A run of nodes that Frit compiles, at its first call and for each way in which its inputs lie."""
 
 import ctypes
+import re
 import threading
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import cache, partial
 from typing import Any
 
@@ -13,12 +14,14 @@ from frit._model import Model
 from frit._native import Error
 from frit._resources import Resources
 from frit.torch.freezing import Freezer
-from frit.torch.layouts import Crossing, Kind, crossing_of, order_in_memory, plan_of
+from frit.torch.layouts import Crossing, Kind, crossing_of, plan_of
 from frit.torch.options import Options
 from frit.torch.translation import Translation, draws, example_of, number_crossing
+from frit.torch.writes import scatter_if_small
 
 CHANNELS_LAST = {"NCHW": (0, 2, 3, 1), "NCDHW": (0, 2, 3, 4, 1)}
 SEEDS = 1 << 62
+PRODUCTS = re.compile(r"mm$|mv$|convolution|linear|matmul|rnn|lstm")  # which pack their weights
 
 
 class RunError(Error, RuntimeError):
@@ -40,6 +43,14 @@ class _Versions:
         self.latest: Callable[[Any], Any] = lambda _: None
 
 
+def _copying_back(run: Callable[[Any], Any], copies: list[tuple[int, int]], arguments: Any) -> Any:
+    """For inputs with gaps, which Frit cannot write to. A copy is an argument and a result."""
+    if (results := run(arguments)) is not None:
+        for argument, result in copies:
+            arguments[argument].copy_(results[result])
+    return results
+
+
 class Part:
     """Its arguments are its symbols and then its inputs, of which the weights come first."""
 
@@ -47,10 +58,12 @@ class Part:
         self.nodes: list[fx.Node] = []
         self.symbols: dict[Any, Any] = {}
         self.inputs: list[fx.Node] = []
+        self.updates: dict[fx.Node, fx.Node] = {}  # inputs, and the values that it leaves in them
         self._outputs: list[tuple[fx.Node, bool]] = []
         self._options, self._weights = options, weights
         self._weight_count, self._draws = 0, False
         self._freezer, self._thawed = Freezer(_Versions), _Versions(frozenset())
+        self._updated: list[int] = []  # among the arguments
         self._compiling = threading.Lock()
 
     def _is_weight(self, node: fx.Node) -> bool:
@@ -59,10 +72,19 @@ class Part:
         sized = isinstance(example, torch.Tensor) and all(isinstance(x, int) for x in example.shape)
         return fixed and sized
 
+    def sources(self) -> list[fx.Node]:
+        """What its nodes and updates take, from inside it too."""
+        taken = [source for node in self.nodes for source in node.all_input_nodes]
+        return [*taken, *self.updates, *self.updates.values()]
+
     def set_inputs(self, inputs: Iterable[fx.Node]) -> None:
+        """After its symbols. Without a product there is nothing to gain by freezing."""
         self.inputs = sorted(inputs, key=self._is_weight, reverse=True)
-        self._weight_count = sum(map(self._is_weight, self.inputs))
+        if any(PRODUCTS.search(node.target.overloadpacket.__name__) for node in self.nodes):
+            self._weight_count = sum(map(self._is_weight, self.inputs))
         self._draws = any(map(draws, self.nodes))
+        arguments = enumerate(self.inputs, len(self.symbols))
+        self._updated = [position for position, node in arguments if node in self.updates]
 
     def add_output(self, node: fx.Node, *, as_traced: bool) -> int:
         """Unless it has to lie `as_traced`, it lies as is fastest."""
@@ -74,6 +96,8 @@ class Part:
         if self._weight_count:
             weights = arguments[first : first + self._weight_count]
             versions = self._freezer.find(weights) or versions
+        for position in self._updated:
+            arguments[position].data_ptr()  # the exchange only says that it reads
         if self._draws:
             arguments += (torch.randint(SEEDS, (2,), device="cpu"),)
         try:
@@ -112,19 +136,43 @@ class Part:
         if self._draws:
             made.add_seed()
             plan.append(Crossing(Kind.PERMUTED, (0,)))
+        dense = {
+            node: crossing.axes
+            for node, crossing in zip(self.inputs, layout, strict=True)
+            if node in self.updates and crossing.kind == Kind.PERMUTED
+        }
+        targets = {self.updates[target]: target for target in dense}
         for node in self.nodes:
             made.add_node(node)
-        values = [made.value(node) for node, _ in self._outputs]
-        layouts = [
-            "ND" if traced else x.layout
-            for x, (_, traced) in zip(values, self._outputs, strict=True)
-        ]
-        for position, (value, axes) in enumerate(zip(values, layouts, strict=True)):
-            order = CHANNELS_LAST.get(axes) or order_in_memory(value.example)
-            made.b.graph.output(f"result {position}", made.b.permute(value, order))
-            plan.append(Crossing(Kind.PERMUTED, order))
-        if not values:
+            if node in targets:
+                scatter_if_small(made, node, targets[node], dense[targets[node]])
+        if not self._outputs and not self.updates:
             return lambda _: []
+        for position, (node, as_traced) in enumerate(self._outputs):
+            value = made.value(node)
+            order = None if as_traced else CHANNELS_LAST.get(value.layout)
+            plan.append(made.add_output(f"result {position}", value, order))
+        in_place, copies = self._add_updates(made, dense, plan)
         settings = {"threads": torch.get_num_threads(), **self._options.session}
-        model = Model(Resources(parallel_for=_parallel_for()), None, made.b.graph, **settings)
-        return partial(model._exchange, torch.Tensor.__dlpack_c_exchange_api__, plan_of(plan))
+        resources = Resources(parallel_for=_parallel_for())
+        model = Model(resources, None, made.b.graph, in_place=in_place, **settings)
+        run = partial(model._exchange, torch._C._const_dlpack_exchange_api(), plan_of(plan))
+        return partial(_copying_back, run, copies) if copies else run
+
+    def _add_updates(
+        self, made: Translation, dense: Mapping[fx.Node, tuple[int, ...]], plan: list[Crossing]
+    ) -> tuple[dict[str, str], list[tuple[int, int]]]:
+        """Gives the ports that are updated in place, and the copies that PyTorch has to make."""
+        ports = {value.name: port for port, value in enumerate(made.b.graph.inputs)}
+        in_place, copies = {}, []
+        for result, position in enumerate(self._updated, len(self._outputs)):
+            target = self.inputs[position - len(self.symbols)]
+            name, value = f"new {target.name}", made.value(self.updates[target])
+            crossing = made.add_output(name, value, dense.get(target))
+            if target in dense:
+                in_place[target.name] = name
+                crossing = Crossing(Kind.UPDATED, (ports[target.name],))
+            else:
+                copies.append((position, result))
+            plan.append(crossing)
+        return in_place, copies

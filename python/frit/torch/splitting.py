@@ -14,12 +14,13 @@ from torch import fx
 from torch.utils._pytree import tree_flatten_with_path
 from torch.utils._sympy.printers import PythonPrinter
 
+from frit.torch.builder import UnsupportedError
 from frit.torch.layouts import is_dense
 from frit.torch.options import Options
 from frit.torch.part import Part
-from frit.torch.sizes import SYMBOLIC, is_size, symbols_in
+from frit.torch.sizes import SYMBOLIC, is_size, sizes_of, symbols_in
 from frit.torch.support import Support
-from frit.torch.translation import draws, example_of
+from frit.torch.translation import draws, example_of, require_plain
 
 aten = torch.ops.aten
 # The layout of a tensor that only the backward graph sees is Frit's choice.
@@ -27,15 +28,43 @@ RESTRIDING = {
     aten.view.default: aten.reshape.default,
     aten._unsafe_view.default: aten.reshape.default,
 }
+COPIES = {aten.clone.default: 0, aten.copy.default: 1}  # with the position of the source
 
 
 def _is_view(node: fx.Node) -> bool:
     return getattr(node.target, "is_view", False) or node.target is aten._unsafe_view.default
 
 
+def _reads_storage(node: fx.Node) -> bool:
+    return "as_strided" in str(node.target)
+
+
 def _mutates(node: fx.Node) -> bool:
     schema = getattr(node.target, "_schema", None)
     return schema.is_mutable if schema else isinstance(node.target, torch._ops.HigherOrderOperator)
+
+
+def _are_alike(*nodes: fx.Node) -> bool:
+    """Whether they are tensors that Frit can hold, of one dtype and shape."""
+    examples = list(map(example_of, nodes))
+    try:
+        require_plain(examples)
+    except UnsupportedError:
+        return False
+    forms = {(x.dtype, sizes_of(x)) if isinstance(x, torch.Tensor) else None for x in examples}
+    return len(forms) == 1
+
+
+def _can_update(node: fx.Node) -> bool:
+    """Whether it leaves a value in an input, and Frit can do that."""
+    writes = node.target is aten.copy_.default and node.args[0].op == "placeholder"
+    return writes and _are_alike(*node.args[:2])
+
+
+def _name(node: fx.Node) -> str:
+    """Tracing wraps some of the user's operators, such as those that change an argument."""
+    wrapped = (each for each in node.args if isinstance(each, torch._ops.OpOverload))
+    return str(next(wrapped, node.target))
 
 
 def _computes(node: fx.Node) -> bool:
@@ -49,14 +78,16 @@ def _computes(node: fx.Node) -> bool:
 class _Sorting:
     """Gives each node its side, and puts the steps in order."""
 
-    def __init__(self, graph: fx.Graph, options: Options, weights: Set[fx.Node]) -> None:
+    def __init__(
+        self, graph: fx.Graph, options: Options, weights: Set[fx.Node], support: Support
+    ) -> None:
         self.steps: list[fx.Node | Part] = []
         self.parts: dict[fx.Node, Part] = {}  # of the compiled nodes and their items
         self.views: set[fx.Node] = set()
         self.formulas: set[fx.Node] = set()  # numbers that follow from symbols
         self.sources: dict[Any, tuple[fx.Node, Any, int | None]] = {}  # by symbol: path and axis
         self.left: dict[str, str] = {}
-        self._options, self._weights, self._support = options, weights, Support()
+        self._options, self._weights, self._support = options, weights, support
         self._open: Part | None = None
         for node in graph.nodes:
             self._place(node)
@@ -82,8 +113,17 @@ class _Sorting:
     def _place(self, node: fx.Node) -> None:
         example = example_of(node)
         source = node.args[0] if node.target is operator.getitem else None
+        if (
+            self._open
+            and self._open.updates
+            and not self._open.updates.keys().isdisjoint(self.reads(node))
+        ):
+            self._close()  # a part's nodes see its inputs as they were
         if node.op != "call_function":
             self._leave(node)
+        elif _can_update(node):
+            target, value = node.args[:2]
+            self._part().updates[target] = self._original(value)
         elif is_size(example) and example.node.expr.free_symbols <= self.sources.keys():
             self.formulas.add(node)
         elif source in self.views:
@@ -92,14 +132,28 @@ class _Sorting:
             self.parts[node] = self.parts[source]
         elif obstacle := self._obstacle(node):
             if _computes(node) and obstacle != "eager_random":
-                self.left.setdefault(str(node.target), obstacle)
+                self.left.setdefault(_name(node), obstacle)
             self._leave(node)
         elif _is_view(node):
             self.views.add(node)
         else:
-            self._open = self._open or Part(self._options, self._weights)
-            self.parts[node] = self._open
-            self._open.nodes.append(node)
+            self.parts[node] = self._part()
+            self.parts[node].nodes.append(node)
+
+    def _original(self, node: fx.Node) -> fx.Node:
+        """The compiled value that it is a plain copy of, or itself."""
+        source = node.args[COPIES[node.target]] if node.target in COPIES else None
+        plain = source in self.parts and _are_alike(source, node)
+        return self._original(source) if plain else node
+
+    def _part(self) -> Part:
+        self._open = self._open or Part(self._options, self._weights)
+        return self._open
+
+    def _close(self) -> None:
+        if self._open:
+            self.steps.append(self._open)
+        self._open = None
 
     def reads(self, node: fx.Node) -> list[fx.Node]:
         """The nodes whose results PyTorch needs to run it, short of views and formulas."""
@@ -117,9 +171,8 @@ class _Sorting:
     def _leave(self, node: fx.Node) -> None:
         """It goes ahead of the open part if it can, so that the part goes on growing."""
         last = node.op == "output" or _mutates(node)
-        if self._open and (last or any(self.parts.get(x) is self._open for x in self.reads(node))):
-            self.steps.append(self._open)
-            self._open = None
+        if last or any(self.parts.get(x) is self._open for x in self.reads(node)):
+            self._close()
         self.steps.append(node)
 
 
@@ -141,12 +194,12 @@ class _Assembly:
         sorting, by_base = self._sorting, dict[fx.Node, set[fx.Node]]()
         visible = set()
         for step in sorting.steps:
-            inner = step.nodes if isinstance(step, Part) else [step]
-            for node in (source for user in inner for source in user.all_input_nodes):
+            for node in step.sources() if isinstance(step, Part) else step.all_input_nodes:
                 base = sorting.base(node)
                 if sorting.parts.get(base, step) is step:
                     continue
-                by_base.setdefault(base, set()).add(base if isinstance(step, Part) else node)
+                needs_base = isinstance(step, Part) or _reads_storage(step)
+                by_base.setdefault(base, set()).add(base if needs_base else node)
                 if not isinstance(step, Part) and not (step.op == "output" and node in saved):
                     visible.add(base)
         alone = (next(iter(nodes)) for nodes in by_base.values() if len(nodes) == 1)
@@ -155,29 +208,21 @@ class _Assembly:
     def _call(self, part: Part) -> None:
         sorting = self._sorting
 
-        def outside(node: fx.Node) -> list[fx.Node]:
-            sources = [x for x in node.all_input_nodes if not is_size(example_of(x))]
-            found = [y for x in sources for y in (outside(x) if x in sorting.views else [x])]
-            inside.append(node)
-            return [x for x in found if sorting.parts.get(x) is not part]
-
-        inside: list[fx.Node] = []
-        part.set_inputs(dict.fromkeys(x for node in part.nodes for x in outside(node)))
-        for node in inside:
-            self._add_symbols(part, node)
         # Its outputs are not known yet, and a view among them may need any symbol.
-        for node in self._direct:
-            if sorting.parts.get(sorting.base(node)) is part:
-                while node in sorting.views:
-                    self._add_symbols(part, node)
-                    node = node.args[0]
+        offered = [x for x in self._direct if sorting.parts.get(sorting.base(x)) is part]
+        used = dict.fromkeys([*part.nodes, *part.sources(), *sorted(offered)])
+        pending = list(used)
+        for node in pending:
+            news = [x for x in node.all_input_nodes if x not in used and node in sorting.views]
+            used.update(dict.fromkeys(news))
+            pending += news
+        for symbol, number in symbols_in([example_of(node) for node in used]):
+            if sorting.parts.get(sorting.symbol_source(symbol)) is not part:
+                part.symbols[symbol] = number
+        others = (x for x in used if x not in sorting.views and sorting.parts.get(x) is not part)
+        part.set_inputs(x for x in others if not is_size(example_of(x)))
         given = (*map(self._symbol, part.symbols), *map(self._node, part.inputs))
         self._made[part] = self.graph.call_function(part.run, given)
-
-    def _add_symbols(self, part: Part, node: fx.Node) -> None:
-        for symbol, number in symbols_in([example_of(x) for x in (node, *node.all_input_nodes)]):
-            if self._sorting.parts.get(self._sorting.symbol_source(symbol)) is not part:
-                part.symbols[symbol] = number
 
     def _symbol(self, symbol: Any) -> fx.Node:
         if symbol not in self._made:
@@ -198,7 +243,7 @@ class _Assembly:
             return int(formula) if formula.is_number else self._symbol(formula)
         symbols = sorted(formula.free_symbols, key=str)
         text = f"lambda {', '.join(map(str, symbols))}: {PythonPrinter().doprint(formula)}"
-        function = eval(text, {"math": math})
+        function = eval(text, {"math": math, "torch": torch, "__name__": __name__})
         function.__name__ = "size"
         return self.graph.call_function(function, tuple(map(self._symbol, symbols)))
 
@@ -221,12 +266,26 @@ class _Assembly:
         return made
 
 
+def left_to_pytorch(graph: fx.Graph, options: Options, support: Support) -> dict[str, str]:
+    """Each operator, with the reason."""
+    return _Sorting(graph, options, set(), support).left
+
+
+def depends_on_layouts(graph: fx.Graph) -> bool:
+    return any(map(_reads_storage, graph.nodes))
+
+
 def split(
-    module: fx.GraphModule, options: Options, weights: Set[fx.Node], saved: Set[fx.Node]
+    module: fx.GraphModule,
+    options: Options,
+    support: Support,
+    weights: Set[fx.Node],
+    saved: Set[fx.Node],
 ) -> tuple[Callable[[list[Any]], Any], dict[str, str]]:
-    """A function of a list of arguments, which it empties; and each operator that is left to
-    PyTorch, with the reason."""
-    sorting = _Sorting(module.graph, options, weights)
+    """A function of a list of arguments, which it empties; and what it leaves to PyTorch."""
+    for write in module.graph.find_nodes(op="call_function", target=aten.copy_.default):
+        write.replace_all_uses_with(write.args[0])
+    sorting = _Sorting(module.graph, options, weights, support)
     graph = _Assembly(module.graph, sorting, saved).graph
     graph.set_codegen(fx.graph._BoxedCodeGen())
     forward = fx.GraphModule(module, graph).forward

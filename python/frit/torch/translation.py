@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from frit._value import Value
 from frit.torch.builder import DTYPES, Builder, Tensor, require
-from frit.torch.layouts import ANY_STRIDE, MOST_AXES, Crossing, Kind, inverse
+from frit.torch.layouts import ANY_STRIDE, MOST_AXES, Crossing, Kind, inverse, order_in_memory
 from frit.torch.operators import TABLE
 from frit.torch.sizes import SYMBOLIC, Size, bounds, is_size, is_symbol, size_of, sizes_of
 
@@ -50,7 +50,8 @@ class Translation:
         self.values: dict[fx.Node, Any] = {}
         self._declared: dict[Size, str] = {}
         for symbol, number in symbols.items():
-            self._declared[symbol] = f"{symbol}={bounds(number, symbol).lower}.."
+            # Ranges that PyTorch traces apart for its own kernels' sake then have the same code.
+            self._declared[symbol] = f"{symbol}={min(bounds(number, symbol).lower, 2)}.."
             empty = self.b.graph.input(f"size {symbol}", np.uint8, [self._declared[symbol], 0])
             self.b.formulas[symbol] = self.b.measure(empty, 0)
 
@@ -90,6 +91,12 @@ class Translation:
         array = np.frombuffer(room, DTYPES[tensor.dtype]).reshape(shape)
         value = self.b.permute(self.b.graph.constant(array, borrow=True), inverse(crossing.axes))
         self.values[node] = Tensor.of(value, example_of(node))
+
+    def add_output(self, name: str, value: Tensor, order: tuple[int, ...] | None) -> Crossing:
+        """Without an `order` for its axes, it lies as it was traced."""
+        order = order or order_in_memory(value.example)
+        self.b.graph.output(name, self.b.permute(value, order))
+        return Crossing(Kind.PERMUTED, order)
 
     # ---- Nodes ----
 

@@ -22,7 +22,7 @@ class Watch:
     def __init__(self, storage: Any) -> None:
         self.listeners: list[weakref.WeakMethod[Callable[[], None]]] = []
         self.end = weakref.finalize(storage, _tell, self.listeners)
-        self.end.atexit = False  # type: ignore[misc]
+        self.end.atexit = False
 
 
 def _tell(listeners: list[weakref.WeakMethod[Callable[[], None]]]) -> None:

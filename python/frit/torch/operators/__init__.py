@@ -6,6 +6,7 @@ from frit.torch.operators import (  # noqa: F401
     elementwise,
     images,
     indexing,
+    lists,
     norms,
     products,
     reductions,
