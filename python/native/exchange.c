@@ -6,7 +6,7 @@
 
 typedef enum crossing_kind {
     UNUSED,   /* an argument that has no port */
-    SIZE,     /* an int n, as an empty tensor of shape [n, 0] */
+    SIZE,     /* an int n, as an empty tensor of shape [|n|, 0] */
     INTEGER,  /* an int or bool, as an i64 */
     REAL,     /* a float, as an f64 */
     PERMUTED, /* `axes` has the tensor's axis for each of the port's */
@@ -62,7 +62,7 @@ static frit_tensor *take(const dlpack_exchange *library, const crossing *how, Py
         memcpy(port->data, &(double){PyFloat_AsDouble(argument)}, sizeof(double));
     else
         port->strides[0] = PyLong_AsLongLong(argument);
-    if (how->kind == SIZE) *port = (frit_tensor){FRIT_U8, 2, {port->strides[0], 0}};
+    if (how->kind == SIZE) *port = (frit_tensor){FRIT_U8, 2, {llabs(port->strides[0]), 0}};
     return PyErr_Occurred() ? NULL : port + 1;
 }
 

@@ -103,6 +103,22 @@ def test_numbers_are_arguments(models):  # noqa: F811
     assert len(models) == 1
 
 
+@pytest.mark.parametrize("counts", [(0, -2, -3), (2, 3, 5)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_integer_says_where_a_slice_starts(counts, sign):
+    """As in a language model that keeps its last logits."""
+
+    def function(x, count):
+        return (x.sin()[:, sign * count :] @ x[0, :4]).cos() * x[:, sign * count, :1, None]
+
+    run = compiled(function, dynamic=True, fullgraph=True)
+    for count in counts:
+        x = torch.randn(3, 9 + count, 4, requires_grad=True)
+        found, expected = run(x, count), function(x, count)
+        close(found, expected)
+        close(*(torch.autograd.grad(y.sum(), x) for y in (found, expected)))
+
+
 def test_an_integer_may_turn_negative():
     run, x = compiled(lambda x, n: x * n + n // 2, dynamic=True), torch.arange(4)
     for n in (5, -3, 0, 1 << 40):

@@ -69,7 +69,7 @@ class _Compiler:
         """The backward graph is compiled late, but is in the forward graph's warning."""
         forward, backward = min_cut_rematerialization_partition(*arguments, **keywords)
         self._left_in_backward = left_to_pytorch(backward.graph, self._options, self._support)
-        self._saves_freely = not depends_on_layouts(backward.graph)
+        self._saves_freely = not any(depends_on_layouts(each.graph) for each in (forward, backward))
         return forward, backward
 
     def compile(self, module: fx.GraphModule, _: object, *, direction: str) -> Callable[..., Any]:

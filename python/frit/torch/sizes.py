@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import torch
 from torch.utils._pytree import tree_leaves
 
-# An int, or a SymPy expression in symbols that are never negative.
+# An int, or a SymPy expression in symbols that never change their sign.
 Size: TypeAlias = Any
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
@@ -30,10 +30,15 @@ def bounds(number: Any, symbol: Any) -> Any:
     return number.node.shape_env.bound_sympy(symbol)
 
 
+def is_negated(number: Any, symbol: Any) -> bool:
+    """As is the `count` of `x[-count:]` when it was traced with 0. It crosses as its magnitude."""
+    return bool(bounds(number, symbol).upper <= 0)
+
+
 def is_size(number: Any) -> bool:
     """Whether it is a whole number that follows from sizes."""
     return isinstance(number, torch.SymInt) and all(
-        symbol.is_integer and bounds(number, symbol).lower >= 0
+        symbol.is_integer and (bounds(number, symbol).lower >= 0 or is_negated(number, symbol))
         for symbol in number.node.expr.free_symbols
     )
 

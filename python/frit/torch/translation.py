@@ -14,7 +14,16 @@ from frit._value import Value
 from frit.torch.builder import DTYPES, Builder, Tensor, require
 from frit.torch.layouts import ANY_STRIDE, MOST_AXES, Crossing, Kind, inverse, order_in_memory
 from frit.torch.operators import TABLE
-from frit.torch.sizes import SYMBOLIC, Size, bounds, is_size, is_symbol, size_of, sizes_of
+from frit.torch.sizes import (
+    SYMBOLIC,
+    Size,
+    bounds,
+    is_negated,
+    is_size,
+    is_symbol,
+    size_of,
+    sizes_of,
+)
 
 NUMBERS = {Kind.INTEGER: np.int64, Kind.REAL: np.float64}
 
@@ -51,9 +60,12 @@ class Translation:
         self._declared: dict[Size, str] = {}
         for symbol, number in symbols.items():
             # Ranges that PyTorch traces apart for its own kernels' sake then have the same code.
-            self._declared[symbol] = f"{symbol}={min(bounds(number, symbol).lower, 2)}.."
-            empty = self.b.graph.input(f"size {symbol}", np.uint8, [self._declared[symbol], 0])
-            self.b.formulas[symbol] = self.b.measure(empty, 0)
+            declared = f"{symbol}={max(0, min(bounds(number, symbol).lower, 2))}.."
+            size = self.b.measure(self.b.graph.input(f"size {symbol}", np.uint8, [declared, 0]), 0)
+            if is_negated(number, symbol):
+                self.b.formulas[symbol] = -size
+            else:
+                self.b.formulas[symbol], self._declared[symbol] = size, declared
 
     # ---- Inputs ----
 
