@@ -22,15 +22,38 @@ DTYPES: dict[Any, np.dtype[Any]] = {
     )
 }
 NARROW = (torch.float16, torch.bfloat16)
-INTEGER_FORMULAS: dict[str, Callable[[Any, Any], Any]] = {
-    "Add": operator.add,
-    "Mul": operator.mul,
+# PyTorch wraps a float that is too large for these, where Frit would saturate.
+WRAPPING = (torch.uint8, torch.int8, torch.uint16, torch.int16)
+
+
+def _real(x: Value) -> Value:
+    return x.graph.op("Cast", x, to=np.float64)
+
+
+def _whole(x: Value) -> Value:
+    return x.graph.op("Cast", x, to=np.int64)
+
+
+def _alike(*operands: Value) -> Sequence[Value]:
+    return operands if len({x.dtype for x in operands}) == 1 else [_real(x) for x in operands]
+
+
+# By the names of SymPy's and PyTorch's classes.
+FORMULAS: dict[str, Callable[..., Any]] = {
+    "Add": lambda *terms: reduce(operator.add, _alike(*terms)),
+    "Mul": lambda *factors: reduce(operator.mul, _alike(*factors)),
     "FloorDiv": operator.floordiv,
     "CleanDiv": operator.truediv,
     "Mod": operator.mod,
     "PythonMod": operator.mod,
-    "Max": lambda x, y: x.graph.op("Max", x, y),
-    "Min": lambda x, y: x.graph.op("Min", x, y),
+    "Max": lambda *parts: parts[0].graph.op("Max", *_alike(*parts)),
+    "Min": lambda *parts: parts[0].graph.op("Min", *_alike(*parts)),
+    "ToFloat": _real,
+    "IntTrueDiv": lambda x, y: _real(x) / _real(y),
+    "FloatTrueDiv": lambda x, y: _real(x) / _real(y),
+    "TruncToInt": _whole,
+    "FloorToInt": lambda x: _whole(x.graph.op("Floor", _real(x))),
+    "CeilToInt": lambda x: _whole(x.graph.op("Ceil", _real(x))),
 }
 
 
@@ -113,15 +136,19 @@ class Builder:
         return self._constants[key]
 
     def size(self, size: Size) -> Value:
-        """As an i64 without axes."""
+        """As an i64 without axes. A number that does not follow from sizes is a value already."""
+        if isinstance(size, Value):
+            return size
         if isinstance(size, int) or size.is_Integer:
             return self._constant(int(size), torch.int64)
+        if size.is_Float:
+            return self._constant(float(size), torch.float64)
         if size not in self.formulas:
             kind, parts = type(size).__name__, size.args
             if kind in ("Pow", "PowByNatural") and parts[1].is_Integer and parts[1] > 0:
                 kind, parts = "Mul", [parts[0]] * int(parts[1])
-            require(kind in INTEGER_FORMULAS, f"the size {size}")
-            self.formulas[size] = reduce(INTEGER_FORMULAS[kind], map(self.size, parts))
+            require(kind in FORMULAS, f"the size {size}")
+            self.formulas[size] = FORMULAS[kind](*map(self.size, parts))
         return self.formulas[size]
 
     def ints(self, sizes: Iterable[Size]) -> Value:
@@ -146,7 +173,13 @@ class Builder:
             return self._constant(x, dtype)
         value: Value = x if isinstance(x, Value) else self.size(x)
         own = DTYPES[x.type] if isinstance(x, Tensor) and x.type else value.dtype
-        return value if own == DTYPES[dtype] else self.op("Cast", value, to=DTYPES[dtype])
+        if own is None:
+            self.graph.infer()  # which raises the cause
+        if own == DTYPES[dtype]:
+            return value
+        if dtype in WRAPPING and own is not None and own.kind not in "biu":
+            value = _whole(value)
+        return self.op("Cast", value, to=DTYPES[dtype])
 
     def common(self, dtype: Any, *operands: Any) -> list[Value]:
         """In `dtype`, or in f32 if that would round a number among them, as PyTorch does not."""
@@ -178,8 +211,16 @@ class Builder:
         """Over no axis, if none is listed."""
         return self.op(kind, x, self.ints(axes), keepdims=int(keep), noop_with_empty_axes=1)
 
-    def positions(self, count: Size) -> Value:
-        return self.op("Range", self.size(0), self.size(count), self.size(1))
+    def full(self, number: Any, sizes: Iterable[Size], dtype: Any) -> Value:
+        return self.expand(self.cast(number, dtype), sizes)
+
+    def part(self, x: Value, axis: int, start: Size, end: Size, step: Size = 1) -> Value:
+        return self.op("Slice", x, *(self.ints([number]) for number in (start, end, axis, step)))
+
+    def positions(self, count: Size, inner: int = 0) -> Value:
+        """From 0 up, with `inner` axes of size 1 after their own."""
+        row = self.op("Range", self.size(0), self.size(count), self.size(1))
+        return self.reshape(row, [count] + [1] * inner) if inner else row
 
     def draw(self, distribution: str, sizes: Iterable[Size], dtype: Any) -> Value:
         """ "Uniform" or "Normal" numbers. The seed comes from PyTorch's generator in each run."""

@@ -3,11 +3,75 @@
 from functools import cache
 from typing import Any
 
-from torch._decomp import core_aten_decompositions
+import torch
+from torch._decomp import core_aten_decompositions, get_decompositions
 
 from frit.torch.operators import TABLE
+from frit.torch.table import overloads
+
+# PyTorch's own rules, beyond those that lead to core ATen.
+FURTHER = """
+    _addmm_activation _batch_norm_no_update _batch_norm_with_update_functional addmv
+    as_strided_copy batch_norm_backward bucketize.Tensor dist ldexp.Tensor narrow_copy
+    native_batch_norm permute_copy rrelu_with_noise_backward tril_indices triu_indices
+    unbind_copy.int view_copy
+"""
+
+
+def _differences(x: Any, y: Any) -> Any:
+    return x.unsqueeze(-2) - y.unsqueeze(-3)
+
+
+def _distances(x: Any, y: Any, p: float, _: object = None) -> Any:
+    return (
+        torch.linalg.vector_norm(_differences(x, y), p, -1)
+        if x.shape[-1]
+        else _differences(x, y).sum(-1)
+    )
+
+
+def _distances_backward(grad: Any, x: Any, y: Any, p: float, distances: Any) -> Any:
+    differences, whole = _differences(x, y), distances.unsqueeze(-1)
+    if p == float("inf"):
+        slopes = differences.abs() == whole
+    else:
+        slopes = (differences.abs() / whole) ** (p - 1) if p else 0
+    terms = torch.where(differences == 0, 0, differences.sign() * slopes)
+    return (terms * grad.unsqueeze(-1)).sum(-2)
+
+
+def _pairs(x: Any) -> Any:
+    """For each two rows, their place among the pairs; and whether they are in order."""
+    count = x.shape[0]
+    second = torch.arange(count, device=x.device)
+    first = second.unsqueeze(1)
+    return first * (2 * count - first - 3) // 2 + second - 1, first < second
+
+
+def _pair_distances(x: Any, p: float = 2) -> Any:
+    places, ordered = _pairs(x)
+    count = x.shape[0] * (x.shape[0] - 1) // 2
+    spare = torch.where(ordered, places, count)
+    return x.new_zeros(count + 1).index_put([spare], _distances(x, x, p))[:count].clone()
+
+
+def _pair_distances_backward(grad: Any, x: Any, p: float, distances: Any) -> Any:
+    places, ordered = _pairs(x)
+    spare = torch.where(ordered, places, torch.where(ordered.T, places.T, -1))
+    grads, squared = (torch.cat([row, row.new_zeros(1)])[spare] for row in (grad, distances))
+    return _distances_backward(grads, x, x, p, squared)
+
+
+OWN = {
+    "_cdist_forward": _distances,
+    "_cdist_backward": _distances_backward,
+    "_pdist_forward": _pair_distances,
+    "_pdist_backward": _pair_distances_backward,
+}
 
 
 @cache
 def decompositions() -> dict[Any, Any]:
-    return {op: rule for op, rule in core_aten_decompositions().items() if op not in TABLE}
+    rules = {**core_aten_decompositions(), **get_decompositions(overloads(FURTHER))}
+    rules |= {overloads(name)[0]: rule for name, rule in OWN.items()}
+    return {op: rule for op, rule in rules.items() if op not in TABLE}

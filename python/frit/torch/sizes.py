@@ -26,6 +26,12 @@ def is_symbol(size: Size) -> bool:
     return not isinstance(size, int) and size.is_Symbol
 
 
+def is_at_most(size: Size, limit: Size) -> bool:
+    """For all values of the symbols."""
+    room = limit - size
+    return room >= 0 if isinstance(room, int) else bool(room.expand().is_nonnegative)
+
+
 def bounds(number: Any, symbol: Any) -> Any:
     return number.node.shape_env.bound_sympy(symbol)
 

@@ -26,6 +26,15 @@ def _used_results(node: fx.Node) -> list[int]:
     return sorted({user.args[1] for user in node.users if user.target is operator.getitem})
 
 
+def _offsets_an_input(node: fx.Node) -> bool:
+    """No guard says where in its storage an input begins."""
+    if node.target is not torch.ops.aten.as_strided.default or node.args[3:] in ((), (None,)):
+        return False
+    while node.target is operator.getitem or getattr(node.target, "is_view", False):
+        node = node.args[0]
+    return bool(node.op != "call_function")
+
+
 def _try(node: fx.Node, known: Container[Any]) -> None:
     given = {source: example_of(source) for source in node.all_input_nodes}
     examples = [*given.values(), example_of(node)]
@@ -44,7 +53,9 @@ def _try(node: fx.Node, known: Container[Any]) -> None:
     made = trial.value(node)
     for result in [made[i] for i in _used_results(node)] if isinstance(made, list) else [made]:
         require(result is not None, "one of its results")
-        shape = result.shape
+        if (shape := result.shape) is None:
+            trial.b.graph.infer()  # which raises the cause
+        require(shape is not None, "a result of unknown rank")
         agrees = len(shape) == result.rank and all(
             ours == theirs
             for ours, theirs in zip(shape, result.sizes, strict=True)
@@ -61,6 +72,8 @@ class Support:
         """`known` has the symbols that have their values before the node."""
         if node.target not in TABLE:
             return "not mapped"
+        if _offsets_an_input(node):
+            return "an offset into the storage of an input"
         given = fx.node.map_arg((node.args, node.kwargs), lambda x: _describe(example_of(x)))
         key = repr((node.target, given, _describe(example_of(node)), _used_results(node)))
         if key not in self._verdicts:

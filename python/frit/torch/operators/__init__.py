@@ -4,11 +4,17 @@ from frit.torch.operators import (  # noqa: F401
     activations,
     creation,
     elementwise,
+    embeddings,
     images,
     indexing,
     norms,
+    padding,
+    pooling,
     products,
+    recurrent,
     reductions,
+    resampling,
+    special,
     views,
 )
 from frit.torch.table import TABLE

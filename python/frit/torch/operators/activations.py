@@ -9,7 +9,7 @@ from frit.torch.table import maps
 
 maps("relu")(lambda b, x: clamp(b, x, 0))
 maps("hardtanh")(lambda b, x, low=-1, high=1: clamp(b, x, low, high))
-maps("leaky_relu")(lambda b, x, slope=0.01: b.op("LeakyRelu", x, alpha=float(slope)))
+maps("leaky_relu")(lambda b, x, slope=0.01: b.where(x > 0, b.wide(x), b.wide(x) * b.wide(slope)))
 maps("gelu")(lambda b, x, approximate="none": b.op("Gelu", x, approximate=approximate))
 maps("silu")(lambda b, x: b.op("Swish", x))
 maps("mish")(lambda b, x: b.op("Mish", x))
@@ -19,6 +19,7 @@ maps("gelu_backward")(
     lambda b, grad, x, approximate="none": b.op("GeluGrad", grad, x, approximate=approximate)
 )
 maps("silu_backward")(lambda b, grad, x: b.op("SwishGrad", grad, x))
+maps("mish_backward")(lambda b, grad, x: b.op("MishGrad", grad, x))
 maps("tanh_backward")(lambda b, grad, y: b.op("TanhGrad", y, grad))
 maps("sigmoid_backward")(lambda b, grad, y: b.op("SigmoidGrad", y, grad))
 

@@ -1,6 +1,5 @@
 """Arithmetic, comparisons and mathematical functions."""
 
-import math
 from functools import partial
 from typing import Any
 
@@ -14,7 +13,7 @@ from frit.torch.table import maps
 ON_BOOLS = {"Add": "Or", "Mul": "And", "Max": "Or", "Min": "And"}
 ON_BOOLS |= {f"Bitwise{kind}": kind for kind in ("And", "Or", "Xor", "Not")}
 OF_SAME_NAME = (
-    *("abs", "neg", "reciprocal", "sqrt", "exp", "expm1", "log", "log1p", "erf", "sigmoid"),
+    *("abs", "reciprocal", "sqrt", "exp", "expm1", "log", "log1p", "erf", "sigmoid"),
     *(f"{a}{name}{h}" for name in ("sin", "cos", "tan") for a in ("", "a") for h in ("", "h")),
 )
 SAME_OPERATOR = {
@@ -24,9 +23,9 @@ SAME_OPERATOR = {
     "maximum clamp_min clamp_min.Tensor": "Max",
     "minimum clamp_max clamp_max.Tensor": "Min",
     "remainder.Tensor remainder.Scalar remainder.Scalar_Tensor": "Mod",
-    "bitwise_and.Tensor bitwise_and.Scalar": "BitwiseAnd",
-    "bitwise_or.Tensor bitwise_or.Scalar": "BitwiseOr",
-    "bitwise_xor.Tensor bitwise_xor.Scalar": "BitwiseXor",
+    "bitwise_and.Tensor bitwise_and.Scalar bitwise_and.Scalar_Tensor": "BitwiseAnd",
+    "bitwise_or.Tensor bitwise_or.Scalar bitwise_or.Scalar_Tensor": "BitwiseOr",
+    "bitwise_xor.Tensor bitwise_xor.Scalar bitwise_xor.Scalar_Tensor": "BitwiseXor",
     "bitwise_not": "BitwiseNot",
 }
 COMPARISONS = {"eq": "Equal", "lt": "Less", "le": "LessOrEqual", "gt": "Greater"}
@@ -55,7 +54,7 @@ def _logical(kind: str, b: Builder, *operands: Tensor) -> Value:
 
 
 def _classify(kind: str, b: Builder, x: Tensor) -> Value:
-    return b.op(kind, x) if x.type.is_floating_point else b.expand(b.cast(0, torch.bool), x.sizes)
+    return b.op(kind, x) if x.type.is_floating_point else b.full(False, x.sizes, torch.bool)
 
 
 for names, kind in SAME_OPERATOR.items():
@@ -69,7 +68,26 @@ for kind in ("And", "Or", "Xor", "Not"):
 for kind in ("IsNaN", "IsInf"):
     maps(kind.lower())(partial(_classify, kind))
 maps("fmod.Tensor fmod.Scalar")(partial(apply, "Mod", fmod=1))
-maps("pow.Tensor_Tensor pow.Scalar")(partial(apply, "Pow"))
+for side in ("left", "right"):
+    names = " ".join(
+        f"bitwise_{side}_shift.{kind}" for kind in ("Tensor", "Tensor_Scalar", "Scalar_Tensor")
+    )
+    maps(f"{names} __{side[0]}shift__.Tensor __{side[0]}shift__.Scalar")(
+        partial(apply, "BitShift", direction=side.upper())
+    )
+
+
+@maps("neg")
+def negate(b: Builder, x: Tensor) -> Value:
+    return -x if x.type.is_signed else 0 - x
+
+
+@maps("pow.Tensor_Tensor pow.Scalar")
+def power(b: Builder, x: Any, exponent: Any) -> Value:
+    """Narrow integers wrap alike in 64 bits."""
+    if b.dtype.is_floating_point:
+        return apply("Pow", b, x, exponent)
+    return b.cast(x, torch.int64) ** b.cast(exponent, torch.int64)  # type: ignore[no-any-return]
 
 
 @maps("ne.Tensor ne.Scalar")
@@ -104,8 +122,7 @@ def divide(b: Builder, x: Any, y: Any, *, rounding_mode: str | None) -> Value:
     if rounding_mode != "floor":
         return trunc(b, x / y) if rounding_mode else x / y
     if not b.dtype.is_floating_point:
-        quotient: Value = x // y
-        return quotient
+        return x / y - b.wide(~b.op("Equal", b.op("Mod", x, y, fmod=1), x % y))  # type: ignore[no-any-return]
     # The rounded quotient may reach a whole number that the exact one is short of.
     rest = b.op("Mod", x, y, fmod=1)
     whole = b.op("Round", (x - rest) / y)
@@ -114,25 +131,17 @@ def divide(b: Builder, x: Any, y: Any, *, rounding_mode: str | None) -> Value:
 
 
 @maps("pow.Tensor_Scalar")
-def power(b: Builder, x: Tensor, exponent: Any) -> Value:
+def power_of_number(b: Builder, x: Tensor, exponent: Any) -> Value:
     if exponent == -0.5:
         return rsqrt(b, x)
     if exponent == -2:
         return 1 / (b.wide(x) * b.wide(x))
-    return b.op("Sqrt", b.wide(x)) if exponent == 0.5 else apply("Pow", b, x, exponent)
+    return b.op("Sqrt", b.wide(x)) if exponent == 0.5 else power(b, x, exponent)
 
 
 @maps("rsqrt")
 def rsqrt(b: Builder, x: Tensor) -> Value:
     return b.op("Reciprocal", b.op("Sqrt", b.cast(x, b.dtype)))
-
-
-def _logarithm(base: int, b: Builder, x: Tensor) -> Value:
-    return b.op("Log", b.wide(x)) / math.log(base)
-
-
-maps("log2")(partial(_logarithm, 2))
-maps("log10")(partial(_logarithm, 10))
 
 
 @maps("sign")

@@ -62,6 +62,26 @@ def _by_channel(b: Builder, x: Tensor, row: Any) -> Any:
     return None if row is None else b.reshape(b.wide(row), [x.sizes[1]] + [1] * (x.rank - 2))
 
 
+@maps("native_group_norm")
+def group_norm(
+    b: Builder,
+    x: Tensor,
+    weight: Any,
+    bias: Any,
+    batch: Size,
+    channels: Size,
+    plane: Size,
+    groups: int,
+    epsilon: float,
+) -> tuple[Value, Value, Value]:
+    rows = b.reshape(b.wide(x), [batch, groups, b.size(channels) / groups, plane])
+    mean, centred, variance = moments(b, rows, [2, 3])
+    rstd = _inverse_root(b, variance, epsilon)
+    factors = (_by_channel(b, x, each) for each in (weight, bias))
+    result = _affine(b.reshape(centred * rstd, x.sizes), *factors)
+    return result, b.reshape(mean, [batch, groups]), b.reshape(rstd, [batch, groups])
+
+
 def _but_channels(x: Tensor) -> list[int]:
     return [0, *range(2, x.rank)]
 

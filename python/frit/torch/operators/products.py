@@ -33,7 +33,7 @@ def _for_each_head(b: Builder, x: Tensor, heads: int) -> Value:
     if groups == heads:
         return x
     shared = b.reshape(x, [batch, groups, 1, length, width])
-    repeated = b.expand(shared, [batch, groups, heads // groups, length, width])
+    repeated = b.expand(shared, [batch, groups, b.size(heads) / b.size(groups), length, width])
     return b.reshape(repeated, [batch, heads, length, width])
 
 
@@ -47,7 +47,7 @@ def _scores(b: Builder, q: Tensor, k: Tensor, causal: bool, mask: Any, scale: An
     if mask is not None:
         scores = scores + b.wide(mask)
     if causal:
-        rows = b.reshape(b.positions(q.sizes[2]), [q.sizes[2], 1])
+        rows = b.positions(q.sizes[2], 1)
         scores = b.where(b.positions(k.sizes[2]) <= rows, scores, -math.inf)
     return scores
 
@@ -101,7 +101,7 @@ def attention_backward(
 
     def of_groups(x: Value, like: Tensor) -> Value:
         groups = like.sizes[1]
-        split = b.reshape(x, [batch, groups, heads // groups, *like.sizes[2:]])
+        split = b.reshape(x, [batch, groups, b.size(heads) / b.size(groups), *like.sizes[2:]])
         return x if groups == heads else b.reduce("ReduceSum", split, [2], keep=False)
 
     of_keys, of_values = _flipped(b, of_scores) @ b.wide(q), _flipped(b, weights) @ wide

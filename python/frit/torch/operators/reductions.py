@@ -85,3 +85,25 @@ def _scan(kind: str, b: Builder, x: Tensor, dim: int, **_: object) -> Value:
 
 maps("cumsum")(partial(_scan, "CumSum"))
 maps("cumprod")(partial(_scan, "CumProd"))
+
+
+@maps("logcumsumexp")
+def log_cumulative_sum(b: Builder, x: Tensor, dim: int) -> Value:
+    return b.op("LogCumSumExp", x, axis=dim) if x.rank else x
+
+
+@maps("topk")
+def top(
+    b: Builder, x: Tensor, k: Any, dim: int = -1, largest: bool = True, _: bool = True
+) -> list[Value]:
+    """Equal elements keep their order."""
+    values = b.reshape(b.cast(x, torch.uint8) if x.type == torch.bool else x, x.sizes or [1])
+    made = b.node("TopK", values, b.ints([k if x.rank else 1]), axis=dim, largest=largest)
+    return [b.reshape(made.output(i), b.sizes) for i in range(2)]
+
+
+@maps("sort sort.stable")
+def sort(
+    b: Builder, x: Tensor, dim: int = -1, descending: bool = False, **_: object
+) -> list[Value]:
+    return top(b, x, x.sizes[dim] if x.rank else 1, dim, descending)
