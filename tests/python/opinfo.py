@@ -106,7 +106,8 @@ def _is_arbitrary(op):
 
 
 def _compare(info, samples, got, wanted, *, values):
-    """Where eager mode's rounding is the larger, its answer in f64 is as good."""
+    """A result that is not close to eager mode's must be close to what eager mode gives in f64,
+    allowing for twice the largest error that eager mode itself makes in that result."""
     assert got.keys() == wanted.keys()
     exact = None
     for name, theirs in wanted.items():
@@ -117,9 +118,12 @@ def _compare(info, samples, got, wanted, *, values):
         if not values or close.all():
             continue
         exact = exact or _evaluate(samples, samples.tensors(widened=True))
-        reference = torch.where(close, theirs, exact[name].to(theirs.dtype))
-        torch.testing.assert_close(
-            ours, reference, equal_nan=True, **limits, msg=lambda text, name=name: f"{name}: {text}"
+        if theirs.is_floating_point():
+            limits["atol"] += 2 * (theirs - exact[name]).abs().nan_to_num(0, 0).max().item()
+        close |= torch.isclose(ours, exact[name].to(ours.dtype), equal_nan=True, **limits)
+        places = (~close).nonzero()[:8].tolist()
+        assert close.all(), (
+            f"{name} at {places}: {ours[~close][:8].tolist()}, not {theirs[~close][:8].tolist()}"
         )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pytest
+from onnx import helper
 
 import frit
 from onnx_models import (
@@ -44,6 +45,27 @@ def test_uniform_and_normal(dtype: Any) -> None:
     (draws,) = run(load(one_node("RandomNormalLike", like, seed=1.0, mean=1.0, scale=2.0)), like)
     points = np.arange(-3, 3.5, 0.5)
     assert_follows(draws, 1 + 2 * points, [(1 + math.erf(z / math.sqrt(2))) / 2 for z in points])
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(
+    ("op", "points", "share"),
+    [
+        ("Uniform", np.arange(9) / 8, lambda x: x),
+        ("Normal", np.arange(-3, 3.5, 0.5), lambda z: (1 + math.erf(z / math.sqrt(2))) / 2),
+    ],
+)
+def test_stateless_draws_follow_from_the_seed(op: str, points: Any, share: Any, dtype: Any) -> None:
+    shape, code = Fixed([4, COUNT // 4]), helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    seeds = np.array([[1, 2], [1, 2], [1, 3], [2, 1]])
+    for session in sessions(one_node(f"frit.StatelessRandom{op}", [shape, seeds[0]], dtype=code)):
+        first, again, *others = (run(session, [shape, seed])[0] for seed in seeds)
+        assert (first.dtype, first.shape) == (dtype, (4, COUNT // 4))
+        assert_follows(first, points, [share(point) for point in points])
+        assert op == "Normal" or first.max() < 1
+        np.testing.assert_array_equal(exact(first), exact(again))
+        for other in others:
+            assert abs(np.corrcoef(exact(first).ravel(), exact(other).ravel())[0, 1]) < 2 * SLACK
 
 
 def test_bounds_and_shape() -> None:
@@ -147,6 +169,7 @@ X = sample(np.float32, 2, 3)
         ("RandomUniform", [], {"shape": [-1]}, "cannot be negative"),
         ("RandomNormal", [], {"shape": [1], "dtype": 6}, "asks for i32"),
         ("RandomNormalLike", [X.astype(np.int32)], {}, "must name the type"),
+        ("frit.StatelessRandomUniform", [Fixed([2]), np.arange(3)], {}, "seed"),
         ("Multinomial", [X[:, :0]], {}, "no classes"),
     ],
 )

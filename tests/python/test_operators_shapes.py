@@ -254,3 +254,31 @@ def test_top_k_of_long_rows_with_ties_and_nan(largest):
         f"{{ v, i = TopK<largest = {largest}>(x, k) }}"
     )
     check(model, [x], [np.take_along_axis(x, order, 1), order])
+
+
+@pytest.mark.parametrize("symbolic", [False, True])
+@pytest.mark.parametrize("dtype", WIDTHS)
+@pytest.mark.parametrize(
+    ("sizes", "strides", "offset"),
+    [([6, 4], [1, 6], 0), ([3, 20], [1, 1], 2), ([2, 3], [0, 7], 9), ([0, 9], [9, 9], 0)],
+)
+def test_as_strided(sizes: Any, strides: Any, offset: int, dtype: Any, symbolic: bool) -> None:
+    x = sample(dtype, 4, 6)
+    steps = [stride * x.itemsize for stride in strides]
+    expected = np.lib.stride_tricks.as_strided(x.ravel()[offset:], sizes, steps)
+    inputs = [x, Fixed(sizes), Fixed(strides), np.array(offset) if offset else None]
+    check(one_node("frit.AsStrided", inputs, symbolic=symbolic), inputs, [expected])
+
+
+@pytest.mark.parametrize(
+    ("strides", "offset", "message"),
+    [
+        ([6, 1], 1, "reaches element 24 of 24"),
+        ([6], 0, "2 sizes and 1 strides"),
+        ([-6, 1], 18, "negative"),
+        ([1, 1], -1, "offset"),
+    ],
+)
+def test_as_strided_stays_inside(strides: list[int], offset: int, message: str) -> None:
+    inputs = [sample(np.float32, 4, 6), Fixed([4, 6]), Fixed(strides), np.array(offset)]
+    check_refused(one_node("frit.AsStrided", inputs), inputs, message)

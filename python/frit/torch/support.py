@@ -14,6 +14,9 @@ from frit.torch.operators import TABLE
 from frit.torch.sizes import SYMBOLIC, is_size, symbols_in
 from frit.torch.translation import Translation, draws, example_of, number_crossing, require_plain
 
+# The position of `storage_offset` among the arguments.
+OFFSETS = {torch.ops.aten.as_strided.default: 3, torch.ops.aten.as_strided_scatter.default: 4}
+
 
 def _describe(example: Any) -> object:
     if isinstance(example, torch.Tensor):
@@ -28,8 +31,9 @@ def _used_results(node: fx.Node) -> list[int]:
 
 def _offsets_an_input(node: fx.Node) -> bool:
     """No guard says where in its storage an input begins."""
-    if node.target is not torch.ops.aten.as_strided.default or node.args[3:] in ((), (None,)):
+    if node.target not in OFFSETS or node.args[OFFSETS[node.target] :] in ((), (None,)):
         return False
+    node = node.args[0]
     while node.target is operator.getitem or getattr(node.target, "is_view", False):
         node = node.args[0]
     return bool(node.op != "call_function")

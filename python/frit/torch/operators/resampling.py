@@ -16,6 +16,8 @@ def _resize(
 ) -> Value:
     """A scale that is given places the samples, unless the corners are aligned."""
     mode, inputs, aligned, *scales = rest
+    require(not (aligned and "antialias" in mode), "aligned corners")
+    require(b.dtype.is_floating_point, "integers")
     factors = [None] * len(sizes) if aligned else [*scales, *[None] * len(sizes)][: len(sizes)]
     pairs = list(zip(factors, inputs, sizes, strict=True))
     by_size = all(k is None or (k == int(k) and int(k) * m == n) for k, m, n in pairs)
@@ -28,27 +30,40 @@ def _resize(
     return b.op(
         kind,
         *(x, None, scale, b.ints(sizes) if by_size else None, *grad),
-        mode=mode,
+        **mode,
         axes=list(range(2, 2 + len(sizes))),
         coordinate_transformation_mode="align_corners" if aligned else "half_pixel",
     )
 
 
-def _upsample(mode: str, b: Builder, x: Tensor, sizes: list[Size], *rest: Any) -> Value:
+def _upsample(mode: dict[str, Any], b: Builder, x: Tensor, sizes: list[Size], *rest: Any) -> Value:
     return _resize("Resize", b, x, [], sizes, mode, x.sizes[2:], *rest)
 
 
 def _upsample_backward(
-    mode: str, b: Builder, grad: Tensor, sizes: list[Size], inputs: list[Size], *rest: Any
+    mode: dict[str, Any],
+    b: Builder,
+    grad: Tensor,
+    sizes: list[Size],
+    inputs: list[Size],
+    *rest: Any,
 ) -> Value:
     like = b.full(0, inputs, grad.type)
     return _resize("ResizeGrad", b, like, [grad], sizes, mode, inputs[2:], *rest)
 
 
-for name in ("linear1d", "bilinear2d", "trilinear3d", "bicubic2d"):
-    mode = "cubic" if "cubic" in name else "linear"
-    maps(f"upsample_{name}")(partial(_upsample, mode))
-    maps(f"upsample_{name}_backward")(partial(_upsample_backward, mode))
+SMOOTHED = {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5}
+MODES: dict[str, dict[str, Any]] = {
+    **{
+        f"upsample_{name}": {"mode": "linear"} for name in ("linear1d", "bilinear2d", "trilinear3d")
+    },
+    "upsample_bicubic2d": {"mode": "cubic"},
+    "_upsample_bilinear2d_aa": {"mode": "linear", **SMOOTHED},
+    "_upsample_bicubic2d_aa": {"mode": "cubic", **SMOOTHED},
+}
+for name, mode in MODES.items():
+    maps(name)(partial(_upsample, mode))
+    maps(f"{name}_backward")(partial(_upsample_backward, mode))
 
 
 @maps("grid_sampler_2d grid_sampler_3d")

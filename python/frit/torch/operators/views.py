@@ -61,15 +61,14 @@ def _dense_strides(sizes: Sequence[Size]) -> list[Size]:
     return [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
 
 
-def _strided(b: Builder, x: Value, strides: Sequence[Size], offset: Size = 0) -> Value:
-    return b.op("AsStrided", x, b.ints(b.sizes), b.ints(strides), b.size(offset))
-
-
-@maps("as_strided")
-def as_strided(
-    b: Builder, x: Tensor, sizes: list[Size], strides: list[Size], offset: Size = None
+def _strided(
+    b: Builder, x: Value, sizes: Sequence[Size], strides: Sequence[Size], offset: Size = 0
 ) -> Value:
-    """It addresses the storage, of which only the elements of `x` are at hand."""
+    return b.op("AsStrided", x, b.ints(sizes), b.ints(strides), b.size(offset))
+
+
+def _first_in_storage(x: Tensor, sizes: list[Size], strides: list[Size], offset: Size) -> Size:
+    """A strided view addresses the storage, of which only the elements of `x` are at hand."""
     require(not any(isinstance(n, Value) for n in (*sizes, *strides, offset)), "a free number")
     order = order_in_memory(x.example)
     dense = zip(order, _dense_strides([x.sizes[axis] for axis in order]), strict=True)
@@ -77,10 +76,36 @@ def as_strided(
     first = 0 if offset is None else offset - size_of(x.example.storage_offset())
     last = first + sum((size - 1) * step for size, step in zip(sizes, strides, strict=True))
     inside = all(lies) and is_at_most(0, first) and is_at_most(last + 1, x.count)
+    require(inside, "it may reach past its argument")
+    return first
+
+
+@maps("as_strided")
+def as_strided(
+    b: Builder, x: Tensor, sizes: list[Size], strides: list[Size], offset: Size = None
+) -> Value:
     if 0 in sizes:
         return b.full(0, sizes, x.type)
-    require(inside, "it may reach past its argument")
-    return _strided(b, b.permute(x, order), strides, first)
+    first = _first_in_storage(x, sizes, strides, offset)
+    return _strided(b, b.permute(x, order_in_memory(x.example)), sizes, strides, first)
+
+
+@maps("as_strided_scatter")
+def as_strided_scatter(
+    b: Builder,
+    x: Tensor,
+    source: Tensor,
+    sizes: list[Size],
+    strides: list[Size],
+    offset: Size = None,
+) -> Value:
+    if 0 in sizes:
+        return x
+    first, order = _first_in_storage(x, sizes, strides, offset), order_in_memory(x.example)
+    places = _strided(b, b.positions(x.count), sizes, strides, first)
+    updates = (b.reshape(each, [source.count]) for each in (places, b.cast(source, x.type)))
+    row = b.op("ScatterElements", b.reshape(b.permute(x, order), [x.count]), *updates)
+    return b.permute(b.reshape(row, [x.sizes[axis] for axis in order]), inverse(order))
 
 
 @maps("unfold")
@@ -89,7 +114,7 @@ def unfold(b: Builder, x: Tensor, dim: int, _: int, step: int) -> Value:
     if not x.rank:
         return b.expand(x, b.sizes)
     return _strided(
-        b, x, [*strides[:axis], strides[axis] * step, *strides[axis + 1 :], strides[axis]]
+        b, x, b.sizes, [*strides[:axis], strides[axis] * step, *strides[axis + 1 :], strides[axis]]
     )
 
 
@@ -102,7 +127,9 @@ def _with_last(x: Tensor, *dims: int) -> list[int]:
 def diagonal(b: Builder, x: Tensor, offset: int = 0, first: int = 0, second: int = 1) -> Value:
     strides = _dense_strides(x.sizes)
     *outer, down, across = (strides[axis] for axis in _with_last(x, first, second))
-    return _strided(b, x, [*outer, down + across], offset * (across if offset > 0 else -down))
+    return _strided(
+        b, x, b.sizes, [*outer, down + across], offset * (across if offset > 0 else -down)
+    )
 
 
 @maps("diagonal_scatter")
@@ -124,7 +151,7 @@ def slice_(
 ) -> Value:
     if x.sizes == b.sizes:
         return x
-    part = b.part(x, dim, start or 0, x.sizes[dim] if end is None else end, step)
+    part = b.part(x, dim, 0 if start is None else start, x.sizes[dim] if end is None else end, step)
     return b.reshape(part, b.sizes)
 
 
@@ -165,12 +192,12 @@ def slice_scatter(
     size, count, values = x.sizes[dim], source.sizes[dim], b.cast(source, x.type)
     if step != 1:
         end = size if end is None else end
-        places = b.part(b.positions(size), 0, start or 0, end, step)
+        places = b.part(b.positions(size), 0, 0 if start is None else start, end, step)
         places = b.reshape(places, [count] + [1] * (x.rank - 1 - x.axis(dim)))
         return b.op("ScatterElements", x, b.expand(places, source.sizes), values, axis=dim)
     if count in (0, size):
         return values if count else x
-    before = b.part(x, dim, 0, start or 0)
+    before = b.part(x, dim, 0, 0 if start is None else start)
     after = b.part(x, dim, b.measure(before, dim) + b.size(count), size)
     return b.reshape(b.op("Concat", before, values, after, axis=dim), x.sizes)
 
