@@ -4,12 +4,18 @@ from frit.torch.operators import (  # noqa: F401
     activations,
     creation,
     elementwise,
+    embeddings,
     images,
     indexing,
     lists,
     norms,
+    padding,
+    pooling,
     products,
+    recurrent,
     reductions,
+    resampling,
+    special,
     views,
 )
 from frit.torch.table import TABLE
