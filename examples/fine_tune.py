@@ -43,7 +43,7 @@ def train(model: Any, task: Callable[[Any], Any], wrap: Callable[[Any], Any]) ->
 
 
 # PyTorch would say that it ignores the profiler's marks in the optimiser.
-logging.getLogger("torch._logging._internal").setLevel(logging.ERROR)
+logging.disable(logging.WARNING)
 torch.manual_seed(0)
 pretrained = Transformer()
 train(pretrained, torch.clone, lambda eager: eager)

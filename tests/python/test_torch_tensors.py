@@ -104,12 +104,13 @@ def test_numbers_are_arguments(models):  # noqa: F811
 
 
 @pytest.mark.parametrize("counts", [(0, -2, -3), (2, 3, 5)])
-@pytest.mark.parametrize("sign", [1, -1])
-def test_an_integer_says_where_a_slice_starts(counts, sign):
+@pytest.mark.parametrize("negated", [False, True])
+def test_an_integer_says_where_a_slice_starts(counts, negated):
     """As in a language model that keeps its last logits."""
 
     def function(x, count):
-        return (x.sin()[:, sign * count :] @ x[0, :4]).cos() * x[:, sign * count, :1, None]
+        start = -count if negated else count
+        return (x.sin()[:, start:] @ x[0, :4]).cos() * x[:, start, :1, None]
 
     run = compiled(function, dynamic=True, fullgraph=True)
     for count in counts:

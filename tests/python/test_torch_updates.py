@@ -68,6 +68,31 @@ def test_updates_that_read_what_they_overwrite(function, arguments_of):
     changes_alike(function, arguments_of, torch.randn(2, 40, 40) / 6)
 
 
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int16, torch.bfloat16, torch.float64])
+def test_assignments_of_every_form(dtype):
+    def function(x, y, z, new, places):
+        x[places, 1:3] = new[0, :2]
+        y[-1, ::3] = 1
+        y[2] = x[1]
+        z[places, places] = z[0, 0].clone()
+        return x[places], z.t().clone()
+
+    tensors = (torch.randint(0, 3, (40, 40)).to(dtype) for _ in range(4))
+    changes_alike(
+        function, lambda x, y, z, new: (x, y, z.t(), new, torch.tensor([5, -2])), *tensors
+    )
+
+
+def test_an_assignment_out_of_range_is_an_error():
+    def function(cache, places):
+        cache[:, places] = 1
+
+    cache = torch.zeros(3, 100)
+    with pytest.raises(RuntimeError, match="100"):
+        compiled(function)(cache, torch.tensor([100]))
+    assert not cache.any()
+
+
 def test_autograd_notices_an_update():
     x, weight = torch.ones(3), torch.ones(3, requires_grad=True)
     loss = (x * weight).sum()
