@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import torch
 from torch.utils._pytree import tree_leaves
 
-# An int, or a SymPy expression in symbols that are never negative.
+# An int, or a SymPy expression in symbols that never change their sign.
 Size: TypeAlias = Any
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
@@ -26,14 +26,25 @@ def is_symbol(size: Size) -> bool:
     return not isinstance(size, int) and size.is_Symbol
 
 
+def is_at_most(size: Size, limit: Size) -> bool:
+    """For all values of the symbols."""
+    room = limit - size
+    return room >= 0 if isinstance(room, int) else bool(room.expand().is_nonnegative)
+
+
 def bounds(number: Any, symbol: Any) -> Any:
     return number.node.shape_env.bound_sympy(symbol)
+
+
+def is_negated(number: Any, symbol: Any) -> bool:
+    """As is the `count` of `x[-count:]` when it was traced with 0. It crosses as its magnitude."""
+    return bool(bounds(number, symbol).upper <= 0)
 
 
 def is_size(number: Any) -> bool:
     """Whether it is a whole number that follows from sizes."""
     return isinstance(number, torch.SymInt) and all(
-        symbol.is_integer and bounds(number, symbol).lower >= 0
+        symbol.is_integer and (bounds(number, symbol).lower >= 0 or is_negated(number, symbol))
         for symbol in number.node.expr.free_symbols
     )
 

@@ -14,6 +14,9 @@ from frit.torch.operators import TABLE
 from frit.torch.sizes import SYMBOLIC, is_size, symbols_in
 from frit.torch.translation import Translation, draws, example_of, number_crossing, require_plain
 
+# The position of `storage_offset` among the arguments.
+OFFSETS = {torch.ops.aten.as_strided.default: 3, torch.ops.aten.as_strided_scatter.default: 4}
+
 
 def _describe(example: Any) -> object:
     if isinstance(example, torch.Tensor):
@@ -24,6 +27,16 @@ def _describe(example: Any) -> object:
 
 def _used_results(node: fx.Node) -> list[int]:
     return sorted({user.args[1] for user in node.users if user.target is operator.getitem})
+
+
+def _offsets_an_input(node: fx.Node) -> bool:
+    """No guard says where in its storage an input begins."""
+    if node.target not in OFFSETS or node.args[OFFSETS[node.target] :] in ((), (None,)):
+        return False
+    node = node.args[0]
+    while node.target is operator.getitem or getattr(node.target, "is_view", False):
+        node = node.args[0]
+    return bool(node.op != "call_function")
 
 
 def _try(node: fx.Node, known: Container[Any]) -> None:
@@ -44,7 +57,9 @@ def _try(node: fx.Node, known: Container[Any]) -> None:
     made = trial.value(node)
     for result in [made[i] for i in _used_results(node)] if isinstance(made, list) else [made]:
         require(result is not None, "one of its results")
-        shape = result.shape
+        if (shape := result.shape) is None:
+            trial.b.graph.infer()  # which raises the cause
+        require(shape is not None, "a result of unknown rank")
         agrees = len(shape) == result.rank and all(
             ours == theirs
             for ours, theirs in zip(shape, result.sizes, strict=True)
@@ -61,6 +76,8 @@ class Support:
         """`known` has the symbols that have their values before the node."""
         if node.target not in TABLE:
             return "not mapped"
+        if _offsets_an_input(node):
+            return "an offset into the storage of an input"
         given = fx.node.map_arg((node.args, node.kwargs), lambda x: _describe(example_of(x)))
         key = repr((node.target, given, _describe(example_of(node)), _used_results(node)))
         if key not in self._verdicts:
