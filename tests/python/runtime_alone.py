@@ -92,5 +92,5 @@ class DeployedSession(frit.InferenceSession):
             super().__init__(compiled, *arguments, **options)
             self._runtime = Runtime(compiled)
 
-    def run(self, names, feed):
+    def run(self, names, feed, _run_options=None):
         return self._runtime.run(names, feed)

@@ -167,3 +167,13 @@ def test_it_needs_no_compiler_and_frit_needs_no_torch(monkeypatch):
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("[2.0, 2.0]\n", "")
+
+
+def test_an_overlap_that_was_not_traced_is_refused():
+    run, whole = compiled(lambda x, y: x.add_(1) + y), torch.zeros(12)
+    run(torch.zeros(4), torch.zeros(4))
+    close(run(whole[:4], whole[4:8]), torch.ones(4))
+    for x, y in ((whole[:4], whole[2:6]), (whole[2:6], whole[:4])):
+        with pytest.raises(RuntimeError, match="overlaps another"):
+            run(x, y)
+    assert whole.sum() == 4

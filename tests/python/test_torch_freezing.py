@@ -6,6 +6,7 @@ import weakref
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from torch import nn
 
@@ -114,9 +115,8 @@ def by_torch(path):
 
 
 def by_safetensors(path):
-    safetensors = pytest.importorskip("safetensors.torch")
-    safetensors.save_file(Network().state_dict(), path)
-    return safetensors.load_file(path)
+    safetensors.torch.save_file(Network().state_dict(), path)
+    return safetensors.torch.load_file(path)
 
 
 @pytest.mark.parametrize("load", [by_torch, by_safetensors])

@@ -14,7 +14,7 @@ from frit._model import Model
 from frit._native import Error
 from frit._resources import Resources
 from frit.torch.freezing import Freezer
-from frit.torch.layouts import Crossing, Kind, crossing_of, plan_of
+from frit.torch.layouts import Crossing, Kind, crossing_of, is_dense, plan_of
 from frit.torch.options import Options
 from frit.torch.translation import Translation, draws, example_of, number_crossing
 from frit.torch.writes import scatter_if_small
@@ -51,6 +51,23 @@ def _copying_back(run: Callable[[Any], Any], copies: list[tuple[int, int]], argu
     return results
 
 
+def _is_dense_tensor(example: Any) -> bool:
+    return isinstance(example, torch.Tensor) and is_dense(example)
+
+
+def _require_apart(tensors: list[tuple[Any, bool]]) -> None:
+    """PyTorch joins inputs that overlap as it traces, and has no guard for those that did not."""
+    end = end_of_changed = 0
+    for start, size, changes in sorted((x.const_data_ptr(), x.nbytes, c) for x, c in tensors):
+        if size and start < (end if changes else end_of_changed):
+            raise RunError(
+                "an input that the function changes overlaps another, which it did not when the "
+                "function was traced; clone one of them, or call torch.compiler.reset()"
+            )
+        end = max(end, start + size)
+        end_of_changed = max(end_of_changed, start + size) if changes else end_of_changed
+
+
 class Part:
     """Its arguments are its symbols and then its inputs, of which the weights come first."""
 
@@ -64,6 +81,7 @@ class Part:
         self._weight_count, self._draws = 0, False
         self._freezer, self._thawed = Freezer(_Versions), _Versions(frozenset())
         self._updated: list[int] = []  # among the arguments
+        self._apart: list[tuple[int, bool]] = []  # the caller's dense tensors, and if each changes
         self._compiling = threading.Lock()
 
     def _is_weight(self, node: fx.Node) -> bool:
@@ -83,8 +101,13 @@ class Part:
         if any(PRODUCTS.search(node.target.overloadpacket.__name__) for node in self.nodes):
             self._weight_count = sum(map(self._is_weight, self.inputs))
         self._draws = any(map(draws, self.nodes))
-        arguments = enumerate(self.inputs, len(self.symbols))
+        arguments = list(enumerate(self.inputs, len(self.symbols)))
         self._updated = [position for position, node in arguments if node in self.updates]
+        self._apart = [
+            (position, node in self.updates)
+            for position, node in arguments
+            if self.updates and node.op == "placeholder" and _is_dense_tensor(example_of(node))
+        ]
 
     def add_output(self, node: fx.Node, *, as_traced: bool) -> int:
         """Unless it has to lie `as_traced`, it lies as is fastest."""
@@ -98,6 +121,8 @@ class Part:
             versions = self._freezer.find(weights) or versions
         for position in self._updated:
             arguments[position].data_ptr()  # the exchange only says that it reads
+        if len(self._apart) > 1:
+            _require_apart([(arguments[position], changes) for position, changes in self._apart])
         if self._draws:
             arguments += (torch.randint(SEEDS, (2,), device="cpu"),)
         try:
