@@ -26,6 +26,7 @@ def movements(r: int, c: int) -> dict[str, Case]:
         "Trilu": node(x),
         "CenterCropPad": node(x, [r + 2, c - 2]),
         "Gather": node(x, whole(r, r)),
+        "frit.IndexSelect": node(x, whole(r, r)).beside(lambda x, i: x.index_select(0, i)),
         "Gather of columns": node(x, whole(c, c), axis=1),
         "GatherElements": node(x, places, axis=1),
         "GatherND": node(x, rows),

@@ -9,31 +9,32 @@ static void *code_list(codec *c, const void *items, int *count, size_t item_byte
 }
 
 #define CODE_LIST(c, items, count)                                                                 \
-    (void *)((items) = (__typeof__(items))code_list(c, (const void *)(items), &(count),            \
-                                                    sizeof *(items)))
+    ((items) = (__typeof__(items))code_list(c, (const void *)(items), &(count), sizeof *(items)))
 
 void code_settings(codec *c, frit_options *options) {
     options->precision = code_string(c, options->precision ? options->precision : "f32");
     const char **nodes =
         (const char **)CODE_LIST(c, options->exact_nodes, options->exact_node_count);
     for (int i = 0; i < options->exact_node_count; i++) CODE_STRING(c, nodes[i]);
-    frit_state *states = CODE_LIST(c, options->states, options->state_count);
+    frit_state *states = (frit_state *)CODE_LIST(c, options->states, options->state_count);
     for (int i = 0; i < options->state_count; i++) {
         CODE_STRING(c, states[i].input);
         CODE_STRING(c, states[i].output);
     }
-    frit_gear *gears = CODE_LIST(c, options->gears, options->gear_count);
+    frit_gear *gears = (frit_gear *)CODE_LIST(c, options->gears, options->gear_count);
     for (int i = 0; i < options->gear_count; i++) {
         CODE_STRING(c, gears[i].symbol);
-        int64_t *sizes = CODE_LIST(c, gears[i].sizes, gears[i].count);
+        int64_t *sizes = (int64_t *)CODE_LIST(c, gears[i].sizes, gears[i].count);
         for (int j = 0; j < gears[i].count; j++) CODE(c, sizes[j]);
     }
-    frit_port_layout *layouts = CODE_LIST(c, options->layouts, options->layout_count);
+    frit_port_layout *layouts =
+        (frit_port_layout *)CODE_LIST(c, options->layouts, options->layout_count);
     for (int i = 0; i < options->layout_count; i++) {
         CODE_STRING(c, layouts[i].port);
         CODE(c, layouts[i].layout);
     }
-    frit_node_engine *engines = CODE_LIST(c, options->engines, options->engine_count);
+    frit_node_engine *engines =
+        (frit_node_engine *)CODE_LIST(c, options->engines, options->engine_count);
     for (int i = 0; i < options->engine_count; i++) {
         CODE_STRING(c, engines[i].node);
         CODE_STRING(c, engines[i].engine);

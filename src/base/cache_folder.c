@@ -76,9 +76,10 @@ static void make_room(arena *memory, const char *shelf, size_t wanted) {
                  (kept_file){*path, (size_t)facts.st_size,
                              (double)facts.st_mtim.tv_sec + 1e-9 * (double)facts.st_mtim.tv_nsec});
     if (files.count) qsort(files.at, (size_t)files.count, sizeof *files.at, latest_first);
-    for (int i = 0; i < files.count; i++)
-        if ((wanted += files.at[i].bytes) > SHELF_BYTES || i + 1 >= SHELF_FILES)
-            unlink(files.at[i].path);
+    for (int i = 0; i < files.count; i++) {
+        wanted += files.at[i].bytes;
+        if (wanted > SHELF_BYTES || i + 1 >= SHELF_FILES) unlink(files.at[i].path);
+    }
 }
 
 void cache_write(arena *memory, const char *path, piece_list pieces) {

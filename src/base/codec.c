@@ -55,7 +55,7 @@ span code_span(codec *c, span bytes) {
     CODE(c, bytes.bytes);
     uint8_t *place = advance(c, bytes.bytes);
     if (c->reads) return (span){place, bytes.bytes};
-    if (bytes.bytes) memcpy(place, bytes.start, bytes.bytes);
+    if (bytes.start) memcpy(place, bytes.start, bytes.bytes);
     return bytes;
 }
 

@@ -6,7 +6,6 @@
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
 
 enum {
@@ -60,7 +59,8 @@ static void leave_shelf(void) {
 static void *unshelve(int slot) {
     void *slab = shelf.at[slot].slab;
     shelf.bytes -= shelf.at[slot].capacity;
-    memmove(&shelf.at[slot], &shelf.at[slot + 1], sizeof(shelved) * (size_t)(--shelf.count - slot));
+    shelf.at[slot].slab = NULL;
+    for (shelf.count--; slot < shelf.count; slot++) shelf.at[slot] = shelf.at[slot + 1];
     return slab;
 }
 

@@ -114,7 +114,7 @@ expr_list buffer_sizes(buffer *source) {
     bool is_bool = source->dtype == FRIT_BOOL;
     for (int i = 0; i < count->value.i; i++) {
         expr known = source->elements ? source->elements[i] : NULL;
-        if (source->role == BUFFER_CONSTANT)
+        if (source->role == BUFFER_CONSTANT && source->data)
             known =
                 constant(r->pool, source->dtype, scalar_read(source->dtype, source->data->data, i));
         PUSH(r->memory, sizes,

@@ -72,7 +72,7 @@ typedef void model_maker(frit_model *model, const frit_options *options, void *c
 /* After an error, release `*out`. */
 frit_error *model_new(frit_session *session, const frit_options *options, model_maker *make,
                       void *context, frit_model **out);
-frit_error *session_add_model(frit_session *session, const frit_options *options, model_maker *make,
+frit_error *session_add_model(frit_session *session, const frit_options *given, model_maker *make,
                               void *context, frit_model **out_model);
 
 typedef struct model_file {
@@ -81,7 +81,7 @@ typedef struct model_file {
 } model_file;
 
 /* The full library and the runtime library each define this. */
-void model_load(frit_model *model, const frit_options *options, model_file source, arena *scratch);
+void model_load(frit_model *model, const frit_options *given, model_file source, arena *scratch);
 
 /* For the standing programs, once the gears are known. */
 void model_make_room(frit_model *model);

@@ -28,7 +28,7 @@ static frit_error *run_instance(frit_model *model, const instance *chosen,
 
 static frit_error *refuse_version(const frit_model *model, version wanted,
                                   const run_request *request) {
-    if (wanted.loose)
+    if (wanted.loose || !wanted.fed)
         return error_new(
             FRIT_BAD_INPUT,
             "the inputs' sizes named \"%s\" differ, and the runtime cannot compile for "

@@ -5,8 +5,9 @@
 
 enum { DATA, INDEX, UPDATES };
 
-expr load_index(const buffer *indices, dims place, expr size) {
-    expr given = cast(load(indices, place), DTYPE_INDEX), index = from_end(given, size);
+static expr checked_index(const buffer *indices, dims place, expr size, bool wraps) {
+    expr given = cast(load(indices, place), DTYPE_INDEX),
+         index = wraps ? from_end(given, size) : given;
     expr position = flatten_index(indices->owner, indices->shape, place);
     return checked(in_range(index, size), index,
                    "the index at position " DETAIL " is " DETAIL
@@ -14,7 +15,11 @@ expr load_index(const buffer *indices, dims place, expr size) {
                    (details){{position, given, size}});
 }
 
-buffer *gathered(const buffer *x, const buffer *indices, int axis) {
+expr load_index(const buffer *indices, dims place, expr size) {
+    return checked_index(indices, place, size, true);
+}
+
+static buffer *selected(const buffer *x, const buffer *indices, int axis, bool wraps) {
     routine *r = x->owner;
     int after = axis + indices->shape.rank;
     dims shape = dims_join(r, dims_join(r, dims_part(x->shape, 0, axis), indices->shape),
@@ -22,9 +27,17 @@ buffer *gathered(const buffer *x, const buffer *indices, int axis) {
     stage *s = stage_begin(r, shape);
     dims index = dims_part(s->index, 0, axis);
     index.at[index.rank++] =
-        load_index(indices, dims_part(s->index, axis, after), x->shape.at[axis]);
+        checked_index(indices, dims_part(s->index, axis, after), x->shape.at[axis], wraps);
     index = dims_join(r, index, dims_part(s->index, after, shape.rank));
     return stage_end(s, x->dtype, load(x, index));
+}
+
+buffer *gathered(const buffer *x, const buffer *indices, int axis) {
+    return selected(x, indices, axis, true);
+}
+
+static void lower_index_select(op_call *call) {
+    give(call, selected(call->in[DATA], call->in[INDEX], axis_attribute(call), false));
 }
 
 static void lower_gather(op_call *call) {
@@ -255,6 +268,10 @@ static void lower_scatter_nd(op_call *call) {
 
 const op_def gather_ops[] = {
     {"Gather", GATHERS, .attributes = {{"axis"}}, .lower = lower_gather},
+    {"IndexSelect", .domain = "frit", GATHERS, .attributes = {{"axis"}},
+     .lower = lower_index_select,
+     .doc = "Gather, but a negative index is an error, as in PyTorch's `index_select` and "
+            "`embedding`."},
     {"GatherElements", .axes = AXES_OF_FIRST, GATHERS, .attributes = {{"axis"}},
      .lower = lower_gather_elements},
     {"GatherND", GATHERS, .attributes = {{"batch_dims"}}, .lower = lower_gather_nd,

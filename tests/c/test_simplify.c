@@ -152,7 +152,7 @@ static const sample *apply(world *w, primitive op, frit_dtype type, const sample
     if (!is_defined(op, in)) return NULL;
     int count = primitives[op].operands;
     expr args[3] = {0};
-    for (int i = 0; i < count; i++) args[i] = in[i]->e;
+    for (int i = 0; i < count && in[i]; i++) args[i] = in[i]->e;
     sample *made = new_sample(w, op == OP_CAST ? cast(args[0], type)
                                                : expr_apply(op, args[0], args[1], args[2]));
     assert_int_equal(made->e->type, type);

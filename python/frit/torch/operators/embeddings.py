@@ -19,7 +19,7 @@ def _padding(index: int) -> dict[str, Any]:
 
 @maps("embedding")
 def embedding(b: Builder, table: Tensor, indices: Tensor, *_: object) -> Value:
-    return b.op("Gather", table, never_negative(b, indices, table.sizes[0]))
+    return b.op("IndexSelect", table, indices)
 
 
 @maps("embedding_dense_backward")

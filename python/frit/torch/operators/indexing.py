@@ -33,8 +33,8 @@ def summed_into(b: Builder, sizes: Sequence[Size], axis: int, places: Value, x: 
 @maps("index_select")
 def index_select(b: Builder, x: Tensor, dim: int, indices: Tensor) -> Value:
     sizes = x.sizes or (1,)
-    row = b.reshape(never_negative(b, indices, sizes[dim]), [indices.count])
-    return b.reshape(b.op("Gather", b.reshape(x, sizes), row, axis=dim), b.sizes)
+    row = b.reshape(indices, [indices.count])
+    return b.reshape(b.op("IndexSelect", b.reshape(x, sizes), row, axis=dim), b.sizes)
 
 
 @maps("gather")
