@@ -69,7 +69,7 @@ for mode in ("trunc", "floor"):
 _derive(
     "atan2.out",
     "atan2",
-    lambda y, x: aten.atan2.out(y.detach(), x.detach(), out=torch.empty_like(y + x)),
+    lambda y, x: aten.atan2.out(y.detach(), x.detach(), out=torch.empty_like(y / x)),
 )
 _derive("squeeze.each", "abs", lambda x: aten.squeeze.dim(x[None], 0))
 _derive(
@@ -139,6 +139,18 @@ for name in ("sort", "argmax", "argmin", "amax", "amin", "sum", "cumsum", "logsu
     _derive(f"{name}.ties", name, samples=_with_ties)
 for name in ("max", "min"):
     _derive(f"{name}.ties", f"{name}.reduction_with_dim", samples=_with_ties)
+
+
+def _without_ties(source, dtype, requires_grad):
+    """PyTorch leaves open which of equal elements `topk` gives first."""
+    for sample in source.sample_inputs("cpu", dtype, requires_grad=requires_grad):
+        if len(sample.input.detach().unique()) < (count := sample.input.numel()):
+            distinct = torch.randperm(count).view(sample.input.shape).to(dtype)
+            sample.input = distinct.requires_grad_(requires_grad)
+        yield sample
+
+
+_derive("topk", "topk", samples=partial(_without_ties, CASES["topk"]))
 
 
 # ---- Uses that models make ----

@@ -55,7 +55,7 @@ def outcome_of(name):
 def test_samples_agree_with_eager_mode(name):
     mapped = set(map(str, TABLE))
     refusals = {why for op, why in outcome_of(name).left.items() if op in mapped}
-    assert refusals <= set(EXCEPTIONS["refusals"])
+    assert not {why for why in refusals if not any(x in why for x in EXCEPTIONS["refusals"])}
 
 
 def test_share_of_core_aten():

@@ -1,6 +1,6 @@
 """What PyTorch is asked to spell in other operators: all that it can and the table lacks."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -62,6 +62,12 @@ def _pair_distances_backward(grad: Any, x: Any, p: float, distances: Any) -> Any
     return _distances_backward(grads, x, x, p, squared)
 
 
+def _spaced(rule: Any, *arguments: Any, dtype: Any = None, **keywords: Any) -> Any:
+    """Eager mode first rounds the ends to a narrow or integer dtype, and PyTorch's rule does not."""
+    exact = dtype in (None, torch.float32, torch.float64)
+    return rule(*arguments, dtype=dtype, **keywords) if exact else NotImplemented
+
+
 OWN = {
     "_cdist_forward": _distances,
     "_cdist_backward": _distances_backward,
@@ -74,4 +80,6 @@ OWN = {
 def decompositions() -> dict[Any, Any]:
     rules = {**core_aten_decompositions(), **get_decompositions(overloads(FURTHER))}
     rules |= {overloads(name)[0]: rule for name, rule in OWN.items()}
+    for packet in (torch.ops.aten.linspace, torch.ops.aten.logspace):
+        rules |= {op: partial(_spaced, rules[op]) for op in packet.op_overloads() if op in rules}
     return {op: rule for op, rule in rules.items() if op not in TABLE}

@@ -198,7 +198,7 @@ class _Assembly:
             return int(formula) if formula.is_number else self._symbol(formula)
         symbols = sorted(formula.free_symbols, key=str)
         text = f"lambda {', '.join(map(str, symbols))}: {PythonPrinter().doprint(formula)}"
-        function = eval(text, {"math": math})
+        function = eval(text, {"math": math, "torch": torch, "__name__": __name__})
         function.__name__ = "size"
         return self.graph.call_function(function, tuple(map(self._symbol, symbols)))
 

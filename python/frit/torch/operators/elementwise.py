@@ -19,7 +19,7 @@ OF_SAME_NAME = (
 SAME_OPERATOR = {
     **{name: name.capitalize() for name in OF_SAME_NAME},
     "mul.Tensor mul.Scalar": "Mul",
-    "div.Tensor div.Scalar": "Div",
+    "div.Tensor div.Scalar true_divide.Tensor": "Div",
     "maximum clamp_min clamp_min.Tensor": "Max",
     "minimum clamp_max clamp_max.Tensor": "Min",
     "remainder.Tensor remainder.Scalar remainder.Scalar_Tensor": "Mod",
@@ -87,7 +87,7 @@ def power(b: Builder, x: Any, exponent: Any) -> Value:
     """Narrow integers wrap alike in 64 bits."""
     if b.dtype.is_floating_point:
         return apply("Pow", b, x, exponent)
-    return b.cast(x, torch.int64) ** b.cast(exponent, torch.int64)  # type: ignore[no-any-return]
+    return b.cast(x, torch.int64) ** b.cast(exponent, torch.int64)
 
 
 @maps("ne.Tensor ne.Scalar")

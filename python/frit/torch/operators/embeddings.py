@@ -26,7 +26,7 @@ def embedding(b: Builder, table: Tensor, indices: Tensor, *_: object) -> Value:
 def embedding_backward(
     b: Builder, grad: Value, indices: Tensor, rows: Size, padding: int, by_frequency: bool
 ) -> Value:
-    attributes = _padding(padding) | {"scale_grad_by_freq": by_frequency}
+    attributes: dict[str, Any] = _padding(padding) | {"scale_grad_by_freq": by_frequency}
     return b.op("EmbeddingGrad", grad, indices, b.size(rows), **attributes)
 
 
