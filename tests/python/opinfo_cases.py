@@ -150,6 +150,20 @@ def _without_ties(source, dtype, requires_grad):
         yield sample
 
 
+def _stable_if_tied(source, dtype, requires_grad):
+    """The same holds for a sort that is not asked to be stable."""
+    for sample in source.sample_inputs("cpu", dtype, requires_grad=requires_grad):
+        if len(sample.input.detach().unique()) < sample.input.numel():
+            sample.kwargs |= dict(
+                zip(("dim", "descending"), sample.args, strict=False), stable=True
+            )
+            sample.args = ()
+        yield sample
+
+
+for name in ("sort", "argsort"):
+    _derive(name, name, samples=partial(_stable_if_tied, CASES[name]))
+_derive("msort", "msort", lambda x: x.sort(dim=0, stable=True).values)
 _derive("topk", "topk", samples=partial(_without_ties, CASES["topk"]))
 
 

@@ -63,7 +63,7 @@ def _pair_distances_backward(grad: Any, x: Any, p: float, distances: Any) -> Any
 
 
 def _spaced(rule: Any, *arguments: Any, dtype: Any = None, **keywords: Any) -> Any:
-    """Eager mode first rounds the ends to a narrow or integer dtype, and PyTorch's rule does not."""
+    """Unlike PyTorch's rule, eager mode first rounds the ends to a narrow or integer dtype."""
     exact = dtype in (None, torch.float32, torch.float64)
     return rule(*arguments, dtype=dtype, **keywords) if exact else NotImplemented
 

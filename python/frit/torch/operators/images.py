@@ -57,15 +57,19 @@ def convolution_backward(
     geometry = geometry_of(x.rank - 2, strides=strides, pads=pads, dilations=dilations)
     geometry["group"] = groups
     of_x = of_weight = of_bias = None
+    large: Value = x
+    small: Value = grad
+    surplus = [0] * 2 * x.rank  # the windows that fit only thanks to `extra`
     if transposed:
         pairs = zip(geometry_of(x.rank - 2, n=extra)["n"], geometry["strides"], strict=True)
-        require(all(n < step for n, step in pairs), "its output_padding")
+        surplus[x.rank + 2 :] = [n // step for n, step in pairs]
+        large, small = grad, b.op("Pad", x, b.ints(surplus)) if any(surplus) else x
     if mask[0] and transposed:
         of_x = b.op("Conv", grad, weight, **geometry)
+        of_x = b.op("Pad", of_x, b.ints(-n for n in surplus)) if any(surplus) else of_x
     elif mask[0]:
         of_x = b.op("ConvBackpropInput", b.ints(x.sizes), weight, grad, **geometry)
     if mask[1]:
-        large, small = (grad, x) if transposed else (x, grad)
         of_weight = b.op("ConvBackpropFilter", large, b.ints(weight.sizes), small, **geometry)
     if mask[2]:
         of_bias = b.reduce("ReduceSum", grad, [0, *range(2, grad.rank)], keep=False)
