@@ -75,7 +75,6 @@ def _copy(x, widened):
 
 def _evaluate(function, tensors):
     """The results, the inputs as they are afterwards, and the gradients, each by its name."""
-    torch.manual_seed(0)
     results = enumerate(function(*tensors))
     found = {f"result {j} of sample {i}": x for i, each in results for j, x in enumerate(each)}
     roots = [x for x in found.values() if x.requires_grad]
@@ -150,10 +149,8 @@ def _spread(items, most):
 def samples_of(info, dtype, most):
     """At most so many, evenly spaced, in lists of a size that one graph can take."""
     differentiable = info.supports_autograd and dtype in info.supported_backward_dtypes("cpu")
-    torch.manual_seed(0)
-    every = info.sample_inputs(
-        "cpu", dtype, requires_grad=differentiable and dtype.is_floating_point
-    )
+    torch.default_generator.manual_seed(0)
+    every = info.sample_inputs_func(info, "cpu", dtype, differentiable and dtype.is_floating_point)
     chosen = _spread(list(every), most)
     return [chosen[i : i + 12] for i in range(0, len(chosen), 12)]
 
@@ -183,6 +180,7 @@ def _noting(outcome):
     return mock.patch.object(Support, "obstacle", noted)
 
 
+@torch._dynamo.config.patch(run_gc_after_compile=False)
 @mock.patch.object(common_methods_invocations, "wrapper_set_seed", _unseeded)
 def check(info, chosen, *, dynamic):
     """Samples that need an operator which is neither core ATen's nor Frit's are not compiled."""

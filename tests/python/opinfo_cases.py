@@ -3,6 +3,7 @@
 import copy
 import math
 from functools import partial
+from operator import attrgetter
 
 import torch
 from torch.nn import functional
@@ -18,19 +19,23 @@ EXTREMES = [math.nan, -math.inf, -3e38, -90, -8, -2.5, -1, -0.5, -0.0]
 EXTREMES += [-x for x in EXTREMES[1:]]
 
 
+def _own_samples(info, dtype, requires_grad):
+    return info.sample_inputs_func(info, "cpu", dtype, requires_grad)
+
+
 def _derive(name, source, op=None, samples=None):
     """A case with the dtypes and tolerances of `source`, and its operator or its samples."""
     info = CASES[name] = copy.copy(CASES[source])
     info.op = op or info.op
     if samples:
-        info.sample_inputs = lambda _, dtype, requires_grad: samples(dtype, requires_grad)
+        info.sample_inputs_func = lambda _, __, *wanted: samples(*wanted)
 
 
 def _adapted(source, adapt):
     """`adapt` gives the arguments for a sample of `source`, or None."""
 
     def samples(dtype, requires_grad):
-        given = CASES[source].sample_inputs("cpu", dtype, requires_grad=requires_grad)
+        given = _own_samples(CASES[source], dtype, requires_grad)
         return [SampleInput(*x) for x in map(adapt, given) if x]
 
     return samples
@@ -91,6 +96,16 @@ _derive(
     aten.native_dropout.default,
     _listed(lambda t: [(t(9, 4), 0.3, True)]),
 )
+for name, arguments in {
+    "any.default": lambda t: [(t(3, 4),), (t(0),)],
+    "any.dims": lambda t: [(t(3, 4, 2), [0, -1]), (t(3, 4), [])],
+    "avg_pool1d.default": lambda t: [(t(2, 3, 9), [3], [2], [1], True, False)],
+    "adaptive_avg_pool1d.default": lambda t: [(t(2, 3, 9), [4])],
+    "upsample_nearest2d.vec": lambda t: [(t(2, 3, 4, 5), [7, 9], None)],
+    "upsample_bilinear2d.vec": lambda t: [(t(2, 3, 4, 5), None, False, [2.0, 1.5])],
+}.items():
+    source = "any" if name.startswith("any") else "nn.functional.gelu"
+    _derive(name, source, attrgetter(name)(aten), _listed(arguments))
 for name, number in {
     "sym_size.int": lambda x: aten.sym_size.int(x, 1),
     "sym_stride.int": lambda x: aten.sym_stride.int(x, 0),
@@ -143,7 +158,7 @@ for name in ("max", "min"):
 
 def _without_ties(source, dtype, requires_grad):
     """PyTorch leaves open which of equal elements `topk` gives first."""
-    for sample in source.sample_inputs("cpu", dtype, requires_grad=requires_grad):
+    for sample in _own_samples(source, dtype, requires_grad):
         if len(sample.input.detach().unique()) < (count := sample.input.numel()):
             distinct = torch.randperm(count).view(sample.input.shape).to(dtype)
             sample.input = distinct.requires_grad_(requires_grad)
@@ -152,7 +167,7 @@ def _without_ties(source, dtype, requires_grad):
 
 def _stable_if_tied(source, dtype, requires_grad):
     """The same holds for a sort that is not asked to be stable."""
-    for sample in source.sample_inputs("cpu", dtype, requires_grad=requires_grad):
+    for sample in _own_samples(source, dtype, requires_grad):
         if len(sample.input.detach().unique()) < sample.input.numel():
             sample.kwargs |= dict(
                 zip(("dim", "descending"), sample.args, strict=False), stable=True

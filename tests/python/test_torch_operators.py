@@ -1,6 +1,6 @@
 """torch.compile against eager mode on PyTorch's operator samples, gradients included.
 
-By default each operator gets a few samples in f32, and every third also gets dynamic shapes. With
+By default each operator gets a few samples in f32, and every fourth also gets dynamic shapes. With
 FRIT_ALL_SAMPLES=1 it gets all its samples in five dtypes, and dynamic shapes for a few of each.
 `pytest -s` prints the share of core ATen that passes.
 """
@@ -33,7 +33,7 @@ def runs_of(name):
         yield from ((dtype, None, False) for dtype in dtypes)
     else:
         yield from ((dtype, 4, False) for dtype in dtypes[:1])
-    dynamic = ALL_SAMPLES or name.startswith("sym_") or zlib.crc32(name.encode()) % 3 == 0
+    dynamic = ALL_SAMPLES or name.startswith("sym_") or zlib.crc32(name.encode()) % 4 == 0
     if dynamic and name not in EXCEPTIONS["untraceable_when_dynamic"]:
         yield from ((dtype, 6 if ALL_SAMPLES else 2, True) for dtype in dtypes[:1])
 

@@ -23,11 +23,10 @@ def _differences(x: Any, y: Any) -> Any:
 
 
 def _distances(x: Any, y: Any, p: float, _: object = None) -> Any:
-    return (
-        torch.linalg.vector_norm(_differences(x, y), p, -1)
-        if x.shape[-1]
-        else _differences(x, y).sum(-1)
-    )
+    differences = _differences(x, y)
+    if differences.numel() == 0:  # of which there is no largest
+        return differences.sum(-1)
+    return torch.linalg.vector_norm(differences, p, -1)
 
 
 def _distances_backward(grad: Any, x: Any, y: Any, p: float, distances: Any) -> Any:
