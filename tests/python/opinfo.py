@@ -171,7 +171,8 @@ def _noting(outcome):
     def noted(self, node, *rest):
         found = obstacle(self, node, *rest)
         makes_tensors = any(map(torch.is_tensor, tree_leaves(node.meta.get("val"))))
-        if isinstance(node.target, torch._ops.OpOverload) and makes_tensors:
+        reads_number = node.target is torch.ops.aten._local_scalar_dense.default
+        if isinstance(node.target, torch._ops.OpOverload) and (makes_tensors or reads_number):
             outcome.used.add(str(node.target))
             if found and node.target is not torch.ops.aten.copy_.default:  # to a changed input
                 outcome.left[str(node.target)] = found

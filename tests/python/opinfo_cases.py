@@ -98,6 +98,7 @@ _derive(
 )
 for name, arguments in {
     "any.default": lambda t: [(t(3, 4),), (t(0),)],
+    "_native_batch_norm_legit.no_stats": lambda t: [(t(4, 3, 5), t(3), t(3), True, 0.1, 1e-5)],
     "any.dims": lambda t: [(t(3, 4, 2), [0, -1]), (t(3, 4), [])],
     "avg_pool1d.default": lambda t: [(t(2, 3, 9), [3], [2], [1], True, False)],
     "adaptive_avg_pool1d.default": lambda t: [(t(2, 3, 9), [4])],

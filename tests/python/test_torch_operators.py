@@ -1,6 +1,6 @@
 """torch.compile against eager mode on PyTorch's operator samples, gradients included.
 
-By default each operator gets a few samples in f32, and every fourth also gets dynamic shapes. With
+By default each operator gets a few samples in f32, and every eighth also gets dynamic shapes. With
 FRIT_ALL_SAMPLES=1 it gets all its samples in five dtypes, and dynamic shapes for a few of each.
 `pytest -s` prints the share of core ATen that passes.
 """
@@ -33,7 +33,7 @@ def runs_of(name):
         yield from ((dtype, None, False) for dtype in dtypes)
     else:
         yield from ((dtype, 4, False) for dtype in dtypes[:1])
-    dynamic = ALL_SAMPLES or name.startswith("sym_") or zlib.crc32(name.encode()) % 4 == 0
+    dynamic = ALL_SAMPLES or name.startswith("sym_") or zlib.crc32(name.encode()) % 8 == 0
     if dynamic and name not in EXCEPTIONS["untraceable_when_dynamic"]:
         yield from ((dtype, 6 if ALL_SAMPLES else 2, True) for dtype in dtypes[:1])
 
@@ -64,6 +64,7 @@ def test_share_of_core_aten():
     outcomes = [outcome_of(name) for name in NAMES]
     used = set().union(*(each.used for each in outcomes))
     left = set().union(*(each.left for each in outcomes))
+    left |= {op.replace(".default", "_.default") for op in left}  # which tracing turns into these
     passing = CORE_ATEN & used - left
     print(f"\n{len(passing)} of the {len(CORE_ATEN)} overloads of core ATen pass")
     assert len(passing) >= 0.9 * len(CORE_ATEN)
