@@ -1,6 +1,7 @@
 """Branches, loops, sequences and optionals."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +16,11 @@ from bench.operator_cases.case import (
     node,
     normal,
 )
+
+
+def _apart(x: Any) -> Tensors:
+    """Each in its own memory, as is usual; Frit would read neighbours in place."""
+    return Tensors([part.copy() for part in np.split(x, 8)])
 
 
 def control_flow(r: int, c: int) -> dict[str, Case]:
@@ -62,13 +68,13 @@ def control_flow(r: int, c: int) -> dict[str, Case]:
         ).beside(lambda index, x: branches[index](x)),
         "Loop": node(np.array(r), True, normal(c), body=turn),
         "Scan": node(normal(c), x, outputs=2, body=step, num_scan_inputs=1),
-        "SequenceMap": node(Tensors(np.split(x, 8)), body=mapped),
+        "SequenceMap": node(_apart(x), body=mapped),
     }
 
 
 def containers(r: int, c: int) -> dict[str, Case]:
     x = normal(r, c)
-    parts, position = Tensors(np.split(x, 8)), np.array(3)
+    parts, position = _apart(x), np.array(3)
     return {
         "SplitToSequence": node(x, 2),
         "SequenceConstruct": node(x, normal(r, c)),

@@ -36,6 +36,17 @@ static bool take_sequence(PyObject *self, const keepalive *kept, frit_tensor *se
     return taken;
 }
 
+/* Whether it is a list of arrays that can be read in place, for a port that takes a sequence. */
+static bool is_plain_sequence(const frit_model *model, const frit_tensor *input, PyObject *value) {
+    if (!PyList_CheckExact(value)) return false;
+    for (Py_ssize_t i = 0; i < PyList_Size(value); i++)
+        if (!array_view(PyList_GetItem(value, i), &(frit_tensor){0})) return false;
+    const frit_port *port;
+    for (int i = 0; (port = frit_model_input(model, i)); i++)
+        if (!strcmp(port->name, input->name)) return port->sequence;
+    return false;
+}
+
 static bool take_inputs(PyObject *self, call *run, PyObject *feed) {
     /* Converting runs Python code, which could change the dict, so read it all first. */
     PyObject *name, *value;
@@ -48,7 +59,10 @@ static bool take_inputs(PyObject *self, call *run, PyObject *feed) {
     for (int slot = 0; slot < run->input_count; slot++) {
         keepalive *kept = &run->kept[slot];
         if (array_view(kept->array, &run->tensors[slot])) continue;
-        PyObject *array = PyObject_CallMethod(self, "_to_array", "OO", kept->name, kept->array);
+        PyObject *array =
+            is_plain_sequence(loaded_model(self), &run->tensors[slot], kept->array)
+                ? PySequence_List(kept->array)
+                : PyObject_CallMethod(self, "_to_array", "OO", kept->name, kept->array);
         if (!array) return false;
         Py_DECREF(kept->array);
         kept->array = array;

@@ -150,9 +150,10 @@ static bool is_defined(primitive op, const sample *const in[]) {
 /* NULL where the result would be undefined or huge. */
 static const sample *apply(world *w, primitive op, frit_dtype type, const sample *const in[3]) {
     if (!is_defined(op, in)) return NULL;
-    int count = primitives[op].operands;
+    int count = 0;
+    while (count < primitives[op].operands && in[count]) count++;
     expr args[3] = {0};
-    for (int i = 0; i < count && in[i]; i++) args[i] = in[i]->e;
+    for (int i = 0; i < count; i++) args[i] = in[i]->e;
     sample *made = new_sample(w, op == OP_CAST ? cast(args[0], type)
                                                : expr_apply(op, args[0], args[1], args[2]));
     assert_int_equal(made->e->type, type);

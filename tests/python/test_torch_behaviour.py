@@ -177,3 +177,17 @@ def test_an_overlap_that_was_not_traced_is_refused():
         with pytest.raises(RuntimeError, match="overlaps another"):
             run(x, y)
     assert whole.sum() == 4
+
+
+@pytest.mark.parametrize("index", [-1, 5])
+@pytest.mark.parametrize(
+    "look_up",
+    [
+        lambda table, rows: torch.nn.functional.embedding(rows, table),
+        lambda table, rows: torch.nn.functional.embedding_bag(rows[None], table),
+        lambda table, rows: table.index_select(0, rows),
+    ],
+)
+def test_an_error_gives_the_row_that_is_out_of_range(look_up, index):
+    with pytest.raises(RuntimeError, match=f"is {index}, out of range"):
+        compiled(look_up)(torch.ones(5, 3), torch.tensor([2, index]))

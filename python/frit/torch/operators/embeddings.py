@@ -6,7 +6,6 @@ import torch
 
 from frit._value import Value
 from frit.torch.builder import Builder, Tensor, computed, require
-from frit.torch.operators.indexing import never_negative
 from frit.torch.sizes import Size, sizes_of
 from frit.torch.table import maps
 
@@ -69,7 +68,7 @@ def embedding_bag(
     padding: int = -1,
 ) -> list[Value]:
     """The result; then each index's bag, the bags' sizes and the rows of the largest elements."""
-    rows, (count, width) = never_negative(b, indices, table.sizes[0]), b.sizes
+    rows, (count, width) = b.cast(indices, torch.int64), b.sizes
     attributes = _padding(padding) | {"mode": ("sum", "mean", "max")[mode]}
     attributes["include_last_offset"] = last_offset
     made = b.op("EmbeddingBag", table, rows, b.cast(offsets, torch.int64), weights, **attributes)
