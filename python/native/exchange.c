@@ -52,6 +52,7 @@ static frit_tensor *take(const dlpack_exchange *library, const crossing *how, Py
     if (how->kind == PERMUTED || how->kind == STRIDED) {
         dlpack_tensor source;
         if (library->view(argument, &source) || !dlpack_view(&source, port)) return NULL;
+        if ((uintptr_t)port->data % frit_dtype_size(port->dtype)) return NULL;
         port->strided = false;
         if (how->kind == PERMUTED) return as_permuted(how, port) ? port + 1 : NULL;
         return as_strided(how, port, port + 1) ? port + 2 : NULL;

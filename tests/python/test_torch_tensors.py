@@ -1,5 +1,7 @@
 """Strides, views and dynamic shapes under torch.compile."""
 
+import mmap
+
 import pytest
 import torch
 from torch import nn
@@ -145,3 +147,17 @@ def test_an_index_out_of_range_is_an_error():
             run(torch.tensor([0, index]), table)
         assert isinstance(caught.value, frit.Error)
     close(run(torch.tensor([0, 4]), table), table[[0, 4]])
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+def test_unaligned_tensors_are_read_and_updated(mapped, tmp_path):
+    room = bytearray(1) + bytes(torch.arange(6.0).numpy())
+    if mapped:
+        (tmp_path / "weights").write_bytes(room)
+        with (tmp_path / "weights").open("rb") as file:
+            room = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+    x = torch.frombuffer(room, dtype=torch.float32, offset=1)
+    run, view = compiled(lambda x: x.mul_(2).sum()), x[1:3]
+    assert [run(x).item() for _ in range(2)] == [30, 60]
+    assert view.tolist() == [4, 8]
+    assert x.data_ptr() % 4 == (0 if mapped else 1)

@@ -17,6 +17,7 @@ from frit.torch.freezing import Freezer
 from frit.torch.layouts import Crossing, Kind, crossing_of, is_dense, plan_of
 from frit.torch.options import Options
 from frit.torch.translation import Translation, draws, example_of, number_crossing
+from frit.torch.watching import move_out_of_files
 from frit.torch.writes import scatter_if_small
 
 CHANNELS_LAST = {"NCHW": (0, 2, 3, 1), "NCDHW": (0, 2, 3, 4, 1)}
@@ -49,6 +50,10 @@ def _copying_back(run: Callable[[Any], Any], copies: list[tuple[int, int]], argu
         for argument, result in copies:
             arguments[argument].copy_(results[result])
     return results
+
+
+def _is_unaligned(x: Any) -> bool:
+    return isinstance(x, torch.Tensor) and x.const_data_ptr() % x.element_size() != 0
 
 
 def _is_dense_tensor(example: Any) -> bool:
@@ -128,10 +133,21 @@ class Part:
         try:
             results: list[Any] | None = versions.latest(arguments)
             if results is None:
-                results = self._version(versions, arguments[first:])(arguments)
+                results = self._run_otherwise(versions, arguments)
         except Error as cause:
             raise RunError(*cause.args) from None
         assert results is not None
+        return results
+
+    def _run_otherwise(self, versions: _Versions, arguments: Sequence[Any]) -> Any:
+        """For arguments that lie otherwise than the latest did. Checkpoints may be unaligned."""
+        if unaligned := list(filter(_is_unaligned, arguments)):
+            move_out_of_files(unaligned)
+        given = tuple(x.clone() if _is_unaligned(x) else x for x in arguments)
+        results = self._version(versions, given[len(self.symbols) :])(given)
+        for position in self._updated:
+            if given[position] is not arguments[position]:
+                arguments[position].copy_(given[position])
         return results
 
     def _version(self, versions: _Versions, given: Sequence[Any]) -> Callable[[Any], Any]:

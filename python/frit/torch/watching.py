@@ -6,6 +6,7 @@ no copy.
 """
 
 import weakref
+from bisect import bisect
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -35,27 +36,29 @@ _watches = WeakIdKeyDictionary()
 _former_memory = WeakIdKeyDictionary()
 
 
-def _privately_mapped_files() -> list[range]:
+def _edges_of_mapped_files() -> list[int]:
+    """The start and the end of each private mapping, in order."""
     rows = (line.split() for line in Path("/proc/self/maps").read_bytes().splitlines())
     spans = (row[0].split(b"-") for row in rows if row[1].endswith(b"p") and row[4] != b"0")
-    return [range(int(start, 16), int(end, 16)) for start, end in spans]
+    return [int(edge, 16) for span in spans for edge in span]
 
 
-def _move_to_own_memory(storage: Any) -> None:
-    other = storage.clone()
-    storage._swap_data_ptr_(other)
-    _former_memory[storage] = other
+def move_out_of_files(tensors: list[Any]) -> None:
+    """Those that map a checkpoint go to PyTorch's own memory, with their views."""
+    edges = _edges_of_mapped_files()
+    for tensor in tensors:
+        storage = tensor.untyped_storage()
+        if not storage.resizable() and bisect(edges, tensor.const_data_ptr()) % 2:
+            _former_memory[storage] = other = storage.clone()
+            storage._swap_data_ptr_(other)
 
 
 def watches(tensors: list[Any]) -> list[Watch | None]:
-    """None for memory that NumPy or another process may write to unseen. A tensor that was loaded
-    by mapping a checkpoint cannot be marked, so it first moves to memory of PyTorch's own."""
-    files = _privately_mapped_files()
+    """None for memory that NumPy or another process may write to unseen."""
+    move_out_of_files(tensors)  # which cannot be marked
     found: list[Watch | None] = []
     for tensor in tensors:
         storage = tensor.untyped_storage()
-        if not storage.resizable() and any(tensor.const_data_ptr() in span for span in files):
-            _move_to_own_memory(storage)
         if not storage.resizable() or storage.is_shared() or not tensor.numel():
             found.append(None)
             continue
