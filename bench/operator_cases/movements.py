@@ -16,7 +16,9 @@ def movements(r: int, c: int) -> dict[str, Case]:
         "Unsqueeze": node(x, [0]),
         "Transpose": node(x),
         "Expand": node(normal(1, c), [r, c]),
-        "frit.AsStrided": node(x, [r, c // 2], [c, 2], 1),
+        "frit.AsStrided": node(x, [r, c // 2], [c, 2], 1).beside(
+            lambda x, *_: x.as_strided([r, c // 2], [c, 2], 1).contiguous()
+        ),
         "Tile": node(x, [2, 2]),
         "Slice": node(x, [1, 1], [r, c - 1]),
         "Split": node(x, outputs=2, axis=1),
