@@ -52,7 +52,8 @@ typedef struct frit_options {
     int state_count;
     int exact_node_count;
     const char *const *exact_nodes; /* nodes that `precision` does not apply to */
-    const char *precision;  /* "f32", the default; "bf16" lets products round their factors */
+    const char *precision;  /* "f32", the default; "bf16" lets products round their factors, and
+                               "declared" only those of two bf16 tensors */
     const frit_gear *gears; /* this and the other lists are read only while the model is added */
     const frit_port_layout *layouts;
     const frit_node_engine *engines;

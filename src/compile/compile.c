@@ -41,7 +41,7 @@ static void fuse(routine *r, const compile_options *options, program *made) {
     decode_blocked_weights(r, target->math.integer_part);
     factor_quantized_products(r, target->math.integer_part);
     fold_scales(r);
-    if (options->bf16) allow_bf16(r, options->exact_nodes);
+    if (options->bf16) allow_bf16(r, options->bf16, options->exact_nodes);
     made->narrow_products = narrow_products_of(r);
     choose_layouts(r); /* before pieces are given their places */
     split_piecewise_maps(r, false);

@@ -1,7 +1,7 @@
 /* From the loop form to a program. */
 #pragma once
 
-#include "loop/form.h"
+#include "loop/fusion.h"
 #include "target/cpu/targets.h"
 
 typedef LIST(frit_state) name_pairs;
@@ -12,7 +12,7 @@ typedef struct compile_options {
     int threads;                  /* that compilation may use */
     const frit_thread_pool *pool; /* that has those threads, or NULL */
     state_list states;            /* only their ports are given */
-    bool bf16;                    /* products may round their factors to it */
+    bf16_products bf16;           /* those that may round their factors to it */
     string_list exact_nodes;      /* those whose products may not */
     name_pairs in_place;
     bool no_cache;

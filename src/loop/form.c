@@ -129,10 +129,23 @@ static expr resolve_load(rewriter *self, expr e) {
     return e->op == OP_LOAD ? load_guarded(loaded_buffer(e), loaded_index(e), e->args[0]) : e;
 }
 
+/* For an index that counts through several axes of the stage, after they were split. */
+static void replace_digits(rewriter *at, const stage *s, expr own, expr index) {
+    EACH (range, s->axes)
+        if (depends_on(own, range->axis))
+            rewriter_replace(at, range->axis,
+                             mod(floor_div(index, stride_along(own, range->axis)), range->end));
+}
+
 expr result_at(const result *out, dims index) {
     rewriter at = {resolve_load, .ops = OP_BIT(OP_LOAD), .done = BRIEF_MAP};
-    for (int d = 0; d < index.rank; d++)
-        if (!is_constant(out->index.at[d])) rewriter_replace(&at, out->index.at[d], index.at[d]);
+    for (int d = 0; d < index.rank; d++) {
+        expr own = out->index.at[d];
+        if (own->op == OP_AXIS)
+            rewriter_replace(&at, own, index.at[d]);
+        else if (!is_constant(own))
+            replace_digits(&at, out->target->writer, own, index.at[d]);
+    }
     return rewrite(&at, out->value);
 }
 

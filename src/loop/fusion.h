@@ -11,8 +11,10 @@ void place_multiply_adds(routine *r);
 void factor_quantized_products(routine *r, frit_dtype part);
 /* Has products decode their blocks of narrow weights as they go. `part` is as above. */
 void decode_blocked_weights(routine *r, frit_dtype part);
+typedef enum bf16_products { BF16_NONE, BF16_DECLARED, BF16_ALL } bf16_products;
+
 /* Lets f32 products round their factors to bf16, but for those of the nodes named. */
-void allow_bf16(routine *r, string_list exact_nodes);
+void allow_bf16(routine *r, bf16_products which, string_list exact_nodes);
 /* Orders loops and temporaries after the contractions that they follow. */
 void choose_layouts(routine *r);
 /* Gives each range of a map that picks by ranges, such as a concatenation, a stage of its own:

@@ -136,6 +136,16 @@ static const char *illegal(const grouper *self, const placed_group *host, const 
     return NULL;
 }
 
+/* In training they are no constants. Keys and values differ by head, or are as many as the rows. */
+static bool is_weights(const stage *s, const contraction *product) {
+    expr right = product->right;
+    if (right->op != OP_LOAD || loaded_buffer(right)->role == BUFFER_CONSTANT) return true;
+    EACH (range, s->axes)
+        if (range != product->columns && depends_on(right, range->axis)) return false;
+    return product->rows && product->rows->end != product->columns->end &&
+           product->rows->end != LAST(s->reduce).end;
+}
+
 /* The bytes of its right operand that a contraction reads again for each band of rows. They do not
  * count if they are no weights and the rows keep more than that from memory, as attention's do. */
 static double reread_bytes(const stage *s, loop_list shared, double held_a_row) {
@@ -145,8 +155,7 @@ static double reread_bytes(const stage *s, loop_list shared, double held_a_row) 
     if (!is_constant(product.columns->end) && !is_constant(LAST(s->reduce).end)) return 0;
     double bytes = estimate_loop(product.columns) * estimate_loops(s->reduce) *
                    dtype_size(product.right->type);
-    bool weights =
-        product.right->op != OP_LOAD || loaded_buffer(product.right)->role == BUFFER_CONSTANT;
+    bool weights = is_weights(s, &product);
     return !weights && product.rows && estimate_loop(product.rows) * held_a_row >= 2 * bytes
                ? 0
                : bytes;

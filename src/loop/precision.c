@@ -1,4 +1,5 @@
 /* Lower precision, where the user allows it. */
+#include "loop/contraction.h"
 #include "loop/fusion.h"
 
 static bool is_exact(const stage *s, const map *exact_nodes) {
@@ -7,12 +8,30 @@ static bool is_exact(const stage *s, const map *exact_nodes) {
     return false;
 }
 
-void allow_bf16(routine *r, string_list exact_nodes) {
+/* Whether it is a bf16 number in the model, perhaps seen through views and a widening. */
+static bool is_bf16_already(expr value) {
+    enum { MOST_VIEWS = 16 };
+    for (int i = 0; i < MOST_VIEWS && value->op == OP_LOAD; i++) {
+        const buffer *source = loaded_buffer(value);
+        if (source->dtype == FRIT_BF16) return true;
+        if (!source->writer || !stage_is_map(source->writer)) return false;
+        value = stage_result_for(source->writer, source)->value;
+    }
+    return false;
+}
+
+static bool has_bf16_factors(const stage *s) {
+    contraction product;
+    return as_contraction(s, &product) && is_bf16_already(product.left) &&
+           is_bf16_already(product.right);
+}
+
+void allow_bf16(routine *r, bf16_products which, string_list exact_nodes) {
     map exact = {0};
     EACH (name, exact_nodes) map_put_name(r->memory, &exact, *name, *name);
     stage_list stages = routine_stages(r);
     EACH (s, stages)
         if ((*s)->accumulators.count == 1 && (*s)->accumulators.at[0].value->type == FRIT_F32 &&
-            !is_exact(*s, &exact))
+            (which == BF16_ALL || has_bf16_factors(*s)) && !is_exact(*s, &exact))
             (*s)->factor_type = FRIT_BF16;
 }

@@ -13,7 +13,8 @@ enum {
     FEW_PHASES = 4,
 };
 
-/* The same memory, with axis `along` and the next in the place of one. */
+/* The same memory, with axis `along` and the next in the place of one. The map `replaced` has these
+ * by the old buffer, and also the stages that write them. */
 typedef struct replacement {
     buffer *by;
     int along;
@@ -39,8 +40,6 @@ static expr load_replacement(rewriter *self, expr e) {
 }
 
 static void split_results(stage *s, expr axis, loop outer, loop inner, map *replaced) {
-    if (stage_is_map(s) && inner.end->high <= FEW_PHASES && inner.axis != LAST(s->axes).axis)
-        return;
     EACH (out, s->results) {
         buffer *old = out->target;
         if (s->scatters || old->kept || old->shares || old->shape.rank == FRIT_MAX_RANK) continue;
@@ -50,6 +49,7 @@ static void split_results(stage *s, expr axis, loop outer, loop inner, map *repl
                 buffer_new(s->owner, old->dtype, with_two(old->shape, d, outer.end, inner.end));
             out->target->writer = s;
             out->index = with_two(out->index, d, outer.axis, inner.axis);
+            map_put(s->owner->memory, replaced, s, s);
             map_put(s->owner->memory, replaced, old,
                     arena_copy(s->owner->memory, &(replacement){out->target, d}, 1,
                                sizeof(replacement)));
@@ -57,6 +57,7 @@ static void split_results(stage *s, expr axis, loop outer, loop inner, map *repl
     }
 }
 
+/* Without `replaced`, the results keep their shapes. */
 static bool split_loop(stage *s, expr axis, expr inner_extent, map *replaced) {
     loop_list *loops = find_loop(s->axes, axis) ? &s->axes : &s->reduce;
     loop *range = find_loop(*loops, axis);
@@ -75,7 +76,7 @@ static bool split_loop(stage *s, expr axis, expr inner_extent, map *replaced) {
     for (int i = loops->count - 1; i > position; i--) loops->at[i] = loops->at[i - 1];
     loops->at[position] = outer;
     loops->at[position + 1] = inner;
-    split_results(s, axis, outer, inner, replaced);
+    if (replaced) split_results(s, axis, outer, inner, replaced);
     rewriter split = {0};
     rewriter_replace(&split, axis, add(mul(outer.axis, inner_extent), inner.axis));
     stage_rewrite(s, &split);
@@ -97,6 +98,18 @@ static bool follows_columns(stage *s, expr axis) {
     return follows;
 }
 
+/* Whether a map's short split begins with it, and is not one that an earlier stage hands on. */
+static bool interleaves_phases(stage *s, expr axis, expr inner_extent, const map *replaced) {
+    if (!stage_is_map(s) || inner_extent->high > FEW_PHASES || axis == LAST(s->axes).axis)
+        return false;
+    expr_list loads = stage_loads(s);
+    EACH (read, loads) {
+        const stage *writer = loaded_buffer(*read)->writer;
+        if (writer && depends_on(*read, axis) && map_get(replaced, writer)) return false;
+    }
+    return true;
+}
+
 static bool split_divided(stage *s, map *replaced) {
     expr_list divisions = stage_nodes(s, OP_BIT(OP_FLOOR_DIV) | OP_BIT(OP_MOD));
     EACH (division, divisions) {
@@ -108,7 +121,8 @@ static bool split_divided(stage *s, map *replaced) {
             if (!stride || !is_size(stride) || !is_size(divisor) || stride->high < 1) continue;
             polynomial_divide(divisor, stride, &inner_extent, &rest);
             if (is_number(rest, 0) && !follows_columns(s, *axis) &&
-                split_loop(s, *axis, inner_extent, replaced))
+                split_loop(s, *axis, inner_extent,
+                           interleaves_phases(s, *axis, inner_extent, replaced) ? NULL : replaced))
                 return true;
         }
     }

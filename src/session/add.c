@@ -1,4 +1,5 @@
 /* Adding graphs, loop graphs and operators to a session. */
+#include "graph/operator.h"
 #include "loop/written.h"
 #include "ops/registered.h"
 #include "session/source.h"
@@ -66,14 +67,17 @@ model_source *source_new(frit_model *model, const frit_options *options,
     static const model_compiler compiler = {compile_awaited, acquire_instance, size_rules_apply};
     arena *memory = model->memory;
     const char *precision = options->precision ? options->precision : "f32";
-    if (strcmp(precision, "bf16") != 0 && strcmp(precision, "f32") != 0)
-        fail(memory, FRIT_BAD_INPUT, "there is no precision \"%s\"; there are f32 and bf16",
-             precision);
+    const char *precisions[] = {
+        [BF16_NONE] = "f32", [BF16_DECLARED] = "declared", [BF16_ALL] = "bf16"};
+    int bf16 = find_name((string_list){precisions, COUNT_OF(precisions)}, precision);
+    if (bf16 < 0)
+        fail(memory, FRIT_BAD_INPUT,
+             "there is no precision \"%s\"; there are f32, declared and bf16", precision);
     model_source *source = NEW(memory, model_source);
     *source = (model_source){operators,
                              {cpu_target_here(options->target, memory), options->interpret,
                               model->setting.threads, model->setting.pool,
-                              .bf16 = !strcmp(precision, "bf16"), .no_cache = options->no_cache}};
+                              .bf16 = (bf16_products)bf16, .no_cache = options->no_cache}};
     for (int i = 0; i < options->exact_node_count; i++)
         PUSH(memory, source->options.exact_nodes, arena_string(memory, options->exact_nodes[i]));
     for (int i = 0; i < options->in_place_count; i++) {

@@ -57,6 +57,22 @@ def test_symbolic_sizes_of_any_length(transposed):
         assert_sums_in_f32(run(session, given)[0], exact(a) @ exact(b))
 
 
+def test_declared_narrows_only_products_of_two_bf16_tensors(variant):
+    graph = """g (bfloat16[16,64] a, bfloat16[48,64] b, float[64,48] c) => (y, z) {
+        wide = Cast<to = 1>(a)
+        turned = Transpose(b)
+        also_wide = Cast<to = 1>(turned)
+        y = MatMul(wide, also_wide)
+        z = MatMul(wide, c)
+    }"""
+    a, b, c = sample(BF16, 16, 64), sample(BF16, 48, 64, seed=1), sample(np.float32, 64, 48)
+    session = session_for(parse(graph), precision="declared", target=variant)
+    y, z = session.run(None, {"a": a, "b": b, "c": c})
+    assert_sums_in_f32(y, exact(a) @ exact(b).T)
+    assert_sums_in_f32(z, exact(a) @ exact(c))
+    assert loops_of(session).count("dot_bf16") == ("bf16" in variant)
+
+
 def test_a_non_finite_value_stays_in_its_row():
     x, w = sample(np.float32, 12, 7), np.abs(sample(np.float32, 7, 20))
     x[3, 0], x[5, 6] = np.nan, np.inf

@@ -191,3 +191,14 @@ def test_an_overlap_that_was_not_traced_is_refused():
 def test_an_error_gives_the_row_that_is_out_of_range(look_up, index):
     with pytest.raises(RuntimeError, match=f"is {index}, out of range"):
         compiled(look_up)(torch.ones(5, 3), torch.tensor([2, index]))
+
+
+def test_grouped_heads_in_bf16_that_are_also_saved():
+    def attend(q, k):
+        keys = k.view(2, 40, 2, 1, 16).expand(2, 40, 2, 4, 16).reshape(2, 40, 8, 16).bfloat16()
+        return torch.nn.functional.scaled_dot_product_attention(q, *[keys.transpose(1, 2)] * 2)
+
+    q, k = torch.randn(2, 8, 40, 16).bfloat16(), torch.randn(2, 40, 32, requires_grad=True)
+    results = [run(q, k) for run in (compiled(attend), attend)]
+    close(*results, atol=0.03)
+    close(*(torch.autograd.grad(y.sum(), k) for y in results), atol=0.1, rtol=0.03)

@@ -194,7 +194,8 @@ class Part:
             order = None if as_traced else CHANNELS_LAST.get(value.layout)
             plan.append(made.add_output(f"result {position}", value, order))
         in_place, copies = self._add_updates(made, dense, plan)
-        settings = {"threads": torch.get_num_threads(), **self._options.session}
+        settings: dict[str, Any] = {"threads": torch.get_num_threads(), "precision": "declared"}
+        settings |= self._options.session
         resources = Resources(parallel_for=_parallel_for())
         model = Model(resources, None, made.b.graph, in_place=in_place, **settings)
         run = partial(model._exchange, torch._C._const_dlpack_exchange_api(), plan_of(plan))

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import torch
+
 from frit._value import Value
 from frit.torch.builder import Builder, Tensor, require
 from frit.torch.table import maps
@@ -22,6 +24,11 @@ def add_product(
         return x @ y + bias
     scaled = b.wide(x @ y) * b.wide(alpha)
     return scaled if beta == 0 else scaled + b.wide(bias) * b.wide(beta)
+
+
+def _as_factor(b: Builder, x: Value) -> Value:
+    """Eager mode rounds it too, and a product of two bf16 tensors is twice as fast."""
+    return b.wide(b.cast(x, b.dtype)) if b.dtype == torch.bfloat16 else x
 
 
 def _flipped(b: Builder, x: Value) -> Value:
@@ -72,7 +79,7 @@ def attention(
     peak = b.where(blind, 0, peak)
     weights = b.op("Exp", scores - peak)
     total = b.where(blind, 1, b.reduce("ReduceSum", weights, [3]))
-    result = weights / total @ b.wide(_for_each_head(b, v, q.sizes[1]))
+    result = _as_factor(b, weights / total) @ b.wide(_for_each_head(b, v, q.sizes[1]))
     return result, b.reshape(peak + b.op("Log", total), q.sizes[:3])
 
 
@@ -98,6 +105,7 @@ def attention_backward(
     weights = b.op("Exp", scores - b.reshape(b.wide(log_total), [*q.sizes[:3], 1]))
     along = b.reduce("ReduceSum", wide * b.wide(result), [3])
     of_scores = weights * (wide @ _flipped(b, values) - along) * _scale(b, q, scale)
+    weights, of_scores = _as_factor(b, weights), _as_factor(b, of_scores)
 
     def of_groups(x: Value, like: Tensor) -> Value:
         groups = like.sizes[1]
