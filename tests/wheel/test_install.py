@@ -113,7 +113,8 @@ def test_the_sdist_has_the_whole_source_and_nothing_that_was_built():
     wanted = "bench cli cmake docs examples include python src tests tools"
     assert sorted(folders) == wanted.split()
     assert {Path("Makefile"), Path("tools/setup"), Path("docs/building.md")} <= names
-    assert not [name for name in names if name.suffix in (".pyc", ".so", ".o", ".onnx", ".frit")]
+    built = {name for name in names if name.suffix in (".pyc", ".so", ".o", ".onnx", ".frit")}
+    assert built == {path.relative_to(ROOT) for path in ROOT.glob("tests/python/saved/*.frit")}
 
 
 def test_its_files_suit_a_runtime_built_from_the_checkout(tmp_path):
