@@ -23,7 +23,7 @@ from bench.racing import race
 TURN_SECONDS = 0.015
 WORST_ALLOWED = 1.5
 OLDER_OPSET = 21  # ONNX Runtime has some operators only up to here
-RANDOM = ("Random", "Bernoulli", "Multinomial")
+RANDOM = ("frit.StatelessRandom", "Random", "Bernoulli", "Multinomial")
 TITLE_WIDTH = 60
 NO_PEER = "cannot"
 CONTAINER_TYPES = {
