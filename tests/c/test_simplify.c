@@ -150,8 +150,7 @@ static bool is_defined(primitive op, const sample *const in[]) {
 /* NULL where the result would be undefined or huge. */
 static const sample *apply(world *w, primitive op, frit_dtype type, const sample *const in[3]) {
     if (!is_defined(op, in)) return NULL;
-    int count = 0;
-    while (count < primitives[op].operands && in[count]) count++;
+    int count = primitives[op].operands;
     expr args[3] = {0};
     for (int i = 0; i < count; i++) args[i] = in[i]->e;
     sample *made = new_sample(w, op == OP_CAST ? cast(args[0], type)
@@ -207,10 +206,10 @@ static void divide_twice(world *w) {
 /* What broadcasts leave behind: a choice between sizes that may agree where it is made. */
 static void choose_on_equality(world *w) {
     const sample *x = pick(w, DTYPE_INDEX), *value = small_constant(w, -1);
-    const sample *same = apply(w, OP_EQ, FRIT_BOOL, (const sample *[3]){x, value});
+    const sample *same = apply(w, OP_EQ, FRIT_BOOL, (const sample *[3]){x, value, value});
     const sample *yes = combine(w, OP_MIN, x, small_constant(w, -1));
     const sample *no = combine(w, OP_MAX, x, small_constant(w, -1));
-    if (yes && no) apply(w, OP_SELECT, DTYPE_INDEX, (const sample *[3]){same, yes, no});
+    if (same && yes && no) apply(w, OP_SELECT, DTYPE_INDEX, (const sample *[3]){same, yes, no});
 }
 
 static void index_step(world *w) {
