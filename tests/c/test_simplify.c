@@ -151,6 +151,7 @@ static bool is_defined(primitive op, const sample *const in[]) {
 static const sample *apply(world *w, primitive op, frit_dtype type, const sample *const in[3]) {
     if (!is_defined(op, in)) return NULL;
     int count = primitives[op].operands;
+    if (count < 1 || count > 3) abort();
     expr args[3] = {0};
     for (int i = 0; i < count; i++) args[i] = in[i]->e;
     sample *made = new_sample(w, op == OP_CAST ? cast(args[0], type)
