@@ -3,7 +3,7 @@
 
 #include <frit/kernel.h>
 
-enum { FOREST_ROWS = 64 }; /* in a part */
+enum { FOREST_ROWS = 8 }; /* in a part; few, so that small batches use several threads */
 
 typedef enum forest_way { WAY_OUTSIDE, WAY_INSIDE, WAY_MISSING, WAY_COUNT } forest_way;
 
