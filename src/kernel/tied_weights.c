@@ -2,7 +2,6 @@
  * only in its packed form. Exporters often store it a second time, transposed, so contents are
  * compared.
  */
-#include "expr/polynomial.h"
 #include "kernel/pack.h"
 #include "loop/build.h"
 
@@ -19,23 +18,6 @@ typedef struct packed_matrix {
 static bool is_large_matrix(const buffer *tensor) {
     return tensor->role == BUFFER_CONSTANT && tensor->data && tensor->shape.rank == 2 &&
            tensor->data->bytes >= WORTHWHILE_BYTES;
-}
-
-/* Where `index` counts through some of the stage's axes as its digits, has `digits` turn each into
- * that digit of `element`. Gives how many there are, or -1. */
-static int invert_index(const stage *s, expr index, expr element, expr extent, rewriter *digits) {
-    expr unit = integer(index, 1);
-    int count = 0;
-    for (; !is_number(index, 0); count++) {
-        const loop *digit = NULL;
-        EACH (range, s->axes)
-            if (stride_along(index, range->axis) == unit) digit = range;
-        if (!digit) return -1;
-        rewriter_replace(digits, digit->axis, mod(floor_div(element, unit), digit->end));
-        index = sub(index, mul(digit->axis, unit));
-        unit = mul(unit, digit->end);
-    }
-    return is_true(less_equal(extent, unit)) ? count : -1;
 }
 
 static bool as_packed_matrix(const stage *s, packed_matrix *out) {

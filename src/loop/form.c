@@ -129,12 +129,19 @@ static expr resolve_load(rewriter *self, expr e) {
     return e->op == OP_LOAD ? load_guarded(loaded_buffer(e), loaded_index(e), e->args[0]) : e;
 }
 
-/* For an index that counts through several axes of the stage, after they were split. */
-static void replace_digits(rewriter *at, const stage *s, expr own, expr index) {
-    EACH (range, s->axes)
-        if (depends_on(own, range->axis))
-            rewriter_replace(at, range->axis,
-                             mod(floor_div(index, stride_along(own, range->axis)), range->end));
+int invert_index(const stage *s, expr index, expr element, expr extent, rewriter *digits) {
+    expr unit = integer(index, 1);
+    int count = 0;
+    for (; !is_number(index, 0); count++) {
+        const loop *digit = NULL;
+        EACH (range, s->axes)
+            if (stride_along(index, range->axis) == unit) digit = range;
+        if (!digit) return -1;
+        rewriter_replace(digits, digit->axis, mod(floor_div(element, unit), digit->end));
+        index = sub(index, mul(digit->axis, unit));
+        unit = mul(unit, digit->end);
+    }
+    return is_true(less_equal(extent, unit)) ? count : -1;
 }
 
 expr result_at(const result *out, dims index) {
@@ -144,7 +151,7 @@ expr result_at(const result *out, dims index) {
         if (own->op == OP_AXIS)
             rewriter_replace(&at, own, index.at[d]);
         else if (!is_constant(own))
-            replace_digits(&at, out->target->writer, own, index.at[d]);
+            invert_index(out->target->writer, own, index.at[d], out->target->shape.at[d], &at);
     }
     return rewrite(&at, out->value);
 }

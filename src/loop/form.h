@@ -283,6 +283,9 @@ bool stage_reorders(const stage *s);
 loop *find_loop(loop_list loops, expr axis);
 /* Gives the stage's loops other axes, as well as its expressions. */
 void stage_rename(stage *s, rewriter *names);
+/* Where `index` counts through some of the stage's axes as its digits, has `digits` turn each into
+ * that digit of `element`. Gives how many there are, or -1. */
+int invert_index(const stage *s, expr index, expr element, expr extent, rewriter *digits);
 /* The value of a map's result at `index`. */
 expr result_at(const result *out, dims index);
 result *stage_result_for(const stage *s, const buffer *target);
