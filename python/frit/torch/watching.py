@@ -34,6 +34,7 @@ def _tell(listeners: list[weakref.WeakMethod[Callable[[], None]]]) -> None:
 
 _watches = WeakIdKeyDictionary()
 _former_memory = WeakIdKeyDictionary()
+_not_in_files = WeakIdKeyDictionary()  # an unaligned one is asked about in every call
 
 
 def _edges_of_mapped_files() -> list[int]:
@@ -45,12 +46,17 @@ def _edges_of_mapped_files() -> list[int]:
 
 def move_out_of_files(tensors: list[Any]) -> None:
     """Those that map a checkpoint go to PyTorch's own memory, with their views."""
-    edges = _edges_of_mapped_files()
+    edges: list[int] = []
     for tensor in tensors:
         storage = tensor.untyped_storage()
-        if not storage.resizable() and bisect(edges, tensor.const_data_ptr()) % 2:
+        if storage.resizable() or storage in _not_in_files:
+            continue
+        edges = edges or _edges_of_mapped_files()
+        if bisect(edges, tensor.const_data_ptr()) % 2:
             _former_memory[storage] = other = storage.clone()
             storage._swap_data_ptr_(other)
+        else:
+            _not_in_files[storage] = True
 
 
 def watches(tensors: list[Any]) -> list[Watch | None]:
