@@ -34,9 +34,8 @@ def _max_pool(
 ) -> tuple[Value, Value]:
     """Frit's indices count from the start of the tensor, and PyTorch's from that of the plane."""
     window = _window(axes, kernel, strides, pads, ceil, dilations=dilations)
-    values = b.op("MaxPool", _batched(b, x, axes), **window)
-    places = b.node("MaxPool", _batched(b, x, axes), **window).output(1)
-    places = places % b.size(math.prod(x.sizes[-axes:]))
+    made = b.node("MaxPool", _batched(b, x, axes), **window)
+    values, places = made.output(0), made.output(1) % b.size(math.prod(x.sizes[-axes:]))
     return b.reshape(values, b.sizes), b.reshape(places, b.sizes)
 
 
