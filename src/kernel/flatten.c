@@ -126,7 +126,7 @@ static bool allows_fusion(stage *s, fusion_of_loops *f) {
     return true;
 }
 
-static void replace_loops(loop_list *loops, const fusion_of_loops *f) {
+static void put_merged_loop(loop_list *loops, const fusion_of_loops *f) {
     int kept = 0;
     EACH (range, *loops)
         if (range->axis != f->outer.axis)
@@ -147,11 +147,11 @@ static void merge_loops(loop_list *loops, stage_list stages, loop_list apart) {
             expr *step = step_over_rows(*s, &f);
             if (step && rewrite(&f.back, rewrite(&f.into, *step)) != *step)
                 *step = rewrite(&f.dividing, *step);
-            replace_loops(&(*s)->axes, &f);
-            replace_loops(&(*s)->reduce, &f);
+            put_merged_loop(&(*s)->axes, &f);
+            put_merged_loop(&(*s)->reduce, &f);
             stage_rewrite(*s, &f.into);
         }
-        replace_loops(loops, &f);
+        put_merged_loop(loops, &f);
     }
 }
 

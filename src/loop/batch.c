@@ -11,19 +11,12 @@ enum {
     PART_ALIGNMENT = 64, /* whole vectors, and no line of the cache for two threads */
 };
 
-static dims extents_of(const stage *s) {
-    dims shape = {0};
-    EACH (range, s->axes) shape.at[shape.rank++] = range->end;
-    return shape;
-}
-
-static expr points_of(const stage *s) { return element_count(s->owner, extents_of(s)); }
+static expr points_of(const stage *s) { return loops_extent(s->owner, s->axes); }
 
 /* A copy of the map without axes, which computes the point at this position among all of them. */
 static stage *at_position(const stage *s, expr position) {
-    dims index = unflatten_index(s->owner, extents_of(s), position);
     rewriter places = {0};
-    for (int d = 0; d < index.rank; d++) rewriter_replace(&places, s->axes.at[d].axis, index.at[d]);
+    replace_loops(s->owner, &places, s->axes, position);
     stage *copy = stage_clone(s);
     copy->axes.count = 0;
     stage_rewrite(copy, &places);

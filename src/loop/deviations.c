@@ -16,21 +16,11 @@ static expr squared_term(const stage *s) {
                                                                               : NULL;
 }
 
-static bool pair_loops(loop_list from, loop_list to, rewriter *names) {
-    for (int i = 0; from.count == to.count && i < from.count; i++) {
-        if (rewrite(names, from.at[i].begin) != to.at[i].begin ||
-            rewrite(names, from.at[i].end) != to.at[i].end)
-            return false;
-        rewriter_replace(names, from.at[i].axis, to.at[i].axis);
-    }
-    return from.count == to.count;
-}
-
 static bool sums_same_parts(const stage *sums, const stage *squares, expr term) {
     rewriter names = {0};
     if (!sums->partial || sums->accumulators.count != 1 ||
-        !pair_loops(sums->axes, squares->axes, &names) ||
-        !pair_loops(sums->reduce, squares->reduce, &names))
+        !pair_loops(&names, sums->axes, squares->axes) ||
+        !pair_loops(&names, sums->reduce, squares->reduce))
         return false;
     const accumulator *total = &sums->accumulators.at[0];
     return total->value->type == term->type && is_number(total->init, 0) &&

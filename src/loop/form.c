@@ -124,6 +124,41 @@ loop *find_loop(loop_list loops, expr axis) {
     return NULL;
 }
 
+bool pair_loops(rewriter *names, loop_list from, loop_list to) {
+    if (from.count != to.count) return false;
+    for (int i = 0; i < from.count; i++) rewriter_replace(names, from.at[i].axis, to.at[i].axis);
+    for (int i = 0; i < from.count; i++)
+        if (rewrite(names, from.at[i].begin) != to.at[i].begin ||
+            rewrite(names, from.at[i].end) != to.at[i].end)
+            return false;
+    return true;
+}
+
+dims loops_shape(loop_list loops) {
+    dims shape = {0};
+    EACH (range, loops) shape.at[shape.rank++] = range->end;
+    return shape;
+}
+
+expr loops_extent(const routine *r, loop_list loops) {
+    return element_count(r, loops_shape(loops));
+}
+
+dims loops_index(loop_list loops) {
+    dims index = {0};
+    EACH (range, loops) index.at[index.rank++] = range->axis;
+    return index;
+}
+
+expr loops_position(const routine *r, loop_list loops) {
+    return flatten_index(r, loops_shape(loops), loops_index(loops));
+}
+
+void replace_loops(const routine *r, rewriter *names, loop_list loops, expr position) {
+    dims index = unflatten_index(r, loops_shape(loops), position);
+    for (int i = 0; i < loops.count; i++) rewriter_replace(names, loops.at[i].axis, index.at[i]);
+}
+
 void stage_rename(stage *s, rewriter *names) {
     EACH (range, s->axes) range->axis = rewrite(names, range->axis);
     EACH (range, s->reduce) range->axis = rewrite(names, range->axis);

@@ -285,6 +285,15 @@ static inline bool stage_is_map(const stage *s) { return !s->reduce.count && !s-
 bool stage_reorders(const stage *s);
 /* The loop over `axis`, or NULL. */
 loop *find_loop(loop_list loops, expr axis);
+/* Has `names` turn each axis of `from` into that of `to`. False if their ranges differ. */
+bool pair_loops(rewriter *names, loop_list from, loop_list to);
+/* These take loops that begin at 0. */
+expr loops_extent(const routine *r, loop_list loops);
+dims loops_shape(loop_list loops);
+dims loops_index(loop_list loops);
+/* The position of their point among all their points, and back. */
+expr loops_position(const routine *r, loop_list loops);
+void replace_loops(const routine *r, rewriter *names, loop_list loops, expr position);
 /* Gives the stage's loops other axes, as well as its expressions. */
 void stage_rename(stage *s, rewriter *names);
 /* Where `index` counts through some of the stage's axes as its digits, has `digits` turn each into

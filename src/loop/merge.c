@@ -19,13 +19,8 @@ static loop_list own_loops(const stage *s, loop_list shared, bool with_reduce) {
 
 /* A copy of `s` whose loops `from` have the axes of `to`; NULL if their ranges differ. */
 static stage *renamed(const stage *s, loop_list from, loop_list to) {
-    if (from.count != to.count) return NULL;
     rewriter names = {0};
-    for (int i = 0; i < from.count; i++) rewriter_replace(&names, from.at[i].axis, to.at[i].axis);
-    for (int i = 0; i < from.count; i++)
-        if (rewrite(&names, from.at[i].begin) != to.at[i].begin ||
-            rewrite(&names, from.at[i].end) != to.at[i].end)
-            return NULL;
+    if (!pair_loops(&names, from, to)) return NULL;
     stage *copy = stage_clone(s);
     stage_rename(copy, &names);
     return copy;

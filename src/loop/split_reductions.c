@@ -48,12 +48,17 @@ typedef struct splitter {
     bool for_blocks;
 } splitter;
 
+/* An unknown length may be long, but splitting would keep a row from being one kernel. */
+static bool splits_unknown_length(const stage *s, bool feeds_a_loop) {
+    return !feeds_a_loop && estimate_loops(s->axes) <= FEW_COLUMNS &&
+           !is_constant(loop_extent(&s->reduce.at[0]));
+}
+
 static bool leaves_blocks_idle(stage *s, bool feeds_a_loop) {
     double results = estimate_loops(s->axes), steps = estimate_loops(s->reduce);
     bool columns = s->axes.count && reduces_columns(s);
     if (results >= MANY_BLOCKS * (columns ? BLOCK_COLUMNS : 1)) return false;
-    if (!feeds_a_loop && results <= FEW_COLUMNS && !is_constant(loop_extent(&s->reduce.at[0])))
-        return true;
+    if (splits_unknown_length(s, feeds_a_loop)) return true;
     return steps * (columns ? fmin(results, FEWEST_BLOCK_COLUMNS) : 1) > STEPS_A_BLOCK;
 }
 
@@ -75,9 +80,7 @@ static bool is_worth_splitting(stage *s, const splitter *self) {
         results <= MOST_COLUMNS && estimate_loops(s->reduce) >= MANY_ROWS && !is_packed_or_tiled(s);
     if (results >= FEW_ROWS && ((results > FEW_COLUMNS && !bands) || !reduces_columns(s)))
         return false;
-    /* An unknown length may be long, but splitting would keep a row from being one kernel. */
-    if (!feeds_a_loop && results <= FEW_COLUMNS && !is_constant(loop_extent(&s->reduce.at[0])))
-        return true;
+    if (splits_unknown_length(s, feeds_a_loop)) return true;
     return results * estimate_loops(s->reduce) >= LONG_STEPS;
 }
 

@@ -11,6 +11,7 @@
 #include "expr/expr.h"
 
 enum { GPU_ALIGNMENT = 16 /* of every buffer and of the scratch, in bytes */ };
+enum { AMPERE = 80 /* the first architecture with bf16, TF32 and cuDNN's attention */ };
 
 /* The failed check of the first task, at the lowest first detail. It is all zero if none failed.
  * Later tasks still run, but stay within their buffers. */

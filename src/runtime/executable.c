@@ -130,21 +130,17 @@ static void set_arguments(const frame *run, launch *call) {
             call->sizes[j] = run->symbols[way->sizes.at[j]];
 }
 
-static frit_error *run_on_host(const frame *run, const task_graph *graph, char *scratch) {
+frit_error *frame_run_graph(const frame *run, const task_graph *graph, char *scratch) {
     return tasks_run(&(task_run){graph, run->symbols, scratch, run->loaded->setting.pool,
                                  run->request && !run->updating ? run->request->cancelled : NULL,
                                  run->updating});
-}
-
-frit_error *frame_run_graph(const frame *run, const task_graph *graph, char *scratch) {
-    return run_on_host(run, graph, scratch);
 }
 
 frit_error *frame_run_alone(const frame *run, launch *call, char *scratch, size_t scratch_bytes) {
     task_graph alone = {1,          &(task){0}, call, scratch_bytes, run->loaded->setting.threads,
                         {&(int){0}}};
     tasks_arrange(&alone);
-    return run_on_host(run, &alone, scratch);
+    return frame_run_graph(run, &alone, scratch);
 }
 
 static frit_error *reserve_scratch(frame *run, const task_graph *graph) {
@@ -178,7 +174,7 @@ static frit_error *launch_segment(frame *run, const program_segment *part) {
     run->has_written = true;
     if (run->queue) return gpu_launch(run, part, 0, graph->count);
     if (run->loaded->setting.guard_pages) return launch_guarded(run, part);
-    return run_on_host(run, graph, run->space->scratch.data);
+    return frame_run_graph(run, graph, run->space->scratch.data);
 }
 
 static bool is_cancelled(const frame *run) {

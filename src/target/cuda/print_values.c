@@ -1,13 +1,12 @@
 /* Each primitive as C. */
 #include "expr/math.h"
+#include "program/gpu.h"
 #include "target/cuda/printer.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #define TEXT(...) arena_format(self->r->memory, __VA_ARGS__)
-
-enum { AMPERE = 80 };
 
 const char *type_text(frit_dtype type) { return dtype_name(type == DTYPE_INDEX ? FRIT_I64 : type); }
 

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "loop/build.h"
+#include "program/gpu.h"
 #include "target/cuda/library/library.h"
-
-enum { AMPERE = 80 }; /* the first architecture with bf16, TF32 and cuDNN's attention */
 
 typedef struct matcher {
     routine *r;
@@ -55,12 +54,6 @@ typedef struct tensor_layout {
 loop loop_over(expr extent);
 loop_list one_loop(loop range);
 loop_list joined_loops(arena *memory, loop_list outer, loop_list inner);
-expr loops_extent(const routine *r, loop_list loops);
-dims loops_shape(loop_list loops);
-dims loops_index(loop_list loops);
-/* The position of their point among all their points, and back. */
-expr loops_position(const routine *r, loop_list loops);
-void replace_loops(const routine *r, rewriter *names, loop_list loops, expr position);
 /* Puts loops that are no even walk through the load `value` in the order in which it lies. */
 void order_by_memory(loop_list *loops, expr value);
 

@@ -146,15 +146,6 @@ static bool may_join(const matcher *m, const member *one) {
     return may_widen(one) && (!one->tail.bias || reads_only_constants(one->tail.bias, m->constant));
 }
 
-static bool pair_loops(rewriter *names, loop_list from, loop_list to) {
-    bool same = from.count == to.count;
-    for (int i = 0; same && i < from.count; i++) {
-        same = from.at[i].end == to.at[i].end;
-        rewriter_replace(names, from.at[i].axis, to.at[i].axis);
-    }
-    return same;
-}
-
 static bool shares_left(const product_sum *other, const product_sum *first) {
     rewriter names = {0};
     return other->type == first->type && other->tf32 == first->tf32 &&

@@ -51,31 +51,6 @@ loop_list joined_loops(arena *memory, loop_list outer, loop_list inner) {
     return outer;
 }
 
-dims loops_shape(loop_list loops) {
-    dims shape = {0};
-    EACH (range, loops) shape.at[shape.rank++] = range->end;
-    return shape;
-}
-
-expr loops_extent(const routine *r, loop_list loops) {
-    return element_count(r, loops_shape(loops));
-}
-
-dims loops_index(loop_list loops) {
-    dims index = {0};
-    EACH (range, loops) index.at[index.rank++] = range->axis;
-    return index;
-}
-
-expr loops_position(const routine *r, loop_list loops) {
-    return flatten_index(r, loops_shape(loops), loops_index(loops));
-}
-
-void replace_loops(const routine *r, rewriter *names, loop_list loops, expr position) {
-    dims index = unflatten_index(r, loops_shape(loops), position);
-    for (int i = 0; i < loops.count; i++) rewriter_replace(names, loops.at[i].axis, index.at[i]);
-}
-
 /* How far the load moves with each step through all the loops; NULL unless always the same. */
 static expr even_stride(expr read, loop_list loops) {
     expr first = size_of(loaded_buffer(read)->owner, 0), expected = NULL;
