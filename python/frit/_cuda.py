@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import sys
 from collections.abc import Iterator
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from typing import Any
@@ -106,6 +107,30 @@ def wait_for_stream(gpu: int, stream: int) -> None:
 def wait_for_gpu(gpu: int) -> None:
     with _on(gpu):
         _call("cuCtxSynchronize")
+
+
+class Allocation:
+    """Device memory. Freeing it waits for the GPU."""
+
+    def __init__(self, gpu: int, size: int) -> None:
+        self._gpu, self.address = gpu, 0
+        with _on(gpu):
+            _call("cuMemAlloc_v2", byref(address := c_void_p()), c_size_t(max(size, 1)))
+        self.address = address.value or 0
+
+    def __del__(self) -> None:
+        if self.address and not sys.is_finalizing():
+            with contextlib.suppress(Error), _on(self._gpu):  # a GPU that has failed frees nothing
+                _call("cuCtxSynchronize")
+                _call("cuMemFree_v2", c_void_p(self.address))
+
+
+def copy(gpu: int, target: int, source: int, size: int) -> None:
+    """Between any two addresses, on the default stream. It has finished on return."""
+    with _on(gpu):
+        if size:
+            _call("cuMemcpyAsync", c_void_p(target), c_void_p(source), c_size_t(size), None)
+        _call("cuStreamSynchronize", None)
 
 
 def download(gpu: int, stream: int, address: int, array: NDArray[Any]) -> None:

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import enum
 import threading
 from typing import Any
 
@@ -13,6 +14,13 @@ from frit._native import Error
 
 _HOST, _CUDA = (1, 0), 2  # as DLPack numbers devices
 _NO_STREAM = -1  # the consumer sees to the order itself
+
+
+class Side(enum.Enum):
+    """In the place of a buffer in `out`: where the run is to allocate that output."""
+
+    HOST = False
+    GPU = True
 
 
 class DeviceArray(_native.DeviceArray):

@@ -4,6 +4,7 @@ import atexit
 import concurrent.futures
 import contextlib
 import os
+from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
@@ -18,9 +19,19 @@ _DEFAULT_STREAM = 0
 class Job(concurrent.futures.Future[list[NDArray[Any]]]):
     """The future of a run's outputs. Unlike other futures, it can be cancelled while it runs."""
 
-    def __init__(self, model: _native.Model, names: object, feed: object, out: object) -> None:
+    def __init__(
+        self,
+        model: _native.Model,
+        names: object,
+        feed: object,
+        out: object,
+        callback: Callable[[Any], object] | None,
+    ) -> None:
         super().__init__()
+        if callback is not None:
+            self.add_done_callback(callback)
         self._address: int | None = None
+        self._is_terminated = False
         self._free = c.job_free
         self._model: _native.Model | None = model
         _unfinished.add(self)
@@ -42,6 +53,11 @@ class Job(concurrent.futures.Future[list[NDArray[Any]]]):
         finally:
             self._model = None
             _unfinished.discard(self)
+
+    def _terminate(self) -> None:
+        """For RunOptions, which does not wait."""
+        self._is_terminated = True
+        c.job_cancel(self._address)
 
     def _end(self) -> None:
         c.job_cancel(self._address)

@@ -16,9 +16,11 @@ from frit import _cuda, _device, _inputs, _loops, _native
 from frit._arguments import count, named, path_of
 from frit._graph import Graph
 from frit._jobs import Job
+from frit._lacking import Lacking
 from frit._library import c, given, given_json, listed
 from frit._loops import Loops
 from frit._native import Error
+from frit._ort_value import OrtValue
 from frit._resources import Resources
 from frit._settings import Options, Settings
 
@@ -43,6 +45,10 @@ class ModelMetadata:
     description: str
     version: int
     custom_metadata_map: dict[str, str]
+
+    @property
+    def graph_description(self) -> NoReturn:
+        raise Lacking("graph_description", "`description` is the model's, and onnx reads the rest")
 
 
 def _file(source: object) -> tuple[bytes] | tuple[object, int]:
@@ -163,10 +169,7 @@ class Model(_native.Model):
     ) -> Job:
         """Starts `run` in the background. The arrays must not change until it has ended, and then
         `callback` is called with the job."""
-        job = Job(self, output_names, input_feed, out)
-        if callback is not None:
-            job.add_done_callback(callback)  # type: ignore[arg-type]
-        return job
+        return Job(self, output_names, input_feed, out, callback)
 
     def reset_state(self) -> None:
         """Makes the states as they were before the first run."""
@@ -194,6 +197,9 @@ class Model(_native.Model):
         for name, array in arrays.items():
             if name not in names:
                 raise Error(f'out has "{name}", which is not among the outputs of this run')
+            if isinstance(array, _device.Side):
+                arrays[name] = array.value
+                continue
             try:
                 view = _device.borrow(array, self._gpu, stream) or array
             except Exception as cause:  # array-like objects may raise anything
@@ -218,6 +224,8 @@ class Model(_native.Model):
 
     def _to_array(self, name: str, value: object, stream: int) -> object:
         dtype, kind = self._input_types.get(name, (None, ""))
+        if isinstance(value, OrtValue):
+            value = value._content
         try:
             if value is None and kind.startswith("optional"):
                 return None

@@ -14,7 +14,6 @@ from frit._library import c, decode, encode, listed, tensor_of
 from frit._loops import Loops
 from frit._model import Model, Source, opened
 from frit._native import Error
-from frit._options import CPU_PROVIDER, CUDA_PROVIDER, Provider, SessionOptions, device_of
 from frit._resources import Allocator, Resources
 from frit._settings import Options, Settings
 
@@ -66,7 +65,7 @@ class _Missing(Error, KeyError):
     __str__ = Error.__str__
 
 
-def _register(resources: Resources, operators: object) -> None:
+def register(resources: Resources, operators: object) -> None:
     for key, loops in named("operators", {} if operators is None else operators):
         if not isinstance(loops, Loops):
             raise Error(f'the operator "{key}" must be a frit.Loops, not {type(loops).__name__}')
@@ -87,7 +86,7 @@ def compile(
     if isinstance(source, Loops):
         raise Error("a loop graph has no file; make it an operator of a graph, and compile that")
     resources = Resources()
-    _register(resources, operators)
+    register(resources, operators)
     borrowed: list[object] = []
     with Settings(borrowed) as settings, opened(source, borrowed) as graph:
         settings.set_options(None, **options)
@@ -111,7 +110,7 @@ class Session(Mapping[str, Model]):
         self._resources = Resources(allocator, thread_pool)
         self._models: dict[str, Model] = {}
         self.variables = Variables(self._resources)
-        _register(self._resources, operators)
+        register(self._resources, operators)
 
     def add(self, model_id: str, source: Source, /, **options: Unpack[Options]) -> Model:
         """Adds an ONNX or .frit model (a path or bytes), a graph or a loop graph."""
@@ -146,41 +145,3 @@ class Session(Mapping[str, Model]):
 
     def __len__(self) -> int:
         return len(self._models)
-
-
-class InferenceSession(Model):
-    """One model in a session of its own, with ONNX Runtime's interface."""
-
-    def __init__(
-        self,
-        path_or_bytes: Source,
-        sess_options: SessionOptions | None = None,
-        providers: Sequence[Provider] | None = None,
-        provider_options: Sequence[Mapping[str, object]] | None = None,
-        *,
-        operators: Mapping[str, Loops] | None = None,
-        **options: Unpack[Options],
-    ) -> None:
-        if device := device_of(providers, provider_options, options.get("device")):
-            options["device"] = device
-        self._options = SessionOptions() if sess_options is None else sess_options
-        if not hasattr(self._options, "intra_op_num_threads"):
-            raise Error(f"sess_options must be a SessionOptions, not {sess_options!r}")
-        if options.get("threads") is None:
-            options["threads"] = self._options.intra_op_num_threads
-        resources = Resources()
-        _register(resources, operators)
-        super().__init__(resources, None, path_or_bytes, **options)
-        self.variables = Variables(resources)
-
-    def get_providers(self) -> list[str]:
-        return [CUDA_PROVIDER, CPU_PROVIDER] if self._gpu >= 0 else [CPU_PROVIDER]
-
-    def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {
-            provider: {"device_id": str(self._gpu)} if provider == CUDA_PROVIDER else {}
-            for provider in self.get_providers()
-        }
-
-    def get_session_options(self) -> SessionOptions:
-        return self._options

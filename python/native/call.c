@@ -76,6 +76,8 @@ static bool convert_input(PyObject *self, call *run, keepalive *kept, frit_tenso
                           : PyObject_CallMethod(self, "_to_array", "OON", kept->name, kept->array,
                                                 PyLong_FromVoidPtr(run->place.stream));
     if (!array) return false;
+    if (run->place.gpu >= 0 && !PyArray_Check(array))
+        run->to_host |= PyObject_HasAttrString(kept->array, "ortvalue_from_numpy");
     Py_DECREF(kept->array);
     kept->array = array;
     if (PyList_Check(array)) return take_sequence(self, kept, tensor);
@@ -112,13 +114,14 @@ static bool take_outputs(call *run, PyObject *names) {
     bool on_device = false;
     for (int slot = 0; slot < run->input_count; slot++) on_device |= run->tensors[slot].on_device;
     for (int i = 0; i < run->output_count; i++) {
-        run->tensors[run->input_count + i].on_device = on_device;
+        run->tensors[run->input_count + i].on_device = on_device && !run->to_host;
         if (names && !take_name(run, run->input_count + i, PyTuple_GetItem(names, i))) return false;
     }
     return true;
 }
 
-/* Python has checked each against its port, and gives the caller's object and a view of it. */
+/* Python has checked each against its port, and gives the caller's object and a view of it; or
+ * only a bool, which tells whether the output is to be allocated on the GPU. */
 static bool take_buffers(PyObject *self, call *run, PyObject *names, PyObject *buffers) {
     PyObject *buffer;
     for (Py_ssize_t position = 0; !run->has_stream && PyDict_Check(buffers) &&
@@ -130,6 +133,10 @@ static bool take_buffers(PyObject *self, call *run, PyObject *names, PyObject *b
         PyObject *pair = PyList_GetItem(pairs, i);
         if (!pair || pair == Py_None) continue;
         frit_tensor given = {0}, *output = &run->tensors[run->input_count + i];
+        if (PyBool_Check(pair)) {
+            output->on_device = pair == Py_True;
+            continue;
+        }
         PyObject *view = PyTuple_GetItem(pair, 1);
         if (!array_view(view, &given) && !is_at_hand(run, PyTuple_GetItem(pair, 0), &given)) {
             if (!is_borrowed(run, view, &given)) continue;
@@ -190,7 +197,7 @@ bool call_begin(call *run, PyObject *self, PyObject *output_names, PyObject *inp
     run->tensors = run->few_tensors;
     run->kept = run->few_kept;
     run->input_count = run->output_count = 0;
-    run->has_stream = run->borrows = run->waits = false;
+    run->has_stream = run->borrows = run->waits = run->to_host = false;
     const frit_model *model = loaded_model(self);
     if (!model) return false;
     run->place = (gpu_place){frit_model_gpu(model)};

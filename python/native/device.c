@@ -93,6 +93,18 @@ PyObject *view_on_device(PyObject *Py_UNUSED(module), PyObject *object) {
                                                 : Py_NewRef(Py_None);
 }
 
+PyObject *device_array_at(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *form, *address, *owner;
+    gpu_place place = {0};
+    if (!PyArg_ParseTuple(arguments, "OiO!O", &form, &place.gpu, &PyLong_Type, &address, &owner))
+        return NULL;
+    frit_tensor tensor = {.on_device = true};
+    if (!array_view(form, &tensor)) return PyErr_Format(error_class, "Frit has no such tensors");
+    tensor.strided = false;
+    tensor.data = PyLong_AsVoidPtr(address);
+    return PyErr_Occurred() ? NULL : device_array_new(&tensor, place, owner);
+}
+
 static PyObject *tuple_of(const int64_t *numbers, int count) {
     PyObject *tuple = PyTuple_New(count);
     for (int i = 0; tuple && i < count; i++) {

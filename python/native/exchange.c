@@ -129,7 +129,7 @@ static PyObject *run_on_ports(frit_model *model, const dlpack_exchange *library,
         (on_gpu && !dlpack_current_stream(library, gpu, &stream)))
         return NULL;
     signal_watch signals;
-    signals_watch(&signals);
+    signals_watch(&signals, NULL);
     PyThreadState *thread = PyEval_SaveThread();
     frit_error *error =
         frit_run_on_stream(model, stream, NULL, 0, ports, (int)(outputs - ports), outputs, count);

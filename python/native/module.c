@@ -20,12 +20,15 @@ static PyMethodDef functions[] = {
     {"from_dlpack", array_from_dlpack, METH_O, "An array over a DLPack capsule's memory."},
     {"borrow", borrow_from_dlpack, METH_VARARGS, "The same for a GPU's memory, and a stream."},
     {"view_on_device", view_on_device, METH_O, "A view through a library's table, or None."},
+    {"device_array_at", device_array_at, METH_VARARGS,
+     "A dense tensor of an array's dtype and shape, on a GPU, at an address that an owner keeps."},
     {"set_device_class", set_device_class, METH_O, "Names the class of outputs on a GPU."},
     {"build_loops", build_loops, METH_VARARGS, "The address of a new loop graph."},
     {"watching_signals", call_watching_signals, METH_VARARGS,
      "Calls a function that Ctrl-C can stop."},
     {"call_back", call_back, METH_VARARGS, "Calls a function for C, and keeps what it raises."},
     {"dtype_code", code_of_dtype, METH_O, "Frit's number for a dtype, or 0."},
+    {"dtype_of_code", dtype_of_code, METH_O, "The dtype of such a number, and its name in ONNX."},
     {"tensor_over", tensor_over_array, METH_O,
      "The bytes of a frit_tensor over an array, or None."},
     {"array_at", array_at, METH_VARARGS, "The frit_tensor at an address: taken over, or viewed."},
@@ -49,6 +52,7 @@ PyMODINIT_FUNC PyInit__native(void) {
          PyModule_AddObjectRef(module, "DeviceArray", device_class) < 0 ||
          PyModule_AddIntConstant(module, "options_size", sizeof(frit_options)) < 0 ||
          PyModule_AddIntConstant(module, "run_in_parallel_for", (long)run_in_parallel_for) < 0 ||
+         PyModule_AddStringConstant(module, "terminated", TERMINATED) < 0 ||
          PyModule_AddStringConstant(module, "version", frit_version()) < 0))
         Py_CLEAR(module);
     Py_XDECREF(model_class);

@@ -55,6 +55,7 @@ typedef struct gpu_place {
 extern PyType_Spec device_array_spec;
 PyObject *set_device_class(PyObject *module, PyObject *class);
 PyObject *view_on_device(PyObject *module, PyObject *object);
+PyObject *device_array_at(PyObject *module, PyObject *arguments);
 /* It takes over owned data, and keeps `owner`, which may be NULL, alive. */
 PyObject *device_array_new(frit_tensor *tensor, gpu_place place, PyObject *owner);
 /* As array_view, for a tensor on a GPU that can be read without Python code. */
@@ -63,6 +64,7 @@ bool device_view(PyObject *object, frit_tensor *tensor, gpu_place *out_place);
 /* values.c: C's values for the parts of the binding that are written in Python, which know them by
  * address. */
 PyObject *code_of_dtype(PyObject *module, PyObject *descriptor);
+PyObject *dtype_of_code(PyObject *module, PyObject *code);
 PyObject *tensor_over_array(PyObject *module, PyObject *array);
 PyObject *array_at(PyObject *module, PyObject *arguments);
 PyObject *port_at(PyObject *module, PyObject *address);
@@ -74,10 +76,16 @@ PyObject *build_loops(PyObject *module, PyObject *arguments);
 /* signals.c */
 typedef struct signal_watch {
     frit_watch watch, *outer;
-    PyObject *type, *value, *traceback; /* what a handler raised, once the watch has stopped */
+    PyObject *run_options;              /* or NULL */
+    PyObject *type, *value, *traceback; /* what was raised, once the watch has stopped */
 } signal_watch;
 
-void signals_watch(signal_watch *self);
+#define TERMINATED "the run was stopped, since the terminate flag of its RunOptions is set"
+
+/* False, with an exception, if their `terminate` is set. */
+bool run_options_allow(PyObject *run_options);
+
+void signals_watch(signal_watch *self, PyObject *run_options);
 /* Gives the result of the call that was watched, or NULL with what a handler raised. */
 PyObject *signals_unwatch(signal_watch *self, PyObject *result);
 /* Takes a function, one whose result stands in if that raises, and the arguments of the first. */
@@ -111,6 +119,7 @@ typedef struct call {
     bool has_stream;
     bool borrows; /* a tensor whose owner does not free it in the order of the run's stream */
     bool waits;   /* for an output whose owner will not know to wait for that stream */
+    bool to_host; /* an OrtValue on the GPU is among the inputs, and those get NumPy's arrays */
     frit_tensor few_tensors[SLOTS_AT_HAND];
     keepalive few_kept[SLOTS_AT_HAND];
 } call;

@@ -49,10 +49,10 @@ static bool take_sizes(PyObject *self, PyObject *mapping, given_sizes *out) {
     return true;
 }
 
-static PyObject *execute(PyObject *self, call *run, const given_sizes *sizes) {
+static PyObject *execute(PyObject *self, call *run, const given_sizes *sizes, PyObject *options) {
     frit_model *model = loaded_model(self);
     signal_watch signals;
-    signals_watch(&signals);
+    signals_watch(&signals, options);
     PyThreadState *thread = PyEval_SaveThread();
     frit_error *error =
         frit_run_on_stream(model, run->place.stream, sizes->at, sizes->count, run->tensors,
@@ -66,13 +66,15 @@ PyObject *model_run(PyObject *self, PyObject *const *arguments, Py_ssize_t posit
                     PyObject *keywords) {
     PyObject *given[PARAMETER_COUNT] = {0};
     if (!parse_arguments(arguments, positional_count, keywords, given)) return NULL;
+    PyObject *options = given[RUN_OPTIONS] == Py_None ? NULL : given[RUN_OPTIONS];
+    if (options && !run_options_allow(options)) return NULL;
     call run;
     given_sizes sizes = {0};
     bool sized = given[SIZES] && given[SIZES] != Py_None;
     bool ready =
         call_begin(&run, self, given[OUTPUT_NAMES], given[INPUT_FEED], given[OUT], given[STREAM]) &&
         (!sized || take_sizes(self, given[SIZES], &sizes));
-    PyObject *results = ready ? execute(self, &run, &sizes) : NULL;
+    PyObject *results = ready ? execute(self, &run, &sizes, options) : NULL;
     call_end(&run);
     if (sized) PyMem_Free(sizes.at);
     Py_XDECREF(sizes.pairs);

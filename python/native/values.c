@@ -7,6 +7,15 @@ PyObject *code_of_dtype(PyObject *Py_UNUSED(module), PyObject *descriptor) {
                                : FRIT_NO_DTYPE);
 }
 
+PyObject *dtype_of_code(PyObject *Py_UNUSED(module), PyObject *code) {
+    long number = PyLong_AsLong(code);
+    if (PyErr_Occurred()) return NULL;
+    if (number <= 0 || number >= FRIT_SEQUENCE || !frit_dtype_size((frit_dtype)number))
+        return PyErr_Format(error_class, "Frit lacks ONNX's element type %ld", number);
+    PyArray_Descr *descriptor = dtype_to_numpy((frit_dtype)number);
+    return descriptor ? Py_BuildValue("Os", descriptor, dtype_onnx_name((frit_dtype)number)) : NULL;
+}
+
 PyObject *tensor_over_array(PyObject *Py_UNUSED(module), PyObject *array) {
     frit_tensor tensor = {0};
     if (array != Py_None && !array_view(array, &tensor)) return Py_NewRef(Py_None);

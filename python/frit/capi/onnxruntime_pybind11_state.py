@@ -1,5 +1,7 @@
-"""ONNX Runtime's exception for a bad input. Frit raises `Error` for every cause."""
+"""ONNX Runtime's exceptions. Frit raises `Error` for every cause."""
 
 from frit import Error
 
-InvalidArgument = Error
+DeviceReset = EngineError = EPFail = Fail = RuntimeException = Error
+InvalidArgument = InvalidGraph = InvalidProtobuf = NoModel = NoSuchFile = NotFound = Error
+ModelLoadCanceled = ModelLoaded = ModelRequiresCompilation = NotImplemented = Error
