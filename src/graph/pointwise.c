@@ -1,6 +1,7 @@
 /* The stage of an operator that is defined by one element of its result. */
 #include "graph/broadcast.h"
 #include "graph/operator.h"
+#include "loop/control.h"
 
 /* Floats take the operator's type where that is a float. */
 expr attribute_operand(routine *r, const frit_attribute_def *def, frit_dtype dtype, scalar value) {
@@ -22,7 +23,8 @@ buffer *fold_inputs(const op_call *call, expr (*combine)(const expr in[]), frit_
     for (int i = 1; i < call->input_count; i++) {
         stage *s = stage_begin(call->r, broadcast_pair(total, call->in[i], 0));
         expr value = combine((expr[]){load_at(s, total), load_at(s, call->in[i])});
-        total = stage_end(s, i == call->input_count - 1 ? dtype : value->type, value);
+        total = with_shallow_sizes(
+            stage_end(s, i == call->input_count - 1 ? dtype : value->type, value));
     }
     return total;
 }

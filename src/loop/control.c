@@ -88,17 +88,18 @@ void hand_over(routine *r, int transfer_count, const transfer transfers[], int u
     end_segment(r, then);
 }
 
+expr size_as_symbol(routine *r, expr size) {
+    expr made = routine_symbol(r, NULL, size->low > 0 ? size->low : 0,
+                               size->high < MAX_EXTENT ? size->high : MAX_EXTENT, true);
+    hand_over(r, 0, NULL, 1, &(size_update){made, size});
+    return made;
+}
+
 buffer *with_shallow_sizes(buffer *tensor) {
-    enum { DEEPEST_SIZE = 96 };
     routine *r = tensor->owner;
     dims shape = tensor->shape;
-    for (int d = 0; d < shape.rank; d++) {
-        expr size = shape.at[d];
-        if (size->depth <= DEEPEST_SIZE) continue;
-        shape.at[d] = routine_symbol(r, NULL, size->low > 0 ? size->low : 0,
-                                     size->high < MAX_EXTENT ? size->high : MAX_EXTENT, true);
-        hand_over(r, 0, NULL, 1, &(size_update){shape.at[d], size});
-    }
+    for (int d = 0; d < shape.rank; d++)
+        if (shape.at[d]->depth > DEEPEST_SIZE) shape.at[d] = size_as_symbol(r, shape.at[d]);
     const container *held = tensor->contents;
     buffer *table = held ? with_shallow_sizes(held->table) : NULL;
     if (same_dims(&shape, &tensor->shape) && (!held || table == held->table)) return tensor;

@@ -22,8 +22,13 @@ buffer *carried_buffer(routine *r, frit_dtype dtype, dims shape);
 void hand_over(routine *r, int transfer_count, const transfer transfers[], int update_count,
                const size_update updates[]);
 
-/* The tensor itself; or, if a long chain of nodes has made the formula of a size deep, a view whose
- * size is a symbol that the run sets from that formula. */
+/* A symbol that the run sets from the formula, here. */
+expr size_as_symbol(routine *r, expr size);
+
+enum { DEEPEST_SIZE = 96 };
+
+/* The tensor itself; or, if a long chain of nodes has made the formula of a size deeper than that,
+ * a view whose size is such a symbol. */
 buffer *with_shallow_sizes(buffer *tensor);
 
 void branch(routine *r, expr condition, block *then);

@@ -2,6 +2,7 @@
 #include "ops/common.h"
 
 #include "base/tensor.h"
+#include "loop/control.h"
 
 /* The elements at `first + i * step` along each axis. */
 typedef struct window {
@@ -145,7 +146,42 @@ static expr load_joined(const joining *join, int begin, int end) {
     return choose_guarded(early, first, load_joined(join, middle, end));
 }
 
+static void require_same_rank(const buffer *first, const buffer *part) {
+    if (part->shape.rank != first->shape.rank)
+        fail(first->owner->memory, FRIT_BAD_MODEL, "cannot join %s with %s: their ranks differ",
+             buffer_text(first), buffer_text(part));
+}
+
+static bool has_many_sizes(buffer *const parts[], int part_count, int along) {
+    map sizes = {0};
+    for (int i = 0; part_count > DEEPEST_SIZE && i < part_count; i++) {
+        const dims *shape = &parts[i]->shape;
+        if (along < shape->rank && !is_constant(shape->at[along]) &&
+            map_number(parts[i]->owner->memory, &sizes, shape->at[along]) == DEEPEST_SIZE)
+            return true;
+    }
+    return false;
+}
+
+/* Each part's kernel would add up the sizes of all the others. Runs of parts share their kernels
+ * instead, at the price of one more copy. */
+static buffer *joined_in_runs(buffer *const parts[], int part_count, int along) {
+    enum { RUN = 32 };
+    routine *r = parts[0]->owner;
+    buffer_list runs = {0};
+    for (int first = 0; first < part_count; first += RUN) {
+        int rest = part_count - first;
+        require_same_rank(parts[0], parts[first]);
+        const buffer *run = concatenated(parts + first, rest < RUN ? rest : RUN, along);
+        expr length = size_as_symbol(r, run->shape.at[along]);
+        stage *s = stage_begin(r, dims_with(run->shape, along, length));
+        PUSH(r->memory, runs, stage_end(s, run->dtype, load(run, s->index)));
+    }
+    return concatenated(runs.at, runs.count, along);
+}
+
 buffer *concatenated(buffer *const parts[], int part_count, int along) {
+    if (has_many_sizes(parts, part_count, along)) return joined_in_runs(parts, part_count, along);
     const buffer *first = parts[0];
     routine *r = first->owner;
     joining join = {NEW_ARRAY(r->memory, buffer *, part_count),
@@ -154,9 +190,7 @@ buffer *concatenated(buffer *const parts[], int part_count, int along) {
     int count = 0;
     for (int i = 0; i < part_count; i++) {
         buffer *part = parts[i];
-        if (part->shape.rank != shape.rank)
-            fail(r->memory, FRIT_BAD_MODEL, "cannot join %s with %s: their ranks differ",
-                 buffer_text(first), buffer_text(part));
+        require_same_rank(first, part);
         for (int axis = 0; axis < shape.rank; axis++) {
             if (axis == join.axis) continue;
             expr size = matching_size(first, axis, part, axis);
