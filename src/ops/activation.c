@@ -4,7 +4,7 @@
 /* e^x - 1 for x <= 0, without the cancellation near 0. */
 static expr exp_minus_one(expr x) {
     expr t = hyperbolic_tangent(times_real(x, 0.5));
-    return divide(add(t, t), sub(one_like(t), t));
+    return divide(add(t, t), one_minus(t));
 }
 
 static expr leaky(expr x, expr slope) { return choose(is_negative(x), mul(x, slope), x); }

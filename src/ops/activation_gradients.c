@@ -2,7 +2,6 @@
 #include "ops/activation.h"
 #include "ops/gradients.h"
 
-static expr one_minus(expr x) { return sub(one_like(x), x); }
 static expr is_at_most_zero(expr x) { return less_equal(x, zero_like(x)); }
 
 /* Not a product: what is cut off gives 0 even if its gradient is infinite. */
@@ -86,7 +85,7 @@ static expr mish_grad(const expr in[]) {
 
 static void lower_prelu_grad(op_call *call) {
     const buffer *gradients = call->in[0], *features = call->in[1], *slope = call->in[2];
-    require_gradient_shape(call, 0, features->shape);
+    require_shape(call, 0, features->shape);
     require_broadcasts_to(slope, features);
     stage *s = stage_begin(call->r, features->shape);
     expr in[] = {load(gradients, s->index), load(features, s->index), load_at(s, slope)};

@@ -31,13 +31,6 @@ buffer_list apply_operator(const op_call *call, const char *type, buffer_list in
     return inner.out;
 }
 
-buffer *part_along(buffer *source, int axis, expr first, expr count) {
-    if (is_number(first, 0) && count == source->shape.at[axis]) return source;
-    stage *s = stage_begin(source->owner, dims_with(source->shape, axis, count));
-    return stage_end(s, source->dtype,
-                     load(source, dims_with(s->index, axis, add(s->index.at[axis], first))));
-}
-
 void require_row_of(const buffer *row, const buffer *x) {
     if (row->shape.rank != 1 || !x->shape.rank)
         fail(x->owner->memory, FRIT_BAD_MODEL, "%s is not a vector for the last axis of %s",

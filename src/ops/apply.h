@@ -21,8 +21,6 @@ buffer_list apply_operator(const op_call *call, const char *type, buffer_list in
 #define APPLY(call, type, ...)                                                                     \
     apply_operator(call, type, BUFFERS(__VA_ARGS__), (attribute[]){{0}}).at[0]
 
-/* The elements from `first` on along an axis, which the caller knows to be there. */
-buffer *part_along(buffer *source, int axis, expr first, expr count);
 /* `x` plus a vector for its last axis; `x` itself if `bias` is NULL. */
 buffer *with_bias(const op_call *call, buffer *x, buffer *bias);
 /* Requires one axis, which is as long as the last of `x`. */

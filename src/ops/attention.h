@@ -9,6 +9,8 @@ enum { BATCH, HEAD, TOKEN, FEATURE };
 
 /* That of the first input, which has to be 3 or 4. */
 int rank_of_heads(const op_call *call);
+/* The attribute that says how many heads an input of rank 3 has. */
+expr head_count(const op_call *call, const char *attribute_name);
 /* [batch, tokens, heads * size] as [batch, tokens, heads, size]. */
 buffer *heads_apart(buffer *x, expr heads);
 /* [batch, tokens, heads, size] as [batch, heads, tokens, size], or back. */

@@ -1,7 +1,6 @@
-/* Axes, shapes, small inputs and the steps that operators are composed of. */
+/* Reading and checking the axes, shapes, attributes and small inputs of a node. */
 #include "ops/common.h"
 
-#include "library/kernels.h"
 /* ---- Axes ---- */
 
 int valid_axis(const op_call *call, int64_t axis, int rank) {
@@ -35,6 +34,11 @@ int_list listed_axes(const op_call *call, buffer *list, int rank) {
     return axes;
 }
 
+int_list axes_attribute(const op_call *call, const char *name, int rank) {
+    const attribute *given = node_attribute(call->node, name);
+    return listed_axes(call, given ? weight_buffer(call->r, given->tensor) : NULL, rank);
+}
+
 /* ---- Shapes ---- */
 
 int valid_rank(const routine *r, int rank) {
@@ -64,6 +68,11 @@ dims dims_without(dims all, axis_set axes) {
     return rest;
 }
 
+dims dims_spliced(const routine *r, dims all, int begin, int end, dims middle) {
+    return dims_join(r, dims_join(r, dims_part(all, 0, begin), middle),
+                     dims_part(all, end, all.rank));
+}
+
 dims collapsed(const routine *r, dims shape, axis_set axes) {
     for (int axis = 0; axis < shape.rank; axis++)
         if (has_axis(axes, axis)) shape.at[axis] = size_of(r, 1);
@@ -74,11 +83,17 @@ static const char *input_label(const op_call *call, int input) {
     return arena_format(call->r->memory, "input \"%s\"", call->def->inputs[input].name);
 }
 
+static const char *other_ranks(arena *memory, int lowest, int highest) {
+    if (highest == lowest) return "";
+    if (highest == FRIT_MAX_RANK) return " or more";
+    return arena_format(memory, " %s %d", highest == lowest + 1 ? "or" : "to", highest);
+}
+
 void require_rank(const op_call *call, int input, int lowest, int highest) {
     int rank = call->in[input]->shape.rank;
     if (rank < lowest || rank > highest)
         REJECT(call, "%s is %s; expected rank %d%s", input_label(call, input),
-               buffer_text(call->in[input]), lowest, highest > lowest ? " or more" : "");
+               buffer_text(call->in[input]), lowest, other_ranks(call->r->memory, lowest, highest));
 }
 
 void require_length(const op_call *call, int input, int axis, expr wanted) {
@@ -94,6 +109,12 @@ void require_shape(const op_call *call, int input, dims shape) {
     if (!call->in[input]) return;
     require_rank(call, input, shape.rank, shape.rank);
     for (int axis = 0; axis < shape.rank; axis++) require_length(call, input, axis, shape.at[axis]);
+}
+
+void require_together(const op_call *call, int first, int second) {
+    if (!call->in[first] != !call->in[second])
+        REJECT(call, "inputs \"%s\" and \"%s\" go together", call->def->inputs[first].name,
+               call->def->inputs[second].name);
 }
 
 expr matching_size(const buffer *a, int a_axis, const buffer *b, int b_axis) {
@@ -117,12 +138,36 @@ expr valid_size(routine *r, expr size, const char *what) {
     return maximum(size, size_of(r, 0));
 }
 
-expr size_attribute(const op_call *call, const char *name, int lowest) {
+int bounded_attribute(const op_call *call, const char *name, int lowest, int highest) {
     int64_t value = attribute_int(call, name);
-    if (value < lowest || value > INT32_MAX)
-        REJECT(call, "attribute \"%s\" is %" PRId64 "; expected %d to %d", name, value, lowest,
-               INT32_MAX);
-    return size_of(call->r, value);
+    if (value < lowest || value > highest)
+        REJECT(call, "attribute \"%s\" is %" PRId64 "; expected %d %s %d", name, value, lowest,
+               highest == lowest + 1 ? "or" : "to", highest);
+    return (int)value;
+}
+
+const int64_t *sizes_attribute(const op_call *call, const char *name, int count, int64_t lowest) {
+    const attribute *given = node_attribute(call->node, name);
+    if (!given) return NULL;
+    int64_t found = frit_tensor_count(&given->tensor->form);
+    if (found != count)
+        REJECT(call, "attribute \"%s\" has %" PRId64 " values; expected %d", name, found, count);
+    const int64_t *values = given->tensor->data->data;
+    for (int i = 0; i < count; i++)
+        if (values[i] < lowest || values[i] > INT32_MAX)
+            REJECT(call, "attribute \"%s\" has the value %" PRId64 "; expected %" PRId64 " to %d",
+                   name, values[i], lowest, INT32_MAX);
+    return values;
+}
+
+dims shape_attribute(const op_call *call, const char *name) {
+    const frit_tensor *sizes = &node_attribute(call->node, name)->tensor->form;
+    dims shape = {valid_rank(call->r, (int)sizes->shape[0])};
+    const char *what = arena_format(call->r->memory, "a value of attribute \"%s\"", name);
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.at[axis] =
+            valid_size(call->r, size_of(call->r, ((const int64_t *)sizes->data)[axis]), what);
+    return shape;
 }
 
 frit_dtype dtype_attribute(const op_call *call, const char *name, unsigned allowed) {
@@ -143,7 +188,7 @@ frit_dtype dtype_attribute_or(const op_call *call, const char *name, unsigned al
 }
 
 expr equal_share(routine *r, expr total, expr parts, const char *what) {
-    expr divisor = maximum(parts, size_of(r, 1)), share = floor_div(total, divisor);
+    expr divisor = at_least_one(parts), share = floor_div(total, divisor);
     require(
         r, equal(mul(share, parts), total),
         arena_format(r->memory, DETAIL " %s cannot be divided into " DETAIL " equal parts", what),
@@ -167,6 +212,33 @@ dims shape_input(const op_call *call, int input) {
     return shape;
 }
 
+expr_list parts_input(const op_call *call, int input, expr total) {
+    routine *r = call->r;
+    expr_list given = size_list(call, input), parts = {0};
+    expr sum = size_of(r, 0);
+    EACH (part, given) {
+        PUSH(r->memory, parts, valid_size(r, *part, "the size of a part"));
+        sum = add(sum, LAST(parts));
+    }
+    require(r, equal(sum, total), "the parts add up to " DETAIL ", but the axis has size " DETAIL,
+            (details){{sum, total}});
+    return parts;
+}
+
+expr size_input(const op_call *call, int input) {
+    return valid_size(call->r, scalar_size(scalar_input(call, input)), input_label(call, input));
+}
+
+buffer *input_as(const op_call *call, int input, dims shape) {
+    routine *r = call->r;
+    expr found = element_count(r, call->in[input]->shape), wanted = element_count(r, shape);
+    require(r, equal(found, wanted),
+            arena_format(r->memory, "%s has " DETAIL " elements; expected " DETAIL,
+                         input_label(call, input)),
+            (details){{found, wanted}});
+    return reshaped(call->in[input], shape);
+}
+
 buffer *as_scalar(buffer *source, const char *what) {
     routine *r = source->owner;
     if (!source->shape.rank) return source;
@@ -179,102 +251,4 @@ buffer *as_scalar(buffer *source, const char *what) {
 
 buffer *scalar_input(const op_call *call, int input) {
     return as_scalar(call->in[input], input_label(call, input));
-}
-
-/* ---- Steps ---- */
-
-/* For each place to cut a shape, the number of elements before and after it. */
-typedef struct cuts {
-    expr head[FRIT_MAX_RANK + 1], tail[FRIT_MAX_RANK + 1];
-} cuts;
-
-static cuts cuts_of(const routine *r, dims shape) {
-    cuts counts;
-    counts.head[0] = counts.tail[shape.rank] = size_of(r, 1);
-    for (int i = 0, j = shape.rank - 1; j >= 0; i++, j--) {
-        counts.head[i + 1] = mul(counts.head[i], shape.at[i]);
-        counts.tail[j] = mul(counts.tail[j + 1], shape.at[j]);
-    }
-    return counts;
-}
-
-/* The place in `from` of the element at `index` in `to`. Where both shapes can be cut into parts
- * of equal size, the parts are mapped apart, which spares most divisions. */
-static dims reshaped_index(const routine *r, dims from, dims to, dims index) {
-    cuts old = cuts_of(r, from), new = cuts_of(r, to);
-    for (int i = 0; i <= from.rank; i++)
-        for (int j = 0; j <= to.rank; j++) {
-            if (i + j == 0 || i + j == from.rank + to.rank) continue;
-            if (old.head[i] != new.head[j] && old.tail[i] != new.tail[j]) continue;
-            dims head = reshaped_index(r, dims_part(from, 0, i), dims_part(to, 0, j),
-                                       dims_part(index, 0, j));
-            dims tail = reshaped_index(r, dims_part(from, i, from.rank), dims_part(to, j, to.rank),
-                                       dims_part(index, j, to.rank));
-            return dims_join(r, head, tail);
-        }
-    return unflatten_index(r, from, flatten_index(r, to, index));
-}
-
-buffer *reshaped(buffer *source, dims shape) {
-    routine *r = source->owner;
-    bool same = shape.rank == source->shape.rank;
-    for (int axis = 0; same && axis < shape.rank; axis++)
-        same = shape.at[axis] == source->shape.at[axis];
-    if (same) return source;
-    if (is_number(element_count(r, source->shape), 0) || is_number(element_count(r, shape), 0))
-        return filled(r, source->dtype, shape, size_of(r, 0));
-    stage *s = stage_begin(r, shape);
-    return stage_end(s, source->dtype,
-                     load(source, reshaped_index(r, source->shape, shape, s->index)));
-}
-
-buffer *transposed(const buffer *source, const int order[]) {
-    dims shape = source->shape, index = shape;
-    for (int i = 0; i < shape.rank; i++) shape.at[i] = source->shape.at[order[i]];
-    stage *s = stage_begin(source->owner, shape);
-    for (int i = 0; i < shape.rank; i++) index.at[order[i]] = s->index.at[i];
-    return stage_end(s, source->dtype, load(source, index));
-}
-
-buffer *converted(buffer *source, frit_dtype dtype) {
-    if (source->dtype == dtype) return source;
-    stage *s = stage_begin(source->owner, source->shape);
-    return stage_end(s, dtype, cast(load(source, s->index), dtype));
-}
-
-buffer *filled(routine *r, frit_dtype dtype, dims shape, expr value) {
-    return stage_end(stage_begin(r, shape), dtype, cast(value, dtype));
-}
-
-void call_kernel(op_call *call, kernel_call kernel) {
-    routine *r = call->r;
-    if (!call->def->package && !library_kernel_name(kernel.kernel))
-        fail(r->memory, FRIT_INTERNAL, "its kernel is missing from the library's list");
-    kernel.engine = engine_of(call->def);
-    kernel.package = call->def->package;
-    kernel.label = arena_context(r->memory);
-    kernel.has_effects = call->def->has_effects;
-    kernel.parameters = arena_copy(r->memory, kernel.parameters, kernel.parameter_bytes, 1);
-    kernel.outputs = call->out;
-    if (!kernel.parts) kernel.parts = size_of(r, 1);
-    stage_call(r, kernel);
-}
-
-reduction reduction_begin(routine *r, dims shape, axis_set axes) {
-    stage *s = stage_begin(r, collapsed(r, shape, axes));
-    reduction over = {s, shape, s->index, element_count(r, dims_without(shape, ~axes))};
-    for (int axis = 0; axis < shape.rank; axis++)
-        if (has_axis(axes, axis)) over.index.at[axis] = stage_reduce(s, shape.at[axis]);
-    if (!axes) stage_reduce(s, size_of(r, 1));
-    return over;
-}
-
-expr reduction_mean(const reduction *over, expr term) {
-    return divide(stage_sum(over->s, term), cast(over->count, term->type));
-}
-
-buffer *folded(buffer *source, axis_set axes, primitive op) {
-    reduction over = reduction_begin(source->owner, source->shape, axes);
-    expr total = stage_fold(over.s, op, load(source, over.index));
-    return stage_end(over.s, total->type, total);
 }

@@ -5,17 +5,6 @@ expr item_count(const buffer *held) {
     return maximum(plus(table_rows(held), -1), size_of(held->owner, 0));
 }
 
-static buffer *as_row(buffer *tensor) {
-    return reshaped(tensor, (dims){1, {element_count(tensor->owner, tensor->shape)}});
-}
-
-/* `length` places of its first axis. */
-static buffer *part_of(const buffer *whole, expr begin, expr length) {
-    stage *s = stage_begin(whole->owner, dims_with(whole->shape, 0, length));
-    return stage_end(s, whole->dtype,
-                     load(whole, dims_with(s->index, 0, add(begin, s->index.at[0]))));
-}
-
 static buffer *table_row(routine *r, expr start, dims shape) {
     expr cells[TABLE_WIDTH] = {start, size_of(r, shape.rank)};
     for (int d = 0; d < FRIT_MAX_RANK; d++)
@@ -29,7 +18,7 @@ buffer *container_of(routine *r, envelope kind, buffer *const items[], int count
     for (int i = 0; i < count; i++) {
         envelope_cover_item(&kind, items[i], false);
         PUSH(r->memory, rows, table_row(r, start, items[i]->shape));
-        PUSH(r->memory, parts, as_row(items[i]));
+        PUSH(r->memory, parts, flattened(items[i]));
         start = add(start, LAST(parts)->shape.at[0]);
     }
     PUSH(r->memory, rows, table_row(r, start, (dims){0}));
@@ -83,8 +72,8 @@ buffer *item_at(const buffer *held, expr position) {
             if (!shape->at[d]) shape->at[d] = cells.at[TABLE_SIZES + d];
     expr start = cells.at[TABLE_START];
     if (shapes.count == 1)
-        return reshaped(part_of(held, start, element_count(r, shapes.at[0])), shapes.at[0]);
-    buffer *flat = part_of(held, start, maximum(sub(LAST(cells), start), size_of(r, 0)));
+        return reshaped(sliced(held, 0, start, element_count(r, shapes.at[0])), shapes.at[0]);
+    buffer *flat = sliced(held, 0, start, maximum(sub(LAST(cells), start), size_of(r, 0)));
     flat->ranks = arena_copy(r->memory, &(rank_choices){cells.at[TABLE_RANK], shapes}, 1,
                              sizeof(rank_choices));
     return flat;
@@ -94,7 +83,7 @@ buffer *item_at(const buffer *held, expr position) {
 static buffer *moved_rows(const buffer *held, expr first, expr change) {
     routine *r = held->owner;
     expr count = maximum(sub(table_rows(held), first), size_of(r, 0));
-    buffer *rows = part_of(held->contents->table, first, count);
+    buffer *rows = sliced(held->contents->table, 0, first, count);
     stage *s = stage_begin(r, rows->shape);
     expr shift = choose(equal(s->index.at[1], size_of(r, TABLE_START)), change, size_of(r, 0));
     return stage_end(s, FRIT_I64, add(load(rows, s->index), cast(shift, FRIT_I64)));
@@ -111,18 +100,18 @@ buffer *spliced(const buffer *held, expr position, buffer *item) {
     }
     buffer_list parts = {0}, rows = {0};
     envelope items = held->contents->items;
-    PUSH(r->memory, parts, part_of(held, size_of(r, 0), begin));
-    PUSH(r->memory, rows, part_of(held->contents->table, size_of(r, 0), position));
+    PUSH(r->memory, parts, sliced(held, 0, size_of(r, 0), begin));
+    PUSH(r->memory, rows, sliced(held->contents->table, 0, size_of(r, 0), position));
     if (item) {
         DETACH(r->memory, items.shapes);
         envelope_cover_item(&items, item, false);
-        PUSH(r->memory, parts, as_row(item));
+        PUSH(r->memory, parts, flattened(item));
         PUSH(r->memory, rows, table_row(r, begin, item->shape));
     }
     PUSH(
         r->memory, rows,
         moved_rows(held, plus(position, !item), item ? LAST(parts)->shape.at[0] : sub(begin, end)));
-    PUSH(r->memory, parts, part_of(held, end, maximum(sub(total, end), size_of(r, 0))));
+    PUSH(r->memory, parts, sliced(held, 0, end, maximum(sub(total, end), size_of(r, 0))));
     items.optional = false;
     return container_over(buffer_copy(concatenated(parts.at, parts.count, 0)),
                           concatenated(rows.at, rows.count, 0), items);

@@ -25,9 +25,8 @@ static const buffer *regrouped(const buffer *source, int axis, grouping order, e
     int others = source->shape.rank - 1;
     stage *s = stage_begin(
         r, channels_last(r, order, dims_without(source->shape, 1u << axis), order.groups, members));
-    dims channel = {1, {add(mul(s->index.at[others + 1], members), s->index.at[others])}};
-    dims index = dims_join(r, dims_join(r, dims_part(s->index, 0, axis), channel),
-                           dims_part(s->index, axis, others));
+    expr channel = add(mul(s->index.at[others + 1], members), s->index.at[others]);
+    dims index = dims_inserted(r, dims_part(s->index, 0, others), axis, channel);
     s->packs = true;
     return stage_end(s, source->dtype, load(source, index));
 }

@@ -97,8 +97,8 @@ static buffer *with_counted(buffer *counts, const buffer *prefixes, const buffer
 
 static buffer *gram_counts(const op_call *call, const vocabulary *self, buffer *x) {
     routine *r = call->r;
-    int shortest = (int)size_attribute(call, "min_gram_length", 1)->value.i;
-    int64_t longest = size_attribute(call, "max_gram_length", shortest)->value.i;
+    int shortest = bounded_attribute(call, "min_gram_length", 1, INT32_MAX);
+    int longest = bounded_attribute(call, "max_gram_length", shortest, INT32_MAX);
     expr skips = minimum(plus(size_attribute(call, "max_skip_count", 0), 1), x->shape.at[1]);
     const buffer *tokens = key_positions(self->tokens, x), *prefixes = NULL;
     buffer *counts = filled(r, FRIT_I32, dims_with(x->shape, 1, size_of(r, self->width)),

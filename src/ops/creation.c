@@ -58,7 +58,7 @@ static buffer *integer_range(const op_call *call) {
     expr step = scalar_size(scalar_input(call, 2));
     require(r, invert(is_zero(step)), zero_step, (details){0});
     expr distance = choose(is_negative(step), sub(start, limit), sub(limit, start));
-    expr stride = maximum(maximum(step, negate(step)), size_of(r, 1));
+    expr stride = at_least_one(maximum(step, negate(step)));
     stage *s = stage_begin(r, (dims){1, {ceil_div(maximum(distance, size_of(r, 0)), stride)}});
     return stage_end(s, call->dtype, cast(add(start, mul(s->index.at[0], step)), call->dtype));
 }

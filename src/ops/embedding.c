@@ -4,10 +4,6 @@
 enum { MEAN, SUM, MAX };
 enum { WEIGHT, INDEX, OFFSETS, SAMPLE_WEIGHTS };
 
-static buffer *flat(buffer *source) {
-    return reshaped(source, (dims){1, {element_count(source->owner, source->shape)}});
-}
-
 /* Whether the index at `position` is other than the padding index; NULL if there is none. */
 static expr is_no_padding(const op_call *call, const buffer *indices, expr position, expr rows) {
     if (!node_attribute(call->node, "padding_idx")) return NULL;
@@ -15,7 +11,7 @@ static expr is_no_padding(const op_call *call, const buffer *indices, expr posit
     require(call->r, in_range(row, rows),
             "padding_idx is " DETAIL ", out of range for " DETAIL " rows",
             (details){{given, rows}});
-    return not_equal(load_position(indices, position), row);
+    return not_equal(integer_at(indices, position), row);
 }
 
 /* Adds the gradient of each row that was looked up to that of its row of the table. */
@@ -36,8 +32,8 @@ static void lower_embedding_grad(op_call *call) {
     int rank = indices->shape.rank;
     require_rank(call, 0, rank + 1, rank + 1);
     for (int axis = 0; axis < rank; axis++) matching_size(gradients, axis, indices, axis);
-    expr rows = valid_size(call->r, scalar_size(scalar_input(call, 2)), "num_weights");
-    indices = flat(indices);
+    expr rows = size_input(call, 2);
+    indices = flattened(indices);
     dims shape = {2, {indices->shape.at[0], gradients->shape.at[rank]}};
     give_table_gradient(call, indices, reshaped(gradients, shape), rows);
 }
@@ -55,7 +51,7 @@ typedef struct bags {
 static expr offset_at(const buffer *offsets, expr position, expr length) {
     expr inside = less(position, offsets->shape.at[0]);
     if (is_false(inside)) return length;
-    return choose_guarded(inside, load_position(offsets, position), length);
+    return choose_guarded(inside, integer_at(offsets, position), length);
 }
 
 static segments offset_runs(const op_call *call, const buffer *offsets, expr length) {
@@ -90,13 +86,11 @@ static bags bags_of(const op_call *call, int first) {
     require_rank(call, first + WEIGHT, 2, 2);
     require_rank(call, first + INDEX, rank, rank);
     if (in[OFFSETS]) require_rank(call, first + OFFSETS, 1, 1);
-    bags all = {call, in[WEIGHT], flat(in[INDEX]), .mode = attribute_int(call, "mode")};
+    bags all = {call, in[WEIGHT], flattened(in[INDEX]), .mode = attribute_int(call, "mode")};
     if (in[SAMPLE_WEIGHTS]) {
         if (all.mode != SUM) REJECT(call, "per_sample_weights needs the mode \"sum\"");
-        require_rank(call, first + SAMPLE_WEIGHTS, rank, rank);
-        for (int axis = 0; axis < rank; axis++)
-            matching_size(in[SAMPLE_WEIGHTS], axis, in[INDEX], axis);
-        all.sample_weights = flat(in[SAMPLE_WEIGHTS]);
+        require_shape(call, first + SAMPLE_WEIGHTS, in[INDEX]->shape);
+        all.sample_weights = flattened(in[SAMPLE_WEIGHTS]);
     }
     all.runs = in[OFFSETS] ? offset_runs(call, in[OFFSETS], all.indices->shape.at[0])
                            : row_runs(in[INDEX]);
@@ -138,7 +132,7 @@ static segments bags_by_id(const bags *all) {
     expr count = all->runs.count, length = all->indices->shape.at[0];
     stage *s = stage_begin(all->call->r, (dims){1, {plus(count, 1)}});
     expr bag = s->index.at[0];
-    expr begin = choose(is_zero(bag), bag, load_position(all->runs.starts, bag));
+    expr begin = choose(is_zero(bag), bag, integer_at(all->runs.starts, bag));
     expr member = stage_reduce_range(s, begin, offset_at(all->runs.starts, plus(bag, 1), length));
     buffer *ids =
         stage_step_result(s, FRIT_I64, all->indices->shape, (dims){1, {member}},
@@ -170,13 +164,12 @@ static buffer *sample_weight_gradient(const bags *all, const segments *by) {
 static void lower_bag_grad(op_call *call) {
     bags all = bags_of(call, 1);
     buffer *gradients = call->in[0];
-    require_rank(call, 0, 2, 2);
-    buffer output = shaped_like(all.table, dims_with(all.table->shape, 0, all.runs.count));
-    for (int axis = 0; axis < 2; axis++) matching_size(gradients, axis, &output, axis);
+    dims output = dims_with(all.table->shape, 0, all.runs.count);
+    require_shape(call, 0, output);
     segments by = bags_by_id(&all);
     if (all.mode == MEAN) gradients = per_member(gradients, bag_sizes(&all), false);
     buffer *winners = all.mode == MAX ? first_largest(&all) : NULL;
-    stage *s = stage_begin(call->r, dims_with(output.shape, 0, all.indices->shape.at[0]));
+    stage *s = stage_begin(call->r, dims_with(output, 0, all.indices->shape.at[0]));
     expr slope = weighted(&all, s->index, load_for_member(&by, gradients, s->index));
     if (winners)
         slope =

@@ -6,16 +6,8 @@
 
 enum { FILTERED_BLOCK = 4096 };
 
-static expr load_position(const buffer *source, dims index) {
-    return cast(load(source, index), DTYPE_INDEX);
-}
-
 static expr measured_count(buffer *count) {
     return maximum(scalar_size(count), size_of(count->owner, 0));
-}
-
-static buffer *flattened(buffer *x) {
-    return reshaped(x, (dims){1, {element_count(x->owner, x->shape)}});
 }
 
 /* ---- Lists of positions ---- */
@@ -30,10 +22,10 @@ static buffer *joined_positions(const buffer *lists, const buffer *counts, expr 
     expr total = measured_count(stage_end(over.s, FRIT_I64, so_far));
 
     stage *s = stage_begin(r, counts->shape);
-    expr row = s->index.at[0], k = stage_reduce(s, load_position(counts, s->index));
-    expr position = add(mul(row, span), load_position(lists, (dims){2, {row, k}}));
+    expr row = s->index.at[0], k = stage_reduce(s, load_integer(counts, s->index));
+    expr position = add(mul(row, span), load_integer(lists, (dims){2, {row, k}}));
     buffer *joined = stage_step_result(s, FRIT_I64, (dims){1, {total}},
-                                       (dims){1, {add(load_position(starts, s->index), k)}},
+                                       (dims){1, {add(load_integer(starts, s->index), k)}},
                                        cast(position, FRIT_I64));
     stage_close(s);
     return joined;
@@ -60,12 +52,11 @@ static buffer *coordinates(const buffer *positions, dims shape) {
     routine *r = positions->owner;
     expr total = positions->shape.at[0];
     if (!shape.rank) return filled(r, FRIT_I64, (dims){2, {size_of(r, 0), total}}, size_of(r, 0));
-    for (int axis = 0; axis < shape.rank; axis++)
-        shape.at[axis] = maximum(shape.at[axis], size_of(r, 1));
+    for (int axis = 0; axis < shape.rank; axis++) shape.at[axis] = at_least_one(shape.at[axis]);
     buffer *rows[FRIT_MAX_RANK];
     for (int axis = 0; axis < shape.rank; axis++) {
         stage *s = stage_begin(r, (dims){2, {size_of(r, 1), total}});
-        dims index = unflatten_index(r, shape, load_position(positions, dims_part(s->index, 1, 2)));
+        dims index = unflatten_index(r, shape, load_integer(positions, dims_part(s->index, 1, 2)));
         rows[axis] = stage_end(s, FRIT_I64, cast(index.at[axis], FRIT_I64));
     }
     return concatenated(rows, shape.rank, 0);
@@ -101,11 +92,6 @@ static buffer *as_rows(slices all) {
     return reshaped(transposed(all.of, order), (dims){2, {shape.at[all.axis], width}});
 }
 
-static buffer *leading(const buffer *list, expr count) {
-    stage *s = stage_begin(list->owner, (dims){1, {count}});
-    return stage_end(s, list->dtype, load(list, s->index));
-}
-
 static void lower_unique(op_call *call) {
     routine *r = call->r;
     slices all = input_slices(call);
@@ -124,11 +110,11 @@ static void lower_unique(op_call *call) {
                                          .outputs = {out, COUNT_OF(out)}, .parameters = &sorted,
                                          .parameter_bytes = sizeof sorted});
     expr total = measured_count(out[UNIQUE_TOTAL]);
-    buffer *firsts = leading(out[UNIQUE_FIRSTS], total);
+    buffer *firsts = sliced(out[UNIQUE_FIRSTS], 0, size_of(r, 0), total);
     give(call, gathered(all.of, firsts, all.axis));
     give(call, firsts);
     give(call, out[UNIQUE_INVERSE]);
-    give(call, leading(out[UNIQUE_COUNTS], total));
+    give(call, sliced(out[UNIQUE_COUNTS], 0, size_of(r, 0), total));
 }
 
 /* ---- Boxes ---- */

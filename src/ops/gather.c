@@ -6,8 +6,7 @@
 enum { DATA, INDEX, UPDATES };
 
 static expr checked_index(const buffer *indices, dims place, expr size, bool wraps) {
-    expr given = cast(load(indices, place), DTYPE_INDEX),
-         index = wraps ? from_end(given, size) : given;
+    expr given = load_integer(indices, place), index = wraps ? from_end(given, size) : given;
     expr position = flatten_index(indices->owner, indices->shape, place);
     return checked(in_range(index, size), index,
                    "the index at position " DETAIL " is " DETAIL
@@ -22,14 +21,10 @@ expr load_index(const buffer *indices, dims place, expr size) {
 static buffer *selected(const buffer *x, const buffer *indices, int axis, bool wraps) {
     routine *r = x->owner;
     int after = axis + indices->shape.rank;
-    dims shape = dims_join(r, dims_join(r, dims_part(x->shape, 0, axis), indices->shape),
-                           dims_part(x->shape, axis + 1, x->shape.rank));
-    stage *s = stage_begin(r, shape);
-    dims index = dims_part(s->index, 0, axis);
-    index.at[index.rank++] =
-        checked_index(indices, dims_part(s->index, axis, after), x->shape.at[axis], wraps);
-    index = dims_join(r, index, dims_part(s->index, after, shape.rank));
-    return stage_end(s, x->dtype, load(x, index));
+    stage *s = stage_begin(r, dims_spliced(r, x->shape, axis, axis + 1, indices->shape));
+    expr row = checked_index(indices, dims_part(s->index, axis, after), x->shape.at[axis], wraps);
+    return stage_end(s, x->dtype,
+                     load(x, dims_spliced(r, s->index, axis, after, (dims){1, {row}})));
 }
 
 buffer *gathered(const buffer *x, const buffer *indices, int axis) {
@@ -216,16 +211,9 @@ static buffer *scattered_mean(const scatter_rule *rule) {
     return stage_end(s, x->dtype, cast(mean, x->dtype));
 }
 
-static void require_update_shape(const op_call *call, dims shape) {
-    buffer expected = shaped_like(call->in[UPDATES], shape);
-    require_rank(call, UPDATES, shape.rank, shape.rank);
-    for (int axis = 0; axis < shape.rank; axis++)
-        matching_size(call->in[UPDATES], axis, &expected, axis);
-}
-
 static void scatter(op_call *call, const scatter_rule *rule) {
     scatter_mode mode = (scatter_mode)attribute_int(call, "reduction");
-    require_update_shape(call, rule->shape);
+    require_shape(call, UPDATES, rule->shape);
     give(call, mode == AVERAGES ? scattered_mean(rule)
                                 : scattered(rule, mode, call->in[DATA], call->in[UPDATES]));
 }

@@ -3,14 +3,6 @@
 
 #include "ops/common.h"
 
-/* Requires that an input has the shape of the tensor whose gradient it is. */
-static inline void require_gradient_shape(const op_call *call, int input, dims shape) {
-    buffer expected = shaped_like(call->in[input], shape);
-    require_rank(call, input, shape.rank, shape.rank);
-    for (int axis = 0; axis < shape.rank; axis++)
-        matching_size(call->in[input], axis, &expected, axis);
-}
-
 /* The gradient of `operand`, in its shape and dtype, from `terms`, the gradient of what it was
  * broadcast to. */
 static inline buffer *summed_to(const buffer *terms, const buffer *operand) {

@@ -118,15 +118,13 @@ enum { NO_SCORES, BEFORE_SOFTMAX, AFTER_SOFTMAX };
 
 static void check_grouped_attention(const op_call *call) {
     buffer **in = call->in;
-    int64_t shown = attribute_int(call, "qk_output");
-    if (shown < NO_SCORES || shown > AFTER_SOFTMAX)
-        REJECT(call, "attribute \"qk_output\" is %" PRId64 "; expected 0, 1 or 2", shown);
+    int shown = bounded_attribute(call, "qk_output", NO_SCORES, AFTER_SOFTMAX);
     refuse_if(call, shown && attribute_int(call, "sliding_window_cache"),
               "qk_output with a sliding cache");
-    require_together(call, KEY);
-    require_together(call, CACHED_KEYS);
-    require_together(call, COSINE_TABLE);
-    require_together(call, QUERY_NORM);
+    require_together(call, KEY, VALUE);
+    require_together(call, CACHED_KEYS, CACHED_VALUES);
+    require_together(call, COSINE_TABLE, SINE_TABLE);
+    require_together(call, QUERY_NORM, KEY_NORM);
     for (int input = CACHED_KEYS; input <= CACHED_VALUES; input++)
         if (in[input]) require_rank(call, input, 4, 4);
 }

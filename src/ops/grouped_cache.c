@@ -5,16 +5,6 @@
 
 /* ---- Lengths ---- */
 
-/* An input with a number for each batch entry. */
-static buffer *entry_list(const op_call *call, int input, expr batch) {
-    expr count = element_count(call->r, call->in[input]->shape);
-    require(call->r, equal(count, batch),
-            arena_format(call->r->memory, "%s has " DETAIL " elements for a batch of " DETAIL,
-                         call->def->inputs[input].name),
-            (details){{count, batch}});
-    return reshaped(call->in[input], (dims){1, {batch}});
-}
-
 /* Ends the stage with a number of tokens, which the input `source` gave. */
 static buffer *end_within(stage *s, const char *source, expr count, expr lowest, expr highest) {
     const char *message = arena_format(
@@ -28,20 +18,21 @@ static buffer *end_within(stage *s, const char *source, expr count, expr lowest,
 static buffer *valid_counts(const op_call *call, expr batch, expr tokens) {
     if (!call->in[CACHED_KEYS] || !attribute_int(call, "causal"))
         REJECT(call, "input \"query_seqlens\" needs a past and attribute \"causal\"");
-    const buffer *given = entry_list(call, QUERY_LENGTHS, batch);
+    const buffer *given = input_as(call, QUERY_LENGTHS, (dims){1, {batch}});
     stage *s = stage_begin(call->r, given->shape);
-    return end_within(s, "query_seqlens", load_size(given, s->index.at[0]), zero_like(tokens),
+    return end_within(s, "query_seqlens", integer_at(given, s->index.at[0]), zero_like(tokens),
                       tokens);
 }
 
 static buffer *valid_lengths(const op_call *call, expr batch, progress step) {
-    const buffer *last_keys = entry_list(call, LAST_KEYS, batch), *cache = call->in[CACHED_KEYS];
+    const buffer *last_keys = input_as(call, LAST_KEYS, (dims){1, {batch}}),
+                 *cache = call->in[CACHED_KEYS];
     stage *s = stage_begin(call->r, last_keys->shape);
     expr fresh = new_count(step, s);
     expr highest = step.stride ? step.total
                    : cache     ? minimum(step.total, add(cache->shape.at[TOKEN], fresh))
                                : fresh;
-    return end_within(s, "seqlens_k", plus(load_size(last_keys, s->index.at[0]), 1),
+    return end_within(s, "seqlens_k", plus(integer_at(last_keys, s->index.at[0]), 1),
                       choose(step.is_prompt, zero_like(fresh), fresh), highest);
 }
 
@@ -57,8 +48,7 @@ static void let_slide(const op_call *call, progress *step) {
 
 progress progress_of(const op_call *call, dims queries) {
     routine *r = call->r;
-    progress step = {queries.at[TOKEN], valid_size(r, scalar_size(scalar_input(call, TOTAL_LENGTH)),
-                                                   "input \"total_sequence_length\"")};
+    progress step = {queries.at[TOKEN], size_input(call, TOTAL_LENGTH)};
     if (attribute_int(call, "sliding_window_cache")) let_slide(call, &step);
     if (call->in[QUERY_LENGTHS]) step.counts = valid_counts(call, queries.at[BATCH], step.tokens);
     if (!step.stride || !step.counts)
@@ -71,11 +61,11 @@ progress progress_of(const op_call *call, dims queries) {
 }
 
 expr new_count(progress step, const stage *s) {
-    return step.counts ? load_size(step.counts, s->index.at[BATCH]) : step.tokens;
+    return step.counts ? integer_at(step.counts, s->index.at[BATCH]) : step.tokens;
 }
 
 expr full_length(progress step, const stage *s) {
-    return load_size(step.lengths, s->index.at[BATCH]);
+    return integer_at(step.lengths, s->index.at[BATCH]);
 }
 
 expr past_length(progress step, const stage *s) {
@@ -116,11 +106,7 @@ static encoding encoding_of(const op_call *call, int input, const buffer *fresh)
         REJECT(call, "attribute \"kv_cache_bit_width\" is %" PRId64 "; expected 4 or 8", bits);
     dims shape =
         kind == PER_TENSOR ? (dims){0} : collapsed(r, fresh->shape, 1u << BATCH | 1u << TOKEN);
-    expr found = element_count(r, call->in[scales]->shape), wanted = element_count(r, shape);
-    require(r, equal(found, wanted),
-            arena_format(r->memory, "%s has " DETAIL " elements; expected " DETAIL, name),
-            (details){{found, wanted}});
-    return (encoding){reshaped(call->in[scales], shape), bits == 4};
+    return (encoding){input_as(call, scales, shape), bits == 4};
 }
 
 static buffer *encoded(buffer *x, encoding form) {

@@ -6,8 +6,7 @@
 
 static void require_windowed(const op_call *call, int input, expr batch, expr channels,
                              const sliding_window *window) {
-    require_gradient_shape(call, input,
-                           dims_join(call->r, (dims){2, {batch, channels}}, window->output));
+    require_shape(call, input, dims_join(call->r, (dims){2, {batch, channels}}, window->output));
 }
 
 /* ---- Convolution ---- */
@@ -133,11 +132,11 @@ static void lower_max_pool_grad(op_call *call) {
         return;
     }
     /* A window that is all padding adds 0 to the first element, so there has to be one. */
-    dims plane = {1, {maximum(element_count(r, window.input), size_of(r, 1))}};
+    dims plane = {1, {at_least_one(element_count(r, window.input))}};
     buffer *base = zeros(call, dims_join(r, dims_part(x->shape, 0, 2), plane));
     reduction over = reduction_begin(r, positions->shape, axis_range(FIRST_SPATIAL, x->shape.rank));
     buffer *planes = stage_scatter_target(over.s, base);
-    expr at = cast(load(positions, over.index), DTYPE_INDEX), term = load(dy, over.index);
+    expr at = load_integer(positions, over.index), term = load(dy, over.index);
     scatter_add(over.s, planes,
                 (dims){3, {over.index.at[0], over.index.at[1], maximum(at, zero_like(at))}},
                 choose(is_negative(at), zero_like(term), term));
@@ -186,7 +185,7 @@ static void lower_global_average_pool_grad(op_call *call) {
     dims shape = shape_input(call, 0);
     require_rank(call, 1, FIRST_SPATIAL, FRIT_MAX_RANK);
     dims pooled = collapsed(r, shape, ~axis_range(0, FIRST_SPATIAL));
-    require_gradient_shape(call, 1, pooled);
+    require_shape(call, 1, pooled);
     stage *s = stage_begin(r, pooled);
     expr dy = load(call->in[1], s->index), count = element_count(r, spatial_part(shape));
     const buffer *shares = stage_end(s, dy->type, divide(dy, cast(count, dy->type)));
@@ -205,14 +204,14 @@ static buffer *summed_copies(const buffer *dy, const resized_axis *along, int64_
 
 /* Each place of the output hands its gradient back to its taps. */
 static buffer *handed_back(const op_call *call, const buffer *dy, const resized_axis *along) {
-    axis_taps taps = taps_along(call, along, dy->dtype);
+    resize_taps taps = taps_along(call, along, dy->dtype);
     if (taps.copies) return summed_copies(dy, along, taps.copies);
     buffer *base = zeros(call, dims_with(dy->shape, along->axis, along->input));
     reduction over = reduction_begin(call->r, dy->shape, 1u << along->axis);
     dims entry = {2,
                   {stage_reduce(over.s, taps.positions->shape.at[0]), over.index.at[along->axis]}};
     buffer *dx = stage_scatter_target(over.s, base);
-    scatter_add(over.s, dx, dims_with(over.index, along->axis, tap_position(&taps, entry)),
+    scatter_add(over.s, dx, dims_with(over.index, along->axis, load_integer(taps.positions, entry)),
                 tap_term(&taps, entry, load(dy, over.index)));
     stage_close(over.s);
     return dx;
@@ -223,7 +222,7 @@ static void lower_resize_grad(op_call *call) {
     resized_axes axes = resized_axes_of(call);
     dims shape = call->in[0]->shape;
     EACH (along, axes) shape.at[along->axis] = along->output;
-    require_gradient_shape(call, GRADIENT, shape);
+    require_shape(call, GRADIENT, shape);
     stage *s = stage_begin(call->r, shape);
     expr given = load(call->in[GRADIENT], s->index);
     buffer *dy = stage_end(s, given->type,

@@ -20,8 +20,7 @@ static void lower_one_hot(op_call *call) {
     bool has_sign = !(DTYPE_BIT(indices->dtype) & UNSIGNED);
     buffer *hot = stage_end(s, FRIT_I64, has_sign ? from_end(given, cast(depth, FRIT_I64)) : given);
 
-    dims head = dims_join(r, dims_part(indices->shape, 0, axis), (dims){1, {depth}});
-    s = stage_begin(r, dims_join(r, head, dims_part(indices->shape, axis, rank)));
+    s = stage_begin(r, dims_inserted(r, indices->shape, axis, depth));
     expr is_hot =
         equal(load(hot, dims_without(s->index, 1u << axis)), cast(s->index.at[axis], FRIT_I64));
     give(call, stage_end(s, values->dtype,
@@ -70,8 +69,7 @@ static void lower_reverse_sequence(op_call *call) {
                batch, time);
     const buffer *lengths = batch_numbers(call, 1, (int)batch, x->shape.at[time]);
     stage *s = stage_begin(call->r, x->shape);
-    expr length = cast(load(lengths, (dims){1, {s->index.at[batch]}}), DTYPE_INDEX),
-         step = s->index.at[time];
+    expr length = integer_at(lengths, s->index.at[batch]), step = s->index.at[time];
     expr from = choose(less(step, length), sub(plus(length, -1), step), step);
     give(call, stage_end(s, x->dtype, load(x, dims_with(s->index, (int)time, from))));
 }
@@ -97,7 +95,7 @@ static void lower_tensor_scatter(op_call *call) {
 
     stage *s = stage_begin(r, update->shape);
     expr place = s->index.at[axis];
-    if (starts) place = add(place, cast(load(starts, dims_part(s->index, 0, 1)), DTYPE_INDEX));
+    if (starts) place = add(place, load_integer(starts, dims_part(s->index, 0, 1)));
     if (starts && circular) place = mod(place, at_least_one(room));
     buffer *target = stage_scatter_target(s, cache);
     stage_scatter(s, target, dims_with(s->index, axis, place), load(update, s->index));
@@ -110,9 +108,7 @@ static void lower_tensor_scatter(op_call *call) {
 static void lower_center_crop_pad(op_call *call) {
     routine *r = call->r;
     const buffer *x = call->in[0];
-    const attribute *listed = node_attribute(call->node, "axes");
-    int_list axes =
-        listed_axes(call, listed ? weight_buffer(r, listed->tensor) : NULL, x->shape.rank);
+    int_list axes = axes_attribute(call, "axes", x->shape.rank);
     dims sizes = shape_input(call, 1), shape = x->shape;
     if (sizes.rank != axes.count)
         REJECT(call, "input \"shape\" has %d values; expected %d", sizes.rank, axes.count);
@@ -216,8 +212,7 @@ static void lower_max_unpool(op_call *call) {
     routine *r = call->r;
     const buffer *x = call->in[0], *indices = call->in[1];
     int rank = x->shape.rank;
-    require_rank(call, 1, rank, rank);
-    for (int axis = 0; axis < rank; axis++) matching_size(x, axis, indices, axis);
+    require_shape(call, 1, x->shape);
     dims shape = unpooled_shape(call);
     expr total = element_count(r, shape);
     buffer *zeros = filled(r, x->dtype, (dims){1, {total}}, size_of(r, 0));

@@ -19,7 +19,7 @@ static expr cubic_weight(expr distance) {
 }
 
 static expr mirrored(expr pixel, expr length, bool aligned) {
-    expr period = maximum(times(plus(length, -aligned), 2), one_like(length));
+    expr period = at_least_one(times(plus(length, -aligned), 2));
     expr within = sub(pixel, mul(round_down(divide(pixel, period)), period));
     return choose(less(within, length), within, sub(plus(period, aligned - 1), within));
 }
@@ -63,10 +63,8 @@ axis_taps taps_at(const buffer *coordinates, expr size, sample_mode mode, sample
 static int channel_axis(image source, int rank) { return source.channels_last ? rank - 1 : 1; }
 
 static dims with_channel(image source, dims others, expr channel) {
-    const routine *r = source.pixels->owner;
-    int axis = channel_axis(source, others.rank + 1);
-    return dims_join(r, dims_join(r, dims_part(others, 0, axis), (dims){1, {channel}}),
-                     dims_part(others, axis, others.rank));
+    return dims_inserted(source.pixels->owner, others, channel_axis(source, others.rank + 1),
+                         channel);
 }
 
 image image_of(const buffer *x, expr together) {

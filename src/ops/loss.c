@@ -70,7 +70,7 @@ static buffer *right_classes(const op_call *call, const buffer *scores, const bu
     for (int axis = 0; axis < shape.rank; axis++)
         shape.at[axis] = matching_size(scores, axis + (axis > 0), labels, axis);
     stage *s = stage_begin(r, shape);
-    expr label = cast(load(labels, s->index), DTYPE_INDEX), classes = scores->shape.at[1];
+    expr label = load_integer(labels, s->index), classes = scores->shape.at[1];
     expr skipped = ignores_some(call)
                        ? equal(label, size_of(r, attribute_int(call, "ignore_index")))
                        : bool_constant(r->pool, false);
@@ -98,8 +98,7 @@ static buffer *surprises(const op_call *call, const buffer *logs, const buffer *
 
 /* Whether the stage, which goes over the scores, is at its sample's class. */
 static expr is_right_class(const stage *s, const buffer *right) {
-    return equal(cast(load(right, dims_without(s->index, CLASS_AXIS)), DTYPE_INDEX),
-                 s->index.at[1]);
+    return equal(load_integer(right, dims_without(s->index, CLASS_AXIS)), s->index.at[1]);
 }
 
 typedef struct samples {

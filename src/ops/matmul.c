@@ -80,13 +80,13 @@ typedef struct routing {
 } routing;
 
 static expr load_place(const buffer *places, dims index) {
-    return cast(load(places, dims_part(index, 0, 2)), DTYPE_INDEX);
+    return load_integer(places, dims_part(index, 0, 2));
 }
 
 /* For each selection its group, checked once and not for each of its products. */
 static buffer *valid_groups(const buffer *indices, expr count) {
     stage *s = stage_begin(indices->owner, indices->shape);
-    expr chosen = cast(load(indices, s->index), DTYPE_INDEX);
+    expr chosen = load_integer(indices, s->index);
     chosen = checked(in_range(chosen, count), chosen,
                      "the group index at position " DETAIL " is " DETAIL
                      ", out of range for " DETAIL " groups",
@@ -96,7 +96,7 @@ static buffer *valid_groups(const buffer *indices, expr count) {
 
 static buffer *turns_in_groups(const op_call *call, buffer *groups, expr count) {
     routine *r = call->r;
-    buffer *flat = reshaped(groups, (dims){1, {element_count(r, groups->shape)}});
+    buffer *flat = flattened(groups);
     stage *s = stage_begin(r, (dims){2, {flat->shape.at[0], count}});
     expr hit = equal(load(flat, dims_part(s->index, 0, 1)), cast(s->index.at[1], FRIT_I64));
     buffer *hits = stage_end(s, FRIT_I64, cast(hit, FRIT_I64));

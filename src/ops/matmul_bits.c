@@ -4,19 +4,6 @@
 
 enum { A, B, SCALES, ZERO_POINTS, GROUPS, BIAS };
 
-/* Exporters differ in which axes they merge. */
-static buffer *input_as(const op_call *call, int input, dims shape) {
-    expr found = element_count(call->r, call->in[input]->shape),
-         wanted = element_count(call->r, shape);
-    require(call->r, equal(found, wanted),
-            arena_format(call->r->memory,
-                         "input \"%s\" has " DETAIL
-                         " elements, but the attributes call for " DETAIL,
-                         call->def->inputs[input].name),
-            (details){{found, wanted}});
-    return reshaped(call->in[input], shape);
-}
-
 /* The value at `index` of bytes whose last axis holds values of `bits` bits, the lowest first. */
 static expr load_bits(const buffer *bytes, dims index, int64_t bits) {
     expr position = index.at[index.rank - 1], per_byte = integer(position, 8 / bits);
@@ -74,7 +61,7 @@ static buffer *regrouped_weights(const op_call *call, const buffer *bytes, const
         s, FRIT_I64, cast(load_index(call->in[GROUPS], s->index, scales->shape.at[1]), FRIT_I64));
     s = stage_begin(r, (dims){2, {depth, scales->shape.at[0]}});
     expr k = s->index.at[0], column = s->index.at[1];
-    expr own = cast(load(groups, (dims){1, {k}}), DTYPE_INDEX);
+    expr own = integer_at(groups, k);
     return stage_end(s, FRIT_F32,
                      load_weight(bytes, (dims){3, {column, floor_div(k, length), mod(k, length)}},
                                  scales, zeros, (dims){2, {column, own}}, valid_bits(call)));
@@ -182,12 +169,10 @@ static void lower_gather_blocks(op_call *call) {
     int rank = table.shape.rank, axis = valid_axis(call, attribute_int(call, "gather_axis"), rank);
     refuse_if(call, table.bits && axis != 0, "a gather_axis of u8 other than 0");
     int after = axis + indices->shape.rank;
-    dims head = dims_join(r, dims_part(table.shape, 0, axis), indices->shape);
-    stage *s = stage_begin(r, dims_join(r, head, dims_part(table.shape, axis + 1, rank)));
+    stage *s = stage_begin(r, dims_spliced(r, table.shape, axis, axis + 1, indices->shape));
     expr rows = table.shape.at[axis];
-    expr row = from_end(cast(load(indices, dims_part(s->index, axis, after)), DTYPE_INDEX), rows);
-    dims index = dims_join(r, dims_join(r, dims_part(s->index, 0, axis), (dims){1, {row}}),
-                           dims_part(s->index, after, s->index.rank));
+    expr row = from_end(load_integer(indices, dims_part(s->index, axis, after)), rows);
+    dims index = dims_spliced(r, s->index, axis, after, (dims){1, {row}});
     give(call, stage_end(s, call->dtype,
                          zero_unless(in_range(row, rows), load_from_blocks(table, index))));
 }

@@ -23,10 +23,10 @@ static expr listed_key(const buffer *list, const stage *s) {
         "the mask lists " DETAIL " positions for a batch of " DETAIL
         "; expected batch, 2 * batch or 3 * batch + 2",
         (details){{length, batch}});
-    expr before_end = less(key, load_size(list, entry));
+    expr before_end = less(key, integer_at(list, entry));
     if (is_false(has_starts)) return before_end;
     return both(before_end,
-                less_equal(zero_unless(has_starts, load_size(list, add(batch, entry))), key));
+                less_equal(zero_unless(has_starts, integer_at(list, add(batch, entry))), key));
 }
 
 /* A mask of flags, with the four axes of the scores. */
@@ -90,22 +90,13 @@ static buffer *attend(op_call *call, heads all, buffer *mask, const buffer *bias
 
 static heads projected_heads(const op_call *call, buffer *projected) {
     routine *r = call->r;
-    const attribute *listed = node_attribute(call->node, "qkv_hidden_sizes");
+    const int64_t *listed = sizes_attribute(call, "qkv_hidden_sizes", 3, 1);
     expr widths[3], count = size_attribute(call, "num_heads", 1);
-    if (listed) {
-        expr_list sizes = buffer_constants(weight_buffer(r, listed->tensor));
-        if (sizes.count != 3)
-            REJECT(call, "attribute \"qkv_hidden_sizes\" has %d values; expected 3", sizes.count);
-        for (int i = 0; i < 3; i++) {
-            if (sizes.at[i]->low < 1 || sizes.at[i]->low > INT32_MAX)
-                REJECT(call, "attribute \"qkv_hidden_sizes\" has %" PRId64 "; expected 1 to %d",
-                       sizes.at[i]->low, INT32_MAX);
-            widths[i] = sizes.at[i];
-        }
-    } else {
+    if (listed)
+        for (int i = 0; i < 3; i++) widths[i] = size_of(r, listed[i]);
+    else
         widths[0] = widths[1] = widths[2] =
             equal_share(r, projected->shape.at[2], size_of(r, 3), "columns of weights");
-    }
     heads flat = unpacked(projected, widths);
     flat.queries = heads_first(flat.queries, count);
     flat.keys = heads_first(flat.keys, count);
@@ -244,7 +235,7 @@ static void lower_multi_head_attention(op_call *call) {
     bool is_shared = in[PAST_KEY] && in[PAST_LENGTH];
     refuse_if(call, in[BEAMS] && in[PAST_KEY] && !is_shared,
               "cache_indirection without past_sequence_length");
-    require_together(call, PAST_KEY);
+    require_together(call, PAST_KEY, PAST_VALUE);
     heads all = given_heads(call), biases = {0};
     if (in[HEAD_BIAS]) {
         require_rank(call, HEAD_BIAS, 1, 1);
@@ -256,8 +247,7 @@ static void lower_multi_head_attention(op_call *call) {
     buffer *values = biased_heads(call, all.values, biases.values);
     expr past = size_of(call->r, 0);
     if (is_shared) {
-        past = valid_size(call->r, scalar_size(scalar_input(call, PAST_LENGTH)),
-                          "input \"past_sequence_length\"");
+        past = size_input(call, PAST_LENGTH);
         expr length = add(past, keys->shape.at[TOKEN]);
         keys = written_at(call, PAST_KEY, keys, past);
         values = written_at(call, PAST_VALUE, values, past);

@@ -23,29 +23,16 @@ heads unpacked(buffer *packed, const expr widths[3]) {
     return parts;
 }
 
-void require_together(const op_call *call, int first) {
-    if (!call->in[first] != !call->in[first + 1])
-        REJECT(call, "inputs \"%s\" and \"%s\" go together", call->def->inputs[first].name,
-               call->def->inputs[first + 1].name);
-}
-
 buffer *scores_of(const op_call *call, heads all) {
     matching_size(all.keys, HEAD, all.values, HEAD);
     return scaled_scores(call, all.queries, all.keys, attribute_float(call, "scale") != 0);
 }
 
 buffer *biased_scores(buffer *scores, const buffer *bias) {
-    if (!bias) return scores;
-    require_broadcasts_to(bias, scores);
-    stage *s = stage_begin(scores->owner, scores->shape);
-    return stage_end(s, scores->dtype, add(load_at(s, scores), load_at(s, bias)));
+    return bias ? changed_by(scores, add, bias) : scores;
 }
 
 buffer *end_hiding(stage *s, const buffer *scores, expr seen, double hidden) {
     expr score = load_at(s, scores);
     return stage_end(s, scores->dtype, choose(seen, score, number(score, hidden)));
-}
-
-expr load_size(const buffer *list, expr position) {
-    return cast(load(list, (dims){1, {position}}), DTYPE_INDEX);
 }

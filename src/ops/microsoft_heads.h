@@ -4,7 +4,6 @@
 #include "ops/attention.h"
 
 // clang-format off
-#define OPEN(name) {name, .use = FRIT_OPTIONAL}
 #define OPEN_INDICES(name) {name, INDICES, FRIT_OPTIONAL}
 #define HEADS {"num_heads", .required = true}, {"scale", FRIT_ATTR_FLOAT}
 // clang-format on
@@ -19,13 +18,10 @@ typedef struct heads {
 buffer *heads_first(buffer *x, expr count);
 /* Queries, keys and values that lie side by side on the last axis. */
 heads unpacked(buffer *packed, const expr widths[3]);
-/* Requires that an input and the next are both connected or both open. */
-void require_together(const op_call *call, int first);
+
 /* A scale of 0 stands for the default. */
 buffer *scores_of(const op_call *call, heads all);
 /* The bias may be NULL. */
 buffer *biased_scores(buffer *scores, const buffer *bias);
 /* Ends the stage with the scores, and with `hidden` for those that are not `seen`. */
 buffer *end_hiding(stage *s, const buffer *scores, expr seen, double hidden);
-
-expr load_size(const buffer *list, expr position);

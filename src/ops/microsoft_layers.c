@@ -1,5 +1,6 @@
 /* The fused layers of ONNX Runtime, taken apart again into ONNX's operators. */
 #include "ops/apply.h"
+#include "ops/normalization.h"
 #include "ops/quantize.h"
 
 /* ---- Norms ---- */
@@ -15,10 +16,7 @@ static buffer_list normalised(const op_call *call, const char *type, buffer_list
 
 /* What RMSNormalization multiplies by, but does not give. */
 static buffer *rms_factor(const op_call *call, const buffer *x, int axis, frit_dtype dtype) {
-    reduction over = reduction_begin(call->r, x->shape, axis_range(axis, x->shape.rank));
-    expr mean = reduction_mean(&over, square(load(x, over.index)));
-    expr root = square_root(add(mean, number(mean, attribute_float(call, "epsilon"))));
-    return stage_end(over.s, dtype, cast(reciprocal(root), dtype));
+    return converted(inverse_root_mean_square(call, x, axis_range(axis, x->shape.rank)), dtype);
 }
 
 static void lower_simplified_norm(op_call *call) {
@@ -30,10 +28,7 @@ static void lower_simplified_norm(op_call *call) {
 
 /* x + bias + skip, where `bias` may be NULL. */
 static buffer *residual_sum(const op_call *call, buffer *x, buffer *bias, buffer *skip) {
-    require_broadcasts_to(skip, x);
-    x = with_bias(call, x, bias);
-    stage *s = stage_begin(call->r, x->shape);
-    return stage_end(s, x->dtype, add(load_at(s, x), load_at(s, skip)));
+    return changed_by(with_bias(call, x, bias), add, skip);
 }
 
 static void lower_skip_norm(op_call *call) {
@@ -93,8 +88,7 @@ static buffer *unmasked_counts(const op_call *call) {
 
 static void lower_embedding_norm(op_call *call) {
     buffer **in = call->in;
-    if (!in[SEGMENT_IDS] != !in[SEGMENTS])
-        REJECT(call, "inputs \"segment_ids\" and \"segment_embedding\" go together");
+    require_together(call, SEGMENT_IDS, SEGMENTS);
     buffer *sum = embedded(call, WORDS, WORD_IDS);
     sum = residual_sum(call, sum, NULL, embedded_positions(call));
     if (in[SEGMENTS]) sum = residual_sum(call, sum, NULL, embedded(call, SEGMENTS, SEGMENT_IDS));
@@ -176,20 +170,16 @@ static void lower_fused_gemm(op_call *call) {
 }
 
 // clang-format off
-#define OPEN(name) {name, .use = FRIT_OPTIONAL}
 #define IDS(name, use) {name, INDICES, use}
-#define EPSILON {"epsilon", FRIT_ATTR_FLOAT, 1e-12F}
-#define SKIP_NORM MICROSOFT, .axes = AXES_OF_FIRST, .types = FLOATS, .attributes = {EPSILON}, \
+#define TINY_EPSILON {"epsilon", FRIT_ATTR_FLOAT, 1e-12F}
+#define SKIP_NORM MICROSOFT, .axes = AXES_OF_FIRST, .types = FLOATS, .attributes = {TINY_EPSILON}, \
                   .outputs = {"output", "mean", "inv_std_var", "input_skip_bias_sum"}
 #define ACTIVATION MICROSOFT, .axes = AXES_OF_FIRST, .types = FLOATS
 // clang-format on
 
 const op_def microsoft_layers_ops[] = {
     {"SimplifiedLayerNormalization", .axes = AXES_OF_FIRST, .inputs = {{"X"}, {"scale", FLOATS}},
-     .outputs = {"Y", "inv_std_var"}, .types = FLOATS,
-     .attributes = {{"axis", FRIT_ATTR_INT, -1},
-                    {"epsilon", FRIT_ATTR_FLOAT, 1e-5F},
-                    {"stash_type", FRIT_ATTR_INT, FRIT_F32}},
+     .outputs = {"Y", "inv_std_var"}, .types = FLOATS, .attributes = {LAYER_NORM_ATTRIBUTES},
      .doc = "RMSNormalization, under the name that ONNX Runtime writes in ONNX's domain.",
      .lower = lower_simplified_norm},
     {"SkipLayerNormalization", SKIP_NORM,
@@ -209,7 +199,7 @@ const op_def microsoft_layers_ops[] = {
                 IDS("mask", FRIT_OPTIONAL),
                 IDS("position_ids", FRIT_OPTIONAL)},
      .outputs = {"output", "mask_index", "embedding_sum"}, .types = FLOATS,
-     .attributes = {EPSILON, {"mask_index_type"}},
+     .attributes = {TINY_EPSILON, {"mask_index_type"}},
      .doc = "`mask_index` counts the ones of each row of `mask`, and is zeros without one. A "
             "negative id counts from the end, as in Gather.",
      .lower = lower_embedding_norm},

@@ -8,7 +8,7 @@ enum { GRADIENT, DATA, SCALE, MEAN, VARIANCE };
 
 static void lower_softmax_grad(op_call *call) {
     const buffer *dy = call->in[GRADIENT], *y = call->in[DATA];
-    require_gradient_shape(call, GRADIENT, y->shape);
+    require_shape(call, GRADIENT, y->shape);
     reduction over = reduction_begin(call->r, y->shape, 1u << axis_attribute(call));
     const buffer *total =
         end_step(over.s, stage_sum(over.s, mul(load(dy, over.index), load(y, over.index))));
@@ -19,7 +19,7 @@ static void lower_softmax_grad(op_call *call) {
 
 static void lower_log_softmax_grad(op_call *call) {
     buffer *dy = call->in[GRADIENT], *y = call->in[DATA];
-    require_gradient_shape(call, GRADIENT, y->shape);
+    require_shape(call, GRADIENT, y->shape);
     const buffer *total = folded(dy, 1u << axis_attribute(call), OP_ADD);
     stage *s = stage_begin(call->r, dy->shape);
     expr share = mul(exponential(load(y, s->index)), load_at(s, total));
@@ -75,7 +75,7 @@ static void give_norm_gradients(op_call *call, norm self) {
 /* The data, in the shape of its gradient. */
 static buffer *matched_data(const op_call *call) {
     buffer *x = call->in[DATA];
-    require_gradient_shape(call, GRADIENT, x->shape);
+    require_shape(call, GRADIENT, x->shape);
     stage *s = stage_begin(call->r, call->in[GRADIENT]->shape);
     return stage_end(s, x->dtype, load(x, s->index));
 }

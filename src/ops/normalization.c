@@ -121,11 +121,10 @@ static void lower_rms_norm(op_call *call) {
 
 static void lower_mean_variance_norm(op_call *call) {
     const buffer *x = call->in[0];
-    const attribute *named = node_attribute(call->node, "axes");
+    bool named = node_attribute(call->node, "axes");
     if (!named) require_rank(call, 0, 4, FRIT_MAX_RANK);
-    axis_set axes =
-        named ? axis_set_of(listed_axes(call, weight_buffer(call->r, named->tensor), x->shape.rank))
-              : axis_range(0, 1) | axis_range(2, 4);
+    axis_set axes = named ? axis_set_of(axes_attribute(call, "axes", x->shape.rank))
+                          : axis_range(0, 1) | axis_range(2, 4);
     if (!axes) axes = axis_range(0, x->shape.rank);
     const buffer *centred = centring(x, axes).centred, *variance = variance_of(centred, axes);
     stage *s = stage_begin(call->r, variance->shape);

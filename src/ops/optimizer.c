@@ -37,11 +37,9 @@ typedef void rule(const op_call *call, expr in[]);
 
 /* ---- Rules ---- */
 
-static expr complement(expr x) { return sub(one_like(x), x); }
-
 /* Moves a running mean, of which `decay` stays, towards `x`. */
 static expr averaged(expr mean, expr x, expr decay) {
-    return add(mean, mul(sub(x, mean), complement(decay)));
+    return add(mean, mul(sub(x, mean), one_minus(decay)));
 }
 
 static void add_weight_decay(expr in[], expr decay) {
@@ -62,12 +60,12 @@ static void step_with_momentum(expr in[], expr gain, bool nesterov) {
 }
 
 static void momentum_rule(const op_call *call, expr in[]) {
-    step_with_momentum(in, in[DAMPENING] ? complement(in[DAMPENING]) : one_like(in[VAR]),
+    step_with_momentum(in, in[DAMPENING] ? one_minus(in[DAMPENING]) : one_like(in[VAR]),
                        attribute_int(call, "use_nesterov"));
 }
 
 static expr corrected_rate(expr rate, expr beta1_power, expr beta2_power) {
-    return divide(mul(rate, square_root(complement(beta2_power))), complement(beta1_power));
+    return divide(mul(rate, square_root(one_minus(beta2_power))), one_minus(beta1_power));
 }
 
 static void step_with_moments(expr in[], expr rate) {
@@ -82,10 +80,10 @@ static void adam_rule(__attribute__((unused)) const op_call *call, expr in[]) {
 
 static void adam_w_rule(const op_call *call, expr in[]) {
     if (attribute_int(call, "decoupled"))
-        in[VAR] = mul(in[VAR], complement(mul(in[LR], in[WEIGHT_DECAY])));
+        in[VAR] = mul(in[VAR], one_minus(mul(in[LR], in[WEIGHT_DECAY])));
     else
         add_weight_decay(in, in[WEIGHT_DECAY]);
-    in[EPSILON] = mul(in[EPSILON], square_root(complement(in[BETA2_POWER])));
+    in[EPSILON] = mul(in[EPSILON], square_root(one_minus(in[BETA2_POWER])));
     adam_rule(call, in);
 }
 
@@ -157,7 +155,7 @@ static void onnx_adam_rule(const op_call *call, expr in[]) {
     in[EPSILON] = setting(call, in, "epsilon");
     add_weight_decay(in, setting(call, in, "norm_coefficient"));
     step_with_moments(in, in[RATE]);
-    in[VAR] = mul(in[VAR], complement(setting(call, in, "norm_coefficient_post")));
+    in[VAR] = mul(in[VAR], one_minus(setting(call, in, "norm_coefficient_post")));
 }
 
 /* ---- Applying a rule ---- */

@@ -1,5 +1,6 @@
 /* Operators on the bits of elements. */
 #include "base/tensor.h"
+#include "expr/polynomial.h"
 #include "ops/common.h"
 #include "ops/gguf.h"
 
@@ -28,16 +29,12 @@ static packing packing_of(const op_call *call, frit_dtype word) {
     if (has_bits == (node_attribute(call->node, "radix") != NULL) ||
         has_bits == (node_attribute(call->node, "group_size") != NULL))
         REJECT(call, "it needs either \"bits\", or both \"radix\" and \"group_size\"");
-    int64_t bits = attribute_int(call, "bits");
-    if (has_bits && (bits < 1 || bits > 8))
-        REJECT(call, "attribute \"bits\" is %" PRId64 "; expected 1 to 8", bits);
     require_rank(call, 0, 1, FRIT_MAX_RANK);
-    packing p = {axis_attribute(call), has_bits ? 1 << bits : attribute_int(call, "radix"),
-                 has_bits ? 1 : size_attribute(call, "group_size", 1)->low,
+    packing p = {axis_attribute(call),
+                 has_bits ? 1 << bounded_attribute(call, "bits", 1, 8)
+                          : bounded_attribute(call, "radix", 2, LARGEST_RADIX),
+                 has_bits ? 1 : bounded_attribute(call, "group_size", 1, INT32_MAX),
                  .word_bits = dtype_bits(word)};
-    if (p.radix < 2 || p.radix > LARGEST_RADIX)
-        REJECT(call, "attribute \"radix\" is %" PRId64 "; expected 2 to %d", p.radix,
-               LARGEST_RADIX);
     int64_t values = 1;
     for (int64_t i = 0; i < p.digits; i++)
         if (__builtin_mul_overflow(values, p.radix, &values))
@@ -66,8 +63,7 @@ static buffer *recut(const packing *p, const buffer *source, int64_t from, int64
                      frit_dtype dtype) {
     stage *s = stage_begin(source->owner, dims_with(source->shape, p->axis, count));
     /* Either length may divide the other, which the index rules should get to see. */
-    int64_t common = from;
-    while (from % common || to % common) common--;
+    int64_t common = unit_of(from, to).size;
     expr steps = times(s->index.at[p->axis], to / common), period = integer(steps, from / common);
     expr first = floor_div(steps, period), skipped = times(mod(steps, period), common);
     expr bits = cast(load(source, dims_with(s->index, p->axis, first)), p->holder);
@@ -113,7 +109,7 @@ static void lower_pack(op_call *call) {
 static void lower_unpack(op_call *call) {
     packing p = packing_of(call, call->dtype);
     const buffer *words = call->in[0];
-    expr count = valid_size(call->r, scalar_size(scalar_input(call, 1)), "input \"count\"");
+    expr count = size_input(call, 1);
     expr groups = group_count(&p, count), needed = word_count(&p, groups);
     require(call->r,
             both(equal(words->shape.at[p.axis], needed),
@@ -128,12 +124,8 @@ static void lower_unpack(op_call *call) {
 static void lower_dequantize_packed(op_call *call) {
     frit_dtype dtype = dtype_attribute(call, "output_dtype", FLOATS);
     require_rank(call, 0, 1, 1);
-    const weight *sizes = node_attribute(call->node, "shape")->tensor;
-    dims shape = {valid_rank(call->r, (int)sizes->form.shape[0])};
+    dims shape = shape_attribute(call, "shape");
     if (!shape.rank) REJECT(call, "attribute \"shape\" is empty");
-    for (int d = 0; d < shape.rank; d++)
-        shape.at[d] = valid_size(call->r, size_of(call->r, ((const int64_t *)sizes->form.data)[d]),
-                                 "a size in attribute \"shape\"");
     const char *format = node_attribute(call->node, "format")->string;
     give(call, converted(gguf_decoded(call->in[0], format, shape), dtype));
 }

@@ -33,7 +33,7 @@ static dims reversed(dims all) {
 buffer *maximum_positions(const buffer *x, const sliding_window *window, bool column_major) {
     routine *r = x->owner;
     pool over = pool_begin(x, window);
-    frit_dtype type = element_count(r, window->input)->high <= INT32_MAX ? FRIT_I32 : FRIT_I64;
+    frit_dtype type = position_dtype(element_count(r, window->input));
     expr here =
         cast(column_major ? flatten_index(r, reversed(window->input), reversed(over.position))
                           : flatten_index(r, window->input, over.position),

@@ -3,6 +3,7 @@
 
 #include "ops/apply.h"
 #include "ops/convolution.h"
+#include "ops/pooling.h"
 #include "ops/quantize.h"
 
 #include <string.h>
@@ -114,8 +115,7 @@ static const char *plain_type(const op_call *call) { return call->def->name + st
 
 static void lower_unary(op_call *call) {
     const attribute *last = node_attribute(call->node, "channels_last");
-    if (last && last->whole)
-        fail(call->r->memory, FRIT_UNSUPPORTED, "channels_last is not supported");
+    refuse_if(call, last && last->whole, "channels_last");
     give_quantized(
         call, plain_result(call, plain_type(call), 1, (buffer *[]){real_input(call, 0, -1)}), 3);
 }
@@ -212,7 +212,7 @@ const op_def qlinear_ops[] = {
     {"QLinearGlobalAveragePool", .axes = AXES_CHANNELS_FIRST, UNARY,
      .attributes = {{"channels_last"}}, .doc = "`channels_last` is refused.", .lower = lower_unary},
     {"QLinearAveragePool", .axes = AXES_CHANNELS_FIRST, UNARY,
-     .attributes = {WINDOW_ATTRIBUTES, {"ceil_mode"}, {"count_include_pad"}, {"channels_last"}},
+     .attributes = {AVERAGE_POOL_ATTRIBUTES, {"channels_last"}},
      .doc = "`channels_last` is refused.", .lower = lower_unary},
     {"QLinearSoftmax", .axes = AXES_OF_FIRST, UNARY,
      .attributes = {{"axis", FRIT_ATTR_INT, -1}, {"opset", .required = true}},

@@ -179,8 +179,7 @@ static buffer *parameter_input(const op_call *call, int input) {
     require_rank(call, input, rank, rank);
     if (!blocked) return along_axis(parameter, x, axis);
     expr blocks = ceil_div(x->shape.at[axis], length);
-    const buffer wanted = shaped_like(parameter, dims_with(x->shape, axis, blocks));
-    for (int d = 0; d < rank; d++) matching_size(parameter, d, &wanted, d);
+    require_shape(call, input, dims_with(x->shape, axis, blocks));
     stage *s = stage_begin(call->r, x->shape);
     return stage_end(
         s, parameter->dtype,

@@ -75,7 +75,7 @@ static expr unit_uniform(const stage *s, expr key, int stream, frit_dtype dtype)
 /* The Box-Muller transform. */
 static expr unit_normal(const stage *s, expr key, frit_dtype dtype) {
     expr first = unit_uniform(s, key, 0, dtype_computed(dtype));
-    expr radius = square_root(times(logarithm(sub(one_like(first), first)), -2));
+    expr radius = square_root(times(logarithm(one_minus(first)), -2));
     expr angle = mul(unit_uniform(s, key, 1, first->type), number(first, 2 * M_PI));
     return mul(radius, cosine(angle));
 }
@@ -100,19 +100,10 @@ static frit_dtype result_dtype(const op_call *call, unsigned allowed) {
     return call->in[0]->dtype;
 }
 
-static dims drawn_shape(const op_call *call) {
-    if (call->in[0]) return call->in[0]->shape;
-    const frit_tensor *sizes = &node_attribute(call->node, "shape")->tensor->form;
-    dims shape = {valid_rank(call->r, (int)sizes->shape[0])};
-    for (int axis = 0; axis < shape.rank; axis++)
-        shape.at[axis] = valid_size(call->r, size_of(call->r, ((const int64_t *)sizes->data)[axis]),
-                                    "a value of attribute \"shape\"");
-    return shape;
-}
-
 static void draw_all(op_call *call, expr (*draw)(const op_call *, const stage *, frit_dtype)) {
     frit_dtype dtype = result_dtype(call, FLOATS);
-    stage *s = stage_begin(call->r, drawn_shape(call));
+    stage *s =
+        stage_begin(call->r, call->in[0] ? call->in[0]->shape : shape_attribute(call, "shape"));
     give(call, stage_end(s, dtype, draw(call, s, dtype)));
 }
 
@@ -189,8 +180,8 @@ static bool may_train(const frit_node *node) {
         frit_value mode = node_input(node, i);
         if (!mode || !(name ? same_string(name, "training_mode") : i == TRAINING_MODE)) continue;
         const weight *fixed = value_constant(mode);
-        return !fixed || fixed->unsupported || fixed->form.dtype != FRIT_BOOL ||
-               frit_tensor_count(&fixed->form) != 1 || *(const char *)fixed->form.data;
+        return !fixed || fixed->form.dtype != FRIT_BOOL || frit_tensor_count(&fixed->form) != 1 ||
+               *(const char *)fixed->form.data;
     }
     return false;
 }
@@ -222,8 +213,7 @@ static void lower_dropout(op_call *call) {
     buffer *mask =
         stage_end(s, FRIT_BOOL, less_equal(ratio, unit_uniform(s, draw_key(call), 0, ratio->type)));
     s = stage_begin(r, data->shape);
-    expr scale =
-        choose(load(mask, s->index), reciprocal(sub(one_like(ratio), ratio)), zero_like(ratio));
+    expr scale = choose(load(mask, s->index), reciprocal(one_minus(ratio)), zero_like(ratio));
     give(call, stage_end(s, data->dtype, mul(load(data, s->index), scale)));
     give(call, mask);
 }

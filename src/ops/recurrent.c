@@ -1,4 +1,5 @@
 /* Recurrent layers. Both directions step together, as the first axis of the states. */
+#include "ops/attribute_table.h"
 #include "ops/repeat.h"
 
 #include <strings.h>
@@ -58,9 +59,8 @@ static const op_def *activation_named(const op_call *call, const char *name) {
 }
 
 static double listed_or(const op_call *call, const char *name, int position, double fallback) {
-    const attribute *given = node_attribute(call->node, name);
-    if (!given || position >= given->tensor->form.shape[0]) return fallback;
-    return ((const float *)given->tensor->form.data)[position];
+    table given = table_attribute(call, name);
+    return position < given.count ? table_float(given, position) : fallback;
 }
 
 /* Only a function that has an alpha or a beta takes one from the list. */
@@ -153,7 +153,7 @@ static expr gate_input(const layer *self, const stage *s, expr step, const buffe
 /* Past the end of its sequence, a row keeps its state. */
 static buffer *end_state(const layer *self, stage *s, expr step, const buffer *old, expr value) {
     if (self->lengths) {
-        expr end = cast(load(self->lengths, dims_part(s->index, 1, 2)), DTYPE_INDEX);
+        expr end = load_integer(self->lengths, dims_part(s->index, 1, 2));
         value = choose(less(time_of(self, s->index.at[0], step), end), value, load(old, s->index));
     }
     return stage_end(s, self->computed, value);
@@ -187,8 +187,7 @@ static void advance_gru(const layer *self, expr step, buffer *const states[], bu
     }
     expr update = gate(self, s, 0, gate_input(self, s, step, sums, GRU_UPDATE));
     expr candidate = gate(self, s, 1, add(load_projected(self, s, step, GRU_CANDIDATE), recalled));
-    expr value =
-        add(mul(sub(one_like(update), update), candidate), mul(update, load(states[0], s->index)));
+    expr value = add(mul(one_minus(update), candidate), mul(update, load(states[0], s->index)));
     next[0] = end_state(self, s, step, states[0], value);
 }
 
@@ -206,7 +205,7 @@ static void advance_lstm(const layer *self, expr step, buffer *const states[], b
     stage *s = state_stage(self);
     expr cell = load(states[1], s->index), input = lstm_gate(self, s, step, sums, LSTM_INPUT, cell);
     expr forget = attribute_int(self->call, "input_forget")
-                      ? sub(one_like(input), input)
+                      ? one_minus(input)
                       : lstm_gate(self, s, step, sums, LSTM_FORGET, cell);
     expr candidate = gate(self, s, 1, gate_input(self, s, step, sums, LSTM_CANDIDATE));
     next[1] = end_state(self, s, step, states[1], add(mul(forget, cell), mul(input, candidate)));
@@ -302,8 +301,7 @@ static buffer_list build_step(const void *context, expr step, buffer_list carrie
 }
 
 static buffer *end_output(const layer *self, stage *s, expr row, expr time, expr value) {
-    expr end =
-        self->lengths ? cast(load(self->lengths, (dims){1, {row}}), DTYPE_INDEX) : self->length;
+    expr end = self->lengths ? integer_at(self->lengths, row) : self->length;
     return stage_end(s, self->call->dtype, choose(less(time, end), value, zero_like(value)));
 }
 
@@ -327,15 +325,13 @@ static buffer *state_output(const layer *self, const buffer *state) {
 }
 
 static void lower_layer(op_call *call, const cell_kind *kind, bool resets_late) {
-    int64_t layout = attribute_int(call, "layout");
-    if (layout != 0 && layout != 1)
-        REJECT(call, "attribute \"layout\" is %" PRId64 "; expected 0 or 1", layout);
+    bool batch_first = bounded_attribute(call, "layout", 0, 1);
     if (node_attribute(call->node, "clip") && !(attribute_float(call, "clip") > 0))
         REJECT(call, "attribute \"clip\" is %g; it must be positive",
                attribute_float(call, "clip"));
     layer self = {
-        call,   kind,       dtype_computed(call->dtype), (int)attribute_int(call, "direction"),
-        layout, resets_late};
+        call,        kind,       dtype_computed(call->dtype), (int)attribute_int(call, "direction"),
+        batch_first, resets_late};
     read_sizes(&self);
     choose_activations(&self);
     if (call->in[LENGTHS]) self.lengths = checked_lengths(&self);

@@ -55,7 +55,7 @@ static void lower_log_sum_exp(op_call *call) {
 }
 
 expr stage_norm(const op_call *call, stage *s, expr x) {
-    int64_t order = size_attribute(call, "p", 1)->value.i;
+    int order = bounded_attribute(call, "p", 1, INT32_MAX);
     if (order == 1) return stage_sum(s, absolute(x));
     if (order == 2) return square_root(stage_sum(s, square(x)));
     /* High powers soon leave the range of f32. */
@@ -69,7 +69,7 @@ expr stage_norm(const op_call *call, stage *s, expr x) {
 
 buffer *extreme_position(buffer *source, int axis, extreme wanted, bool last) {
     routine *r = source->owner;
-    frit_dtype position_type = source->shape.at[axis]->high <= INT32_MAX ? FRIT_I32 : FRIT_I64;
+    frit_dtype position_type = position_dtype(source->shape.at[axis]);
     reduction over = reduction_begin(r, source->shape, 1u << axis);
     expr x = load(source, over.index), here = cast(over.index.at[axis], position_type);
     scalar worst = (wanted == LARGEST ? scalar_lowest : scalar_highest)(x->type);

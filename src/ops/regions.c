@@ -97,8 +97,7 @@ static void lower_roi_align(op_call *call) {
     expr total = size_of(call->r, 1);
     for (int axis = 0; axis < 2; axis++) {
         const buffer *counts = along[axis].counts;
-        expr count =
-            counts ? cast(load(counts, region), DTYPE_INDEX) : along[axis].taps.pixels->shape.at[3];
+        expr count = counts ? load_integer(counts, region) : along[axis].taps.pixels->shape.at[3];
         sample.at[axis] = stage_reduce(over.s, count);
         total = mul(total, count);
     }
@@ -126,8 +125,7 @@ static buffer *bin_edges(const op_call *call, int axis, expr bins, int side) {
     stage *s = stage_begin(call->r, (dims){2, {call->in[REGIONS]->shape.at[0], bins}});
     expr first = round_half_away(region_edge(call, s->index.at[0], 0, axis, 1));
     expr last = round_half_away(region_edge(call, s->index.at[0], 1, axis, 1));
-    expr width =
-        divide(maximum(plus(sub(last, first), 1), one_like(first)), cast(bins, first->type));
+    expr width = divide(at_least_one(plus(sub(last, first), 1)), cast(bins, first->type));
     expr within = mul(cast(plus(s->index.at[1], side), width->type), width);
     expr edge = cast(add(first, side ? round_up(within) : round_down(within)), FRIT_I64);
     expr size = cast(call->in[IMAGES]->shape.at[FIRST_SPATIAL + axis], FRIT_I64);
@@ -147,9 +145,8 @@ static void lower_max_roi_pool(op_call *call) {
     dims position = {2};
     for (int axis = 0; axis < 2; axis++) {
         dims bin = {2, {region, over.place.at[1 + axis]}};
-        expr begin = cast(load(edges[axis][0], bin), DTYPE_INDEX);
-        expr count =
-            maximum(sub(cast(load(edges[axis][1], bin), DTYPE_INDEX), begin), zero_like(begin));
+        expr begin = load_integer(edges[axis][0], bin);
+        expr count = maximum(sub(load_integer(edges[axis][1], bin), begin), zero_like(begin));
         position.at[axis] = add(begin, stage_reduce(over.s, count));
         total = mul(total, count);
     }

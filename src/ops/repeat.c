@@ -2,6 +2,7 @@
 #include "ops/repeat.h"
 
 #include "loop/alternatives.h"
+#include "ops/attribute_table.h"
 
 typedef LIST(transfer) transfer_list;
 typedef LIST(size_update) update_list;
@@ -278,12 +279,8 @@ static void lower_loop(op_call *call) {
 
 /* Item `position` of a list that has one for each of `count` tensors, or that is not set. */
 static int64_t listed_or_zero(const op_call *call, const char *name, int position, int count) {
-    const attribute *given = node_attribute(call->node, name);
-    if (!given) return 0;
-    if (given->tensor->form.shape[0] != count)
-        REJECT(call, "attribute \"%s\" has %" PRId64 " values; expected %d", name,
-               given->tensor->form.shape[0], count);
-    return ((const int64_t *)given->tensor->form.data)[position];
+    table given = table_attribute(call, name);
+    return given.tensor ? table_int(table_of_length(call, given, count), position) : 0;
 }
 
 /* How a scan goes through one tensor. */
@@ -313,9 +310,8 @@ static buffer_list scan_body_inputs(const looping *self, buffer_list carried) {
         const buffer *whole = call->in[i];
         passage way = input_passage(call, self->value_count, i);
         stage *s = stage_begin(r, dims_without(whole->shape, 1u << way.axis));
-        dims at = {1, {place_along(way, whole->shape.at[way.axis], self->iteration)}};
-        at = dims_join(r, dims_join(r, dims_part(s->index, 0, way.axis), at),
-                       dims_part(s->index, way.axis, s->index.rank));
+        dims at = dims_inserted(r, s->index, way.axis,
+                                place_along(way, whole->shape.at[way.axis], self->iteration));
         PUSH(r->memory, inputs, stage_end(s, whole->dtype, load(whole, at)));
     }
     return inputs;
@@ -328,9 +324,7 @@ static buffer *scan_output(const op_call *call, const buffer *stack, expr length
     passage way = {valid_axis(call, listed_or_zero(call, "scan_output_axes", position, count),
                               stack->shape.rank),
                    listed_or_zero(call, "scan_output_directions", position, count)};
-    stage *s =
-        stage_begin(r, dims_join(r, dims_join(r, dims_part(row, 0, way.axis), (dims){1, {length}}),
-                                 dims_part(row, way.axis, row.rank)));
+    stage *s = stage_begin(r, dims_inserted(r, row, way.axis, length));
     dims step = {1, {place_along(way, length, s->index.at[way.axis])}};
     return stage_end(s, stack->dtype,
                      load(stack, dims_join(r, step, dims_without(s->index, 1u << way.axis))));
@@ -342,11 +336,8 @@ static bool scan_takes_any_rank(const op_call *call, int input) {
 }
 
 static void lower_scan(op_call *call) {
-    int64_t scanned = attribute_int(call, "num_scan_inputs");
-    if (scanned < 1 || scanned > call->input_count)
-        REJECT(call, "attribute \"num_scan_inputs\" is %" PRId64 "; expected 1 to %d", scanned,
-               call->input_count);
-    int first = call->input_count - (int)scanned, axis = input_passage(call, first, first).axis;
+    int scanned = bounded_attribute(call, "num_scan_inputs", 1, call->input_count);
+    int first = call->input_count - scanned, axis = input_passage(call, first, first).axis;
     for (int i = first + 1; i < call->input_count; i++)
         matching_size(call->in[first], axis, call->in[i], input_passage(call, first, i).axis);
     expr length = call->in[first]->shape.at[axis];

@@ -129,8 +129,8 @@ static void lower_unsqueeze(op_call *call) {
 static void lower_transpose(op_call *call) {
     buffer *x = call->in[0];
     int rank = x->shape.rank;
-    const attribute *given = node_attribute(call->node, "perm");
-    int_list axes = listed_axes(call, given ? weight_buffer(call->r, given->tensor) : NULL, rank);
+    bool given = node_attribute(call->node, "perm");
+    int_list axes = axes_attribute(call, "perm", rank);
     if (axes.count != rank)
         REJECT(call, "attribute \"perm\" has %d axes, but the input is %s", axes.count,
                buffer_text(x));
@@ -193,8 +193,7 @@ static void lower_as_strided(op_call *call) {
     dims shape = shape_input(call, 1), strides = shape_input(call, 2);
     if (strides.rank != shape.rank)
         REJECT(call, "it has %d sizes and %d strides", shape.rank, strides.rank);
-    expr first = call->in[3] ? valid_size(r, scalar_size(scalar_input(call, 3)), "the offset")
-                             : size_of(r, 0);
+    expr first = call->in[3] ? size_input(call, 3) : size_of(r, 0);
     expr last = first, count = element_count(r, x->shape);
     for (int axis = 0; axis < shape.rank; axis++)
         last = add(last, mul(plus(shape.at[axis], -1), strides.at[axis]));

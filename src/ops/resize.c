@@ -75,9 +75,8 @@ static void keep_aspect_ratio(routine *r, resized_axes axes, bool larger) {
 
 resized_axes resized_axes_of(const op_call *call) {
     routine *r = call->r;
-    const attribute *named = node_attribute(call->node, "axes");
     dims shape = call->in[DATA]->shape;
-    int_list listed = listed_axes(call, named ? weight_buffer(r, named->tensor) : NULL, shape.rank);
+    int_list listed = axes_attribute(call, "axes", shape.rank);
     bool by_size = is_given(call, SIZES), crops = attribute_int(call, MAPPING) == CROP;
     if (by_size == is_given(call, SCALES))
         REJECT(call, "it needs exactly one of \"scales\" and \"sizes\"");
@@ -148,7 +147,7 @@ static int64_t whole_scale(const resized_axis *along) {
 }
 
 static buffer *end_positions(stage *s, const resized_axis *along, expr position) {
-    frit_dtype dtype = along->input->high <= INT32_MAX ? FRIT_I32 : FRIT_I64;
+    frit_dtype dtype = position_dtype(along->input);
     expr last = real(plus(along->input, -1));
     return stage_end(s, dtype, cast(clamp(position, zero_like(last), last), dtype));
 }
@@ -157,25 +156,25 @@ bool is_unchanged(const resized_axis *along) { return whole_scale(along) == 1; }
 
 /* ---- Nearest ---- */
 
-static axis_taps nearest_taps(const op_call *call, const resized_axis *along) {
+static resize_taps nearest_taps(const op_call *call, const resized_axis *along) {
     int64_t mapping = attribute_int(call, MAPPING), rounding = attribute_int(call, "nearest_mode");
     bool repeats =
         mapping <= PYTORCH_HALF_PIXEL
             ? rounding <= TIES_UP
             : (mapping == ASYMMETRIC || mapping == HALF_PIXEL_AHEAD) && rounding == ALWAYS_DOWN;
     int64_t copies = repeats ? whole_scale(along) : 0;
-    if (copies) return (axis_taps){copies};
+    if (copies) return (resize_taps){copies};
     stage *s = stage_begin(call->r, (dims){2, {size_of(call->r, 1), along->output}});
     expr at = source_of(call, along, s->index.at[1]);
     if (rounding <= TIES_UP) at = offset_by(at, rounding == TIES_UP ? 0.5 : -0.5);
     bool down = rounding == TIES_UP || rounding == ALWAYS_DOWN;
-    return (axis_taps){.positions = end_positions(s, along, (down ? round_down : round_up)(at))};
+    return (resize_taps){.positions = end_positions(s, along, (down ? round_down : round_up)(at))};
 }
 
 /* ---- Linear and cubic ---- */
 
 static expr filter_at(const op_call *call, expr distance) {
-    expr x = absolute(distance), near = sub(one_like(x), x);
+    expr x = absolute(distance), near = one_minus(x);
     if (attribute_int(call, "mode") == LINEAR) return maximum(near, zero_like(x));
     /* Keys' cubic, factored so that it is exactly 0 at 1 and 2. */
     double a = attribute_float(call, "cubic_coeff_a");
@@ -184,7 +183,7 @@ static expr filter_at(const op_call *call, expr distance) {
     return choose(less(x, one_like(x)), inner, outer);
 }
 
-static axis_taps blending_taps(const op_call *call, const resized_axis *along, frit_dtype type) {
+static resize_taps blending_taps(const op_call *call, const resized_axis *along, frit_dtype type) {
     routine *r = call->r;
     expr squeeze = one_like(along->grown);
     if (attribute_int(call, "antialias"))
@@ -206,23 +205,23 @@ static axis_taps blending_taps(const op_call *call, const resized_axis *along, f
     s = stage_begin(r, table);
     expr total = load_at(s, totals);
     share = divide(load_at(s, raw), choose(is_zero(total), one_like(total), total));
-    return (axis_taps){.positions = positions, .shares = stage_end(s, type, cast(share, type))};
+    return (resize_taps){.positions = positions, .shares = stage_end(s, type, cast(share, type))};
 }
 
 /* ---- The operator ---- */
 
-axis_taps taps_along(const op_call *call, const resized_axis *along, frit_dtype type) {
+resize_taps taps_along(const op_call *call, const resized_axis *along, frit_dtype type) {
     return attribute_int(call, "mode") == NEAREST ? nearest_taps(call, along)
                                                   : blending_taps(call, along, type);
 }
 
-static buffer *resized_along(const buffer *x, const resized_axis *along, axis_taps taps) {
+static buffer *resized_along(const buffer *x, const resized_axis *along, resize_taps taps) {
     stage *s = stage_begin(x->owner, dims_with(x->shape, along->axis, along->output));
     expr place = s->index.at[along->axis];
     dims entry = {
         2, {taps.shares ? stage_reduce(s, taps.shares->shape.at[0]) : zero_like(place), place}};
-    expr from =
-        taps.copies ? floor_div(place, integer(place, taps.copies)) : tap_position(&taps, entry);
+    expr from = taps.copies ? floor_div(place, integer(place, taps.copies))
+                            : load_integer(taps.positions, entry);
     expr value = tap_term(&taps, entry, load(x, dims_with(s->index, along->axis, from)));
     return taps.shares ? stage_end(s, value->type, stage_sum(s, value))
                        : stage_end(s, x->dtype, value);

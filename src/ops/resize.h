@@ -34,25 +34,21 @@ typedef LIST(resized_axis) resized_axes;
     }
 
 /* The sources of each place along an axis of the output. */
-typedef struct axis_taps {
+typedef struct resize_taps {
     int64_t copies;          /* unless 0, each place of the input is just repeated this often */
     const buffer *positions; /* else [tap, place] */
     const buffer *shares;    /* of each tap; NULL if there is only one */
-} axis_taps;
+} resize_taps;
 
 resized_axes resized_axes_of(const op_call *call);
 bool is_unchanged(const resized_axis *along);
 /* The shares are of this type. */
-axis_taps taps_along(const op_call *call, const resized_axis *along, frit_dtype type);
+resize_taps taps_along(const op_call *call, const resized_axis *along, frit_dtype type);
 /* Whether the output at `index` comes from the input, not from "extrapolation_value". */
 expr is_sampled(const op_call *call, resized_axes axes, dims index);
 
-static inline expr tap_position(const axis_taps *taps, dims entry) {
-    return cast(load(taps->positions, entry), DTYPE_INDEX);
-}
-
 /* `value` times the tap's share. A neighbour that has none may be infinite. */
-static inline expr tap_term(const axis_taps *taps, dims entry, expr value) {
+static inline expr tap_term(const resize_taps *taps, dims entry, expr value) {
     if (!taps->shares) return value;
     expr share = load(taps->shares, entry);
     return mul(choose(is_zero(share), share, cast(value, share->type)), share);

@@ -1,4 +1,5 @@
 /* Sampling images on grids of coordinates, and making such grids. */
+#include "expr/polynomial.h"
 #include "ops/interpolation.h"
 
 static void require_size(routine *r, const char *what, expr size, expr expected) {
@@ -39,16 +40,15 @@ static void lower_grid_sample(op_call *call) {
     sampling over = sampling_begin(image_of(x, x->shape.at[1]), places, x->shape.at[1]);
     for (int axis = 0; axis < sizes.rank; axis++) sampling_add_axis(&over, taps[axis], over.place);
     over.stays = mode != SAMPLE_CUBIC;
-    expr term = sampling_term(&over, over.place.at[0], over.channel);
-    give(call, sampling_end(&over, x->dtype, over.weight ? stage_sum(over.s, term) : term));
+    expr sample = sampling_term(&over, over.place.at[0], over.channel);
+    give(call, sampling_end(&over, x->dtype, over.weight ? stage_sum(over.s, sample) : sample));
 }
 
 static buffer *evenly_spaced(routine *r, frit_dtype type, expr size, bool aligned) {
     stage *s = stage_begin(r, (dims){1, {size}});
     expr from_centre = sub(plus(times(s->index.at[0], 2), 1), size);
     return stage_end(
-        s, type,
-        divide(cast(from_centre, type), cast(maximum(plus(size, -aligned), one_like(size)), type)));
+        s, type, divide(cast(from_centre, type), cast(at_least_one(plus(size, -aligned)), type)));
 }
 
 static void lower_affine_grid(op_call *call) {
@@ -99,12 +99,10 @@ enum { DATA, WEIGHTS, OFFSETS, BIAS, MASK };
 /* Requires that an input is [batch, offset groups * taps * `each`, places...]. */
 static void require_for_each_tap(const op_call *call, int input, dims points, int each) {
     int rank = call->in[DATA]->shape.rank;
-    require_rank(call, input, rank, rank);
     expr rows = times(element_count(call->r, dims_part(points, 1, rank)), each);
-    buffer expected =
-        shaped_like(call->in[input], dims_join(call->r, (dims){2, {points.at[0], rows}},
-                                               dims_part(points, rank, points.rank)));
-    for (int axis = 0; axis < rank; axis++) matching_size(call->in[input], axis, &expected, axis);
+    require_shape(
+        call, input,
+        dims_join(call->r, (dims){2, {points.at[0], rows}}, dims_part(points, rank, points.rank)));
 }
 
 /* Value `which` of the `each` that such an input has for a point. */
@@ -145,13 +143,7 @@ static buffer *deformed_columns(const op_call *call, const sliding_window *windo
 }
 
 static expr least_common_multiple(expr a, expr b) {
-    int64_t divisor = a->value.i;
-    for (int64_t rest = b->value.i; rest;) {
-        int64_t next = divisor % rest;
-        divisor = rest;
-        rest = next;
-    }
-    return times(a, b->value.i / divisor);
+    return times(a, b->value.i / unit_of(a->value.i, b->value.i).size);
 }
 
 /* The sums [batch, places..., group, filter]. Channels go in runs that lie within one group and one

@@ -15,7 +15,7 @@ buffer *feature_rows(const op_call *call, int input, frit_dtype dtype) {
 /* By Winitzki's approximation of the inverse error function, which ONNX Runtime uses too. */
 static expr probit(expr p) {
     const double a = 0.147, pi = 3.14159;
-    expr x = plus(times(p, 2), -1), log = logarithm(mul(sub(one_like(x), x), plus(x, 1)));
+    expr x = plus(times(p, 2), -1), log = logarithm(mul(one_minus(x), plus(x, 1)));
     expr middle = add(number(x, 2 / (pi * a)), mul(log, number(x, 0.5)));
     expr root = square_root(sub(square(middle), mul(log, number(x, 1 / a))));
     expr size = square_root(times(sub(root, middle), 2));
@@ -66,8 +66,7 @@ buffer *two_scores(const op_call *call, buffer *score, bool is_probability) {
     refuse_if(call, transform == PROBIT, "PROBIT on one score for two classes");
     stage *s = stage_begin(call->r, dims_with(score->shape, 1, size_of(call->r, 2)));
     expr second = first_column(score, s);
-    expr first =
-        is_probability && transform != LOGISTIC ? sub(one_like(second), second) : negate(second);
+    expr first = is_probability && transform != LOGISTIC ? one_minus(second) : negate(second);
     expr value = choose(is_zero(s->index.at[1]), first, second);
     if (transform == LOGISTIC) value = sigmoid(value);
     return stage_end(s, FRIT_F32, cast(value, FRIT_F32));

@@ -9,6 +9,7 @@ enum { FEATURE_TYPES = DTYPE_BIT(FRIT_F32) | DTYPE_BIT(FRIT_F64) | INDICES };
 typedef enum score_transform { AS_IS, SOFTMAX, LOGISTIC, SOFTMAX_ZERO, PROBIT } score_transform;
 
 #define ML_DOMAIN .domain = "ai.onnx.ml"
+#define ON_FEATURES ML_DOMAIN, X_TO_Y, .types = FEATURE_TYPES
 #define POST_TRANSFORM                                                                             \
     {"post_transform", FRIT_ATTR_STRING,                                                           \
      .choices = {"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"}}

@@ -1,15 +1,11 @@
 /* Folding rows into segments: runs are reductions, and members that lie anywhere are scattered. */
 #include "ops/segments.h"
 
-expr load_position(const buffer *list, expr position) {
-    return cast(load(list, (dims){1, {position}}), DTYPE_INDEX);
-}
-
 /* The id before `position`, or -1 before the first. */
 static expr previous_id(const buffer *ids, expr position) {
     expr has_previous = less(zero_like(position), position), none = integer(position, -1);
     if (is_false(has_previous)) return none;
-    return choose_guarded(has_previous, load_position(ids, plus(position, -1)), none);
+    return choose_guarded(has_previous, integer_at(ids, plus(position, -1)), none);
 }
 
 /* Checks the ids, and gives the last one plus 1. */
@@ -17,7 +13,7 @@ static expr segment_count(buffer *ids) {
     routine *r = ids->owner;
     stage *s = stage_begin(r, (dims){0});
     expr j = stage_reduce(s, ids->shape.at[0]);
-    expr given = load_position(ids, j), previous = previous_id(ids, j);
+    expr given = integer_at(ids, j), previous = previous_id(ids, j);
     expr id = checked(invert(is_negative(given)), given,
                       "the segment id at position " DETAIL " is " DETAIL "; it cannot be negative",
                       (details){{j, given}});
@@ -38,7 +34,7 @@ static buffer *segment_starts(const buffer *ids, expr count) {
     expr length = ids->shape.at[0];
     stage *s = stage_begin(r, (dims){1, {plus(length, 1)}});
     expr j = s->index.at[0], inside = less(j, length);
-    expr id = is_false(inside) ? count : choose_guarded(inside, load_position(ids, j), count);
+    expr id = is_false(inside) ? count : choose_guarded(inside, integer_at(ids, j), count);
     expr segment_id = stage_reduce_range(s, plus(previous_id(ids, j), 1), plus(id, 1));
     buffer *starts = stage_step_result(s, FRIT_I64, (dims){1, {plus(count, 1)}},
                                        (dims){1, {segment_id}}, cast(j, FRIT_I64));
@@ -56,7 +52,7 @@ segments sorted_segments(buffer *ids, expr count) {
 }
 
 expr is_member(const segments *by, expr position) {
-    return by->drops_negative ? invert(is_negative(load_position(by->ids, position)))
+    return by->drops_negative ? invert(is_negative(integer_at(by->ids, position)))
                               : bool_constant(position->pool, true);
 }
 
@@ -72,7 +68,7 @@ static expr checked_row(expr ok, expr row, const char *name, details found) {
 
 /* 0 for a member that is dropped. */
 static expr segment_of(const segments *by, expr position) {
-    expr id = load_position(by->ids, position), valid = in_range(id, by->count);
+    expr id = integer_at(by->ids, position), valid = in_range(id, by->count);
     return checked_row(either(valid, invert(is_member(by, position))),
                        choose(valid, id, zero_like(id)), by->id_name,
                        (details){{position, id, by->count}});
@@ -85,7 +81,7 @@ expr load_for_member(const segments *by, const buffer *values, dims index) {
 
 expr load_picked(const buffer *table, const buffer *indices, dims index) {
     if (indices) {
-        expr row = load_position(indices, index.at[0]), rows = table->shape.at[0];
+        expr row = integer_at(indices, index.at[0]), rows = table->shape.at[0];
         index.at[0] =
             checked_row(in_range(row, rows), row, "index", (details){{index.at[0], row, rows}});
     }
@@ -97,8 +93,8 @@ segment_walk segments_begin(const segments *by, dims shape) {
     shape.at[0] = by->count;
     stage *s = stage_begin(r, by->starts ? shape : collapsed(r, shape, 1));
     if (by->starts) {
-        expr position = stage_reduce_range(s, load_position(by->starts, s->index.at[0]),
-                                           load_position(by->starts, plus(s->index.at[0], 1)));
+        expr position = stage_reduce_range(s, integer_at(by->starts, s->index.at[0]),
+                                           integer_at(by->starts, plus(s->index.at[0], 1)));
         return (segment_walk){by, s, shape, dims_with(s->index, 0, position), s->index};
     }
     /* A dropped member leaves row 0 as it is, so there has to be one. */

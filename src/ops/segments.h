@@ -11,7 +11,6 @@ typedef struct segments {
     bool drops_negative; /* a member with a negative id is in no segment */
 } segments;
 
-expr load_position(const buffer *list, expr position);
 /* Checks the ids. Without a `count`, there is a segment for each up to the last. */
 segments sorted_segments(buffer *ids, expr count);
 

@@ -6,7 +6,7 @@ static void lower_top_k(op_call *call) {
     routine *r = call->r;
     buffer *x = call->in[0];
     top_k_parameters wanted = {axis_attribute(call), attribute_int(call, "largest") != 0};
-    expr k = valid_size(r, scalar_size(scalar_input(call, 1)), "input \"K\"");
+    expr k = size_input(call, 1);
     expr length = x->shape.at[wanted.axis];
     require(r, less_equal(k, length), "K is " DETAIL ", but the axis has only " DETAIL " elements",
             (details){{k, length}});

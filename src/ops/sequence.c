@@ -54,22 +54,12 @@ static surroundings around(const routine *r, dims shape, int axis) {
 
 static buffer *split_by_list(const op_call *call, int axis) {
     routine *r = call->r;
-    const buffer *x = call->in[0];
-    expr_list lengths = size_list(call, 1);
-
-    expr total = size_of(r, 0);
-    EACH (length, lengths)
-        total = add(total, *length = valid_size(r, *length, "a length in \"split\""));
-    require(r, equal(total, x->shape.at[axis]),
-            "the lengths add up to " DETAIL ", but the axis has " DETAIL,
-            (details){{total, x->shape.at[axis]}});
+    buffer *x = call->in[0];
+    expr_list lengths = parts_input(call, 1, x->shape.at[axis]);
     buffer_list parts = {0};
     expr begin = size_of(r, 0);
     EACH (length, lengths) {
-        stage *s = stage_begin(r, dims_with(x->shape, axis, *length));
-        PUSH(r->memory, parts,
-             stage_end(s, x->dtype,
-                       load(x, dims_with(s->index, axis, add(begin, s->index.at[axis])))));
+        PUSH(r->memory, parts, sliced(x, axis, begin, *length));
         begin = add(begin, *length);
     }
     return sequence_of(r, x->dtype, parts.at, parts.count);
@@ -125,8 +115,7 @@ static void lower_split(op_call *call) {
 }
 
 static expr cell_of(const buffer *held, expr row, int column) {
-    return cast(load(held->contents->table, (dims){2, {row, size_of(held->owner, column)}}),
-                DTYPE_INDEX);
+    return load_integer(held->contents->table, (dims){2, {row, size_of(held->owner, column)}});
 }
 
 /* The shape that the tensors have in common, with the sum of their sizes at `axis`, unless that is
@@ -158,9 +147,7 @@ static dims common_shape(const buffer *held, int axis) {
 static buffer *stacked(buffer *held, int axis) {
     routine *r = held->owner;
     dims item = common_shape(held, -1);
-    stage *s = stage_begin(
-        r, dims_join(r, dims_join(r, dims_part(item, 0, axis), (dims){1, {item_count(held)}}),
-                     dims_part(item, axis, item.rank)));
+    stage *s = stage_begin(r, dims_inserted(r, item, axis, item_count(held)));
     expr place = add(mul(s->index.at[axis], element_count(r, item)),
                      flatten_index(r, item, dims_without(s->index, 1u << axis)));
     return stage_end(s, held->dtype, load(held, (dims){1, {place}}));
@@ -181,8 +168,7 @@ static buffer *joined(buffer *held, int axis) {
         s, FRIT_I64, stage_sum(s, cast(less_equal(next, mul(s->index.at[0], slice)), FRIT_I64)));
 
     s = stage_begin(r, owners->shape);
-    expr owner = cast(load(owners, s->index), DTYPE_INDEX),
-         start = cell_of(held, owner, TABLE_START);
+    expr owner = load_integer(owners, s->index), start = cell_of(held, owner, TABLE_START);
     expr within = mul(sub(s->index.at[0], divide(start, at_least_one(slice))), sizes.inner);
     buffer *starts = stage_result(s, FRIT_I64, cast(add(start, within), FRIT_I64));
     buffer *strides = stage_end(
@@ -190,8 +176,8 @@ static buffer *joined(buffer *held, int axis) {
 
     s = stage_begin(r, (dims){3, {sizes.outer, shape.at[axis], sizes.inner}});
     dims along = dims_part(s->index, 1, 2);
-    expr place = add(cast(load(starts, along), DTYPE_INDEX),
-                     mul(s->index.at[0], cast(load(strides, along), DTYPE_INDEX)));
+    expr place =
+        add(load_integer(starts, along), mul(s->index.at[0], load_integer(strides, along)));
     return reshaped(stage_end(s, held->dtype, load(held, (dims){1, {add(place, s->index.at[2])}})),
                     shape);
 }

@@ -25,7 +25,7 @@ static expr positive_size(routine *r, expr size, const char *what) {
     require(r, less(size_of(r, 0), size),
             arena_format(r->memory, "%s is " DETAIL "; it must be positive", what),
             (details){{size}});
-    return maximum(size, size_of(r, 1));
+    return at_least_one(size);
 }
 
 /* The part, the other axes, and the position along `axis`. */
@@ -138,8 +138,8 @@ static void give_table(op_call *call, stage *s, expr value) {
 /* The sum of terms[k] * cos(k * angle), where the angle goes once around. */
 static void cosine_window(op_call *call, int count, const double terms[]) {
     routine *r = call->r;
-    expr size = valid_size(r, scalar_size(scalar_input(call, 0)), "input \"size\"");
-    expr period = maximum(plus(size, attribute_int(call, "periodic") ? 0 : -1), size_of(r, 1));
+    expr size = size_input(call, 0);
+    expr period = at_least_one(plus(size, attribute_int(call, "periodic") ? 0 : -1));
     stage *s = stage_begin(r, (dims){1, {size}});
     expr share = divide(cast(s->index.at[0], FRIT_F64), cast(period, FRIT_F64));
     expr value = number(share, terms[0]);
@@ -185,9 +185,8 @@ static buffer *band_corners(const op_call *call, expr bands, expr length) {
 
 static void lower_mel_weights(op_call *call) {
     routine *r = call->r;
-    expr bands = valid_size(r, scalar_size(scalar_input(call, BANDS)), "input \"num_mel_bins\"");
-    expr length =
-        valid_size(r, scalar_size(scalar_input(call, DFT_LENGTH)), "input \"dft_length\"");
+    expr bands = size_input(call, BANDS);
+    expr length = size_input(call, DFT_LENGTH);
     const buffer *corners = band_corners(call, bands, length);
     stage *s = stage_begin(r, (dims){2, {unique_bins(length), bands}});
     expr bin = cast(s->index.at[0], FRIT_F64), at[3];

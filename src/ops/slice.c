@@ -79,19 +79,6 @@ static void lower_slice(op_call *call) {
 
 /* ---- Split ---- */
 
-static expr_list listed_parts(const op_call *call, expr size) {
-    routine *r = call->r;
-    expr_list given = size_list(call, 1), parts = {0};
-    expr total = size_of(r, 0);
-    EACH (part, given) {
-        PUSH(r->memory, parts, valid_size(r, *part, "the size of a part"));
-        total = add(total, LAST(parts));
-    }
-    require(r, equal(total, size), "the parts add up to " DETAIL ", but the axis has size " DETAIL,
-            (details){{total, size}});
-    return parts;
-}
-
 /* With "num_outputs" the last part may be smaller. Only parts that the node uses are listed. */
 static expr_list even_parts(const op_call *call, expr size) {
     routine *r = call->r;
@@ -114,7 +101,8 @@ static void lower_split(op_call *call) {
     int axis = axis_attribute(call);
     if (call->in[1] && node_attribute(call->node, "num_outputs"))
         REJECT(call, "it has both input \"split\" and attribute \"num_outputs\"");
-    expr_list parts = (call->in[1] ? listed_parts : even_parts)(call, x->shape.at[axis]);
+    expr_list parts =
+        call->in[1] ? parts_input(call, 1, x->shape.at[axis]) : even_parts(call, x->shape.at[axis]);
     window view = whole_of(x);
     EACH (part, parts) {
         view.shape.at[axis] = *part;
@@ -173,7 +161,8 @@ static buffer *joined_in_runs(buffer *const parts[], int part_count, int along) 
         int rest = part_count - first;
         require_same_rank(parts[0], parts[first]);
         const buffer *run = concatenated(parts + first, rest < RUN ? rest : RUN, along);
-        expr length = size_as_symbol(r, run->shape.at[along]);
+        expr length = run->shape.at[along];
+        if (!is_constant(length)) length = size_as_symbol(r, length);
         stage *s = stage_begin(r, dims_with(run->shape, along, length));
         PUSH(r->memory, runs, stage_end(s, run->dtype, load(run, s->index)));
     }
@@ -220,7 +209,7 @@ static expr folded_back(pad_mode mode, expr position, expr size) {
     expr last = plus(size, -1);
     if (mode == PAD_EDGE) return maximum(minimum(position, last), zero_like(size));
     if (mode == PAD_WRAP) return mod(position, size);
-    expr period = maximum(times(last, 2), one_like(size)), phase = mod(position, period);
+    expr period = at_least_one(times(last, 2)), phase = mod(position, period);
     return minimum(phase, sub(period, phase));
 }
 

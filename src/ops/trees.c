@@ -194,9 +194,7 @@ static void lower_tree_ensemble(op_call *call) {
     for (int i = 0; i < weights.count; i++) add_vote(&self, i, targets, weights, i);
     for (int i = 0; i < roots.count; i++)
         PUSH(call->r->memory, self.roots, self.leaves + table_index(call, roots, i, count));
-    int64_t aggregate = attribute_int(call, "aggregate_function");
-    if (aggregate < VOTES_MEAN || aggregate > VOTES_MAX)
-        REJECT(call, "attribute \"aggregate_function\" is %" PRId64 "; expected 0 to 3", aggregate);
+    int aggregate = bounded_attribute(call, "aggregate_function", VOTES_MEAN, VOTES_MAX);
     buffer *scores =
         converted(walked(&self, (forest_aggregate)aggregate), dtype_computed(call->dtype));
     give(call, converted(transformed_scores(call, scores), call->dtype));

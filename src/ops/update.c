@@ -12,15 +12,8 @@ static void lower_read(op_call *call) { give(call, call->in[0]); }
 
 static void lower_assign(op_call *call) { give(call, fitted_input(call, 1, 0)); }
 
-static void change_by(op_call *call, expr (*combine)(expr, expr)) {
-    require_broadcasts_to(call->in[1], call->in[0]);
-    stage *s = stage_begin(call->r, call->in[0]->shape);
-    give(call,
-         stage_end(s, call->dtype, combine(load_at(s, call->in[0]), load_at(s, call->in[1]))));
-}
-
-static void lower_increase(op_call *call) { change_by(call, add); }
-static void lower_decrease(op_call *call) { change_by(call, sub); }
+static void lower_increase(op_call *call) { give(call, changed_by(call->in[0], add, call->in[1])); }
+static void lower_decrease(op_call *call) { give(call, changed_by(call->in[0], sub, call->in[1])); }
 
 #define OURS .domain = "frit", .axes = AXES_OF_ALL
 

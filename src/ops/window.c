@@ -1,21 +1,6 @@
 /* The geometry that convolution and pooling share. */
 #include "ops/window.h"
 
-static const int64_t *listed_values(const op_call *call, const char *name, int count,
-                                    int64_t lowest) {
-    const attribute *given = node_attribute(call->node, name);
-    if (!given) return NULL;
-    int64_t found = frit_tensor_count(&given->tensor->form);
-    if (found != count)
-        REJECT(call, "attribute \"%s\" has %" PRId64 " values; expected %d", name, found, count);
-    const int64_t *values = given->tensor->data->data;
-    for (int i = 0; i < count; i++)
-        if (values[i] < lowest || values[i] > INT32_MAX)
-            REJECT(call, "attribute \"%s\" has the value %" PRId64 "; expected %" PRId64 " to %d",
-                   name, values[i], lowest, INT32_MAX);
-    return values;
-}
-
 static dims as_sizes(const routine *r, const int64_t *values, int count, int64_t fallback) {
     dims sizes = {count};
     for (int i = 0; i < count; i++) sizes.at[i] = size_of(r, values ? values[i] : fallback);
@@ -23,7 +8,7 @@ static dims as_sizes(const routine *r, const int64_t *values, int count, int64_t
 }
 
 dims window_attribute(const op_call *call, const char *name, int count, int64_t lowest) {
-    return as_sizes(call->r, listed_values(call, name, count, lowest), count, lowest);
+    return as_sizes(call->r, sizes_attribute(call, name, count, lowest), count, lowest);
 }
 
 /* Some operators do not have the attribute. */
@@ -55,7 +40,7 @@ sliding_window window_given(const op_call *call, const buffer *x, const buffer *
     if (weights && weights->shape.rank != x->shape.rank)
         REJECT(call, "the data is %s and the weights are %s; expected the same rank",
                buffer_text(x), buffer_text(weights));
-    const int64_t *pads = listed_values(call, "pads", 2 * rank, 0);
+    const int64_t *pads = sizes_attribute(call, "pads", 2 * rank, 0);
     for (int i = 0; pads && i < 2 * rank; i++)
         if (pads[i] && padding_rule(call) != PAD_AS_GIVEN)
             REJECT(call, "attributes \"pads\" and \"auto_pad\" cannot both be set");

@@ -80,6 +80,8 @@ def test_einsum(equation: str, shapes: list[Any], symbolic: bool) -> None:
         ("Attention", [Q[:, :5], K, V], {}, "5 query heads cannot be divided into 2"),
         ("Attention", [Q, K[..., :3], V], {}, "must be equal, but are 17 and 3"),
         ("Attention", [Q, K, V, noise(19, 36)], {}, "covers 36 keys, but there are 35"),
+        ("Attention", [Q, K, V, noise(1, 1, 1, 19, 35)], {}, "expected rank 1 to 4"),
+        ("Attention", [Q[0, 0], K, V], {}, "expected rank 3 or 4"),
         ("Attention", [Q, K, V, None, PAST[0]], {}, "go together"),
         ("RotaryEmbedding", [Q, Q[0], Q[0]], {}, "17 rotated features cannot be divided"),
         (

@@ -378,16 +378,21 @@ X, C = sample(F32, 2, 4, 6), sample(F32, 4)
     [
         ("EluGrad", [X, X], {"alpha": -1.0}, "must be positive"),
         ("PReluGrad", [X, X, C], {}, "cannot broadcast"),
-        ("SoftmaxGrad", [X, X[:1]], {}, "must be equal"),
+        ("SoftmaxGrad", [X, X[:1]], {}, '"gradients" has size 2; expected 1'),
         ("LayerNormalizationGrad", [X[0], X, C], {}, "expected rank 3"),
         ("GroupNormalizationGrad", [X, X, C], {"num_groups": 3}, "4 channels cannot"),
         ("FusedBatchNormGrad", [X, X, C], {}, "needs both"),
-        ("ConvBackpropInput", [shape_of(X), sample(F32, 4, 4, 2), X], {}, "but are 6 and 5"),
+        ("ConvBackpropInput", [shape_of(X), sample(F32, 4, 4, 2), X], {}, "has size 6; expected 5"),
         ("ConvBackpropFilter", [X, Fixed(np.array([4, 3, 1])), X], {}, "the weights take 3"),
-        ("MaxPoolGrad", [X, None, X], {"kernel_shape": [2]}, "but are 6 and 5"),
+        ("MaxPoolGrad", [X, None, X], {"kernel_shape": [2]}, "has size 6; expected 5"),
         ("AvgPoolGrad", [shape_of(C), X], {"kernel_shape": [2]}, "expected batch, channels"),
-        ("GlobalAveragePoolGrad", [shape_of(X), X], {}, "but are 6 and 1"),
-        ("ResizeGrad", [X, None, None, Fixed(np.array([2, 4, 7])), X], {}, "but are 6 and 7"),
+        ("GlobalAveragePoolGrad", [shape_of(X), X], {}, "has size 6; expected 1"),
+        (
+            "ResizeGrad",
+            [X, None, None, Fixed(np.array([2, 4, 7])), X],
+            {},
+            "has size 6; expected 7",
+        ),
     ],
 )
 def test_refusals(op, inputs, attributes, message):

@@ -196,7 +196,7 @@ BLOCKS = [sample(np.uint8, 16, 16), np.array([0]), values(16, 1)]
         ("FusedGemm", [values(2, 2)] * 2, {"activation": "Other"}, "no activation .Other"),
         ("FusedMatMul", [values(2, 2)] * 2, {"transBatchA": 1}, "expected rank 3"),
         ("GatherBlockQuantized", BLOCKS, {"gather_axis": 1}, "gather_axis .* not supported"),
-        ("GatherBlockQuantized", BLOCKS, {"block_size": 16}, "16 elements, but .* 32"),
+        ("GatherBlockQuantized", BLOCKS, {"block_size": 16}, "16 elements; expected 32"),
     ],
 )
 def test_refused(op, inputs, options, message):

@@ -185,7 +185,7 @@ IMAGE, BOX = np.ones((1, 2, 3, 3), np.float32), np.array([[0, 0, 2, 2]], np.floa
     [
         ("GridSample", [IMAGE, IMAGE], {}, "the last axis of the grid has size 3; expected 2"),
         ("AffineGrid", [IMAGE[0], Fixed([2, 1, 1, 1])], {}, "axis 1 of theta has size 3"),
-        ("DeformConv", [IMAGE, IMAGE, IMAGE], {}, "must be equal"),
+        ("DeformConv", [IMAGE, IMAGE, IMAGE], {}, '"offset" has size 2; expected 18'),
         ("RoiAlign", [IMAGE, BOX, np.array([1])], {}, "region 0 is 1, out of range for 1 images"),
         ("RoiAlign", [IMAGE, BOX + np.inf, np.array([0])], {}, "region 0 is not finite"),
         ("MaxRoiPool", [IMAGE, BOX], {"pooled_shape": [1, 1]}, "4 values; expected 5"),

@@ -154,7 +154,7 @@ def test_the_gradient_of_a_lookup(options, dtype):
         ("SegmentSum", [[0, 2, 1]], {}, "position 2 is 1, after 2"),
         ("SegmentMax", [[0, 1]], {}, "must be equal"),
         ("UnsortedSegmentSum", [[0, 2, 1], 2], {}, "id at position 1 is 2, out of range for 2"),
-        ("UnsortedSegmentSum", [[0, 0, 0], -1], {}, "num_segments is -1"),
+        ("UnsortedSegmentSum", [[0, 0, 0], -1], {}, '"num_segments" is -1'),
         ("SparseSegmentProd", [[0, 3], [0, 0]], {}, "index at position 1 is 3"),
         ("SparseSegmentSumWithNumSegments", [[0], [9], 9], {}, "id is 9, but there are 9"),
         ("SparseSegmentSumGrad", [[5], [0], 5], {}, "index at position 0 is 5"),

@@ -225,7 +225,7 @@ BAD_NODES = [
     ("Range", [np.array(0), np.array(3), np.array(0)], {}, '"delta" is zero'),
     ("Range", [np.array(0.0), np.array(3.0), np.array(0.0)], {}, '"delta" is zero'),
     ("GatherElements", [X, np.zeros((1, 4), np.int64)], {}, "more than the data's 3"),
-    ("ScatterND", [X, np.zeros((1, 1), np.int64), X], {}, "must be equal, but are 2 and 1"),
+    ("ScatterND", [X, np.zeros((1, 1), np.int64), X], {}, '"updates" has size 2; expected 1'),
     ("LayerNormalization", [X, X[0, :2]], {}, r"cannot broadcast f32\[2\] to f32\[2,3\]"),
 ]
 

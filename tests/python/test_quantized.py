@@ -214,7 +214,12 @@ def test_products_that_give_floats():
     [
         ("DequantizeLinear", [MATRIX[0], scales(5)], {}, "broadcast"),
         ("DequantizeLinear", [MATRIX[0], scales(11, 37)], {}, "rank"),
-        ("DequantizeLinear", [MATRIX[0], scales(11, 2)], {"block_size": 16}, "2 and 3"),
+        (
+            "DequantizeLinear",
+            [MATRIX[0], scales(11, 2)],
+            {"block_size": 16},
+            "has size 2; expected 3",
+        ),
         ("DequantizeLinear", [MATRIX[0], scales()], {"block_size": -1}, "block_size"),
         ("MatMulInteger", [MATRIX[0], sample(I8, 37, 4), sample(I8)], {}, "zero point is i8"),
         ("MatMulInteger", [MATRIX[0], sample(I8, 37, 4), None, sample(I8, 3)], {}, "broadcast"),

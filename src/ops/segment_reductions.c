@@ -23,10 +23,8 @@ static operands operands_of(const op_call *call, layout kind) {
         for (int input = 1; input <= ids; input++) require_rank(call, input, 1, 1);
     }
     if (kind == SPARSE) matching_size(call->in[1], 0, call->in[2], 0);
-    dims shape = call->in[ids]->shape;
-    return (operands){kind == SPARSE ? call->in[1] : NULL,
-                      reshaped(call->in[ids], (dims){1, {element_count(call->r, shape)}}), shape,
-                      ids + 1};
+    return (operands){kind == SPARSE ? call->in[1] : NULL, flattened(call->in[ids]),
+                      call->in[ids]->shape, ids + 1};
 }
 
 /* The data at this port, with one axis for all those that the ids have. */
@@ -40,11 +38,6 @@ static buffer *data_rows(const op_call *call, int input, const operands *given) 
                                     dims_part(data->shape, rank, data->shape.rank)));
 }
 
-static expr size_input(const op_call *call, int input) {
-    return valid_size(call->r, scalar_size(scalar_input(call, input)),
-                      call->def->inputs[input].name);
-}
-
 static buffer *fold_rows(const segments *by, const buffer *data, const buffer *indices,
                          primitive op) {
     segment_walk walk = segments_begin(by, data->shape);
@@ -55,9 +48,10 @@ static buffer *fold_rows(const segments *by, const buffer *data, const buffer *i
 static expr finite_limit(const routine *r, frit_dtype dtype, bool lowest) {
     if (!dtype_is_float(dtype))
         return constant(r->pool, dtype, lowest ? scalar_lowest(dtype) : scalar_highest(dtype));
-    static const double highest[] = {
-        [FRIT_F16] = 65504, [FRIT_BF16] = 0x1.fep127, [FRIT_F32] = FLT_MAX, [FRIT_F64] = DBL_MAX};
-    return constant(r->pool, FRIT_F64, (scalar){.f = lowest ? -highest[dtype] : highest[dtype]});
+    double highest = dtype == FRIT_F64   ? DBL_MAX
+                     : dtype == FRIT_F32 ? FLT_MAX
+                                         : narrow_float_largest(dtype);
+    return constant(r->pool, FRIT_F64, (scalar){.f = lowest ? -highest : highest});
 }
 
 static void lower_segments(op_call *call, layout kind, combiner how) {
@@ -212,7 +206,7 @@ COMBINERS(X)
         GRADIENT_DOC("SparseSegment" #name)                                                        \
         last##_DOC(" The data has `output_dim0` rows."), {"grad"}, PICKS, last##_SPARSE)
 
-const op_def segment_ops[] = {
+const op_def segment_reductions_ops[] = {
     COMBINERS(X)
     {0},
 };
