@@ -99,6 +99,11 @@ void node_set_attribute(frit_node *node, attribute value) {
     *old = value;
 }
 
+void node_set_ints(frit_node *node, const char *name, int count, const int64_t values[]) {
+    const weight *list = weight_of(node->owner->memory, FRIT_I64, count, values);
+    node_set_attribute(node, (attribute){name, FRIT_ATTR_INTS, .tensor = list});
+}
+
 void node_unset_attribute(frit_node *node, const char *name) {
     attribute *old = node_attribute(node, name);
     if (!old) return;

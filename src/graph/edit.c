@@ -48,7 +48,7 @@ void frit_node_unset(frit_node *node, const char *name) {
 
 static void *annotate(const request *asked) {
     const char *key = requested_name(asked, "an annotation");
-    if (!strncmp(key, RESERVED_PREFIX, strlen(RESERVED_PREFIX)))
+    if (is_reserved_key(key))
         fail(asked->memory, FRIT_BAD_MODEL,
              "the annotation \"%s\" begins with \"" RESERVED_PREFIX "\", which is reserved", key);
     set_property(asked->memory, &asked->node->said.metadata, key,

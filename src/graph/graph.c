@@ -4,6 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+void graph_check_depth(const frit_graph *graph) {
+    if (graph->depth > MAX_NESTING)
+        fail(graph->memory, FRIT_UNSUPPORTED, "subgraphs are nested deeper than the limit of %d",
+             MAX_NESTING);
+}
+
 frit_graph *graph_new(arena *memory, frit_node *holder, const char *name) {
     frit_graph *graph = NEW(memory, frit_graph);
     *graph = (frit_graph){.memory = memory, .root = graph, .holder = holder, .name = name};
@@ -11,9 +17,7 @@ frit_graph *graph_new(arena *memory, frit_node *holder, const char *name) {
     graph->outer = holder->owner;
     graph->root = graph->outer->root;
     graph->depth = graph->outer->depth + 1;
-    if (graph->depth > MAX_NESTING)
-        fail(memory, FRIT_UNSUPPORTED, "subgraphs are nested deeper than the limit of %d",
-             MAX_NESTING);
+    graph_check_depth(graph);
     return graph;
 }
 
@@ -109,6 +113,10 @@ attribute *node_attribute(const frit_node *node, const char *name) {
 
 const weight *value_constant(frit_value value) {
     return value->kind == VALUE_CONSTANT && !value->tensor->unsupported ? value->tensor : NULL;
+}
+
+bool is_reserved_key(const char *key) {
+    return !strncmp(key, RESERVED_PREFIX, strlen(RESERVED_PREFIX));
 }
 
 const char *find_property(property_list properties, const char *key) {

@@ -190,6 +190,8 @@ frit_node *node_helping(frit_node *served, const char *type, frit_value a, frit_
 
 /* ---- Changing ---- */
 
+/* Fails if the subgraph lies deeper than the limit. */
+void graph_check_depth(const frit_graph *graph);
 /* Fails unless the graph can see the value. */
 void graph_check_scope(const frit_graph *graph, frit_value value);
 /* Records a change of the graph, which is one of its holder too. */
@@ -204,6 +206,7 @@ void node_set_input(frit_node *node, int position, frit_value value);
 frit_value node_output(frit_node *node, int position);
 /* It replaces one of the same name. */
 void node_set_attribute(frit_node *node, attribute value);
+void node_set_ints(frit_node *node, const char *name, int count, const int64_t values[]);
 void node_unset_attribute(frit_node *node, const char *name);
 void node_wait_for(frit_node *node, frit_node *earlier);
 void node_stop_waiting(frit_node *node, frit_node *earlier);
@@ -222,7 +225,16 @@ void set_property(arena *memory, property_list *properties, const char *key, con
 static inline frit_value node_input(const frit_node *node, int position) {
     return position >= 0 && position < node->inputs.count ? node->inputs.at[position]->value : NULL;
 }
+/* NULL if it has not been asked for. */
+static inline frit_value node_output_if_any(const frit_node *node, int position) {
+    return position >= 0 && position < node->outputs.count ? node->outputs.at[position] : NULL;
+}
 attribute *node_attribute(const frit_node *node, const char *name);
+/* Of a float, or of an int that stands for one. */
+static inline double attribute_real(const attribute *item) {
+    return item->kind == FRIT_ATTR_INT ? (double)item->whole : item->real;
+}
+bool is_reserved_key(const char *key);
 /* The data of a constant of a supported type; else NULL. */
 const weight *value_constant(frit_value value);
 const char *find_property(property_list properties, const char *key);

@@ -46,16 +46,12 @@ static void join_sets(const spreader *self, frit_value a, frit_value b) {
     if (first != second) second->parent = first;
 }
 
-static frit_value output_at(const frit_node *node, int position) {
-    return position >= 0 && position < node->outputs.count ? node->outputs.at[position] : NULL;
-}
-
 /* Input i of a body is the node's input i. `hidden` of its outputs are not the node's, and its
  * inputs from `first_carried` to `end_carried` come back as the node's first outputs. */
 static void join_subgraph(const spreader *self, const frit_node *node, const frit_graph *body,
                           int hidden, int first_carried, int end_carried) {
     for (int i = hidden; i < body->outputs.count; i++)
-        join_sets(self, body->outputs.at[i].link->value, output_at(node, i - hidden));
+        join_sets(self, body->outputs.at[i].link->value, node_output_if_any(node, i - hidden));
     EACH (input, body->inputs) {
         int back = input->index - first_carried + hidden;
         join_sets(self, input->link->value, node_input(node, input->index));
@@ -104,7 +100,7 @@ static void fix_node(const spreader *self, const frit_node *node, const op_def *
             fix(self, *output, (*output)->hint->layout,
                 arena_format(self->memory, "an output of %s", node_label(self->memory, node)));
     if (!def || def->axes != AXES_CHANNELS_FIRST) return;
-    frit_value ends[] = {node_input(node, 0), output_at(node, 0)};
+    frit_value ends[] = {node_input(node, 0), node_output_if_any(node, 0)};
     for (int i = 0; i < COUNT_OF(ends); i++) {
         int rank = ends[i] ? rank_of(ends[i]) : -1;
         if (rank == 4 || rank == 5)
@@ -167,8 +163,7 @@ static frit_node *transposition(frit_graph *root, frit_port *declared, frit_layo
     }
     frit_node *node = node_new(root, "", "Transpose",
                                arena_format(root->memory, "%s to %s", declared->name, after));
-    node_set_attribute(node, (attribute){"perm", FRIT_ATTR_INTS,
-                                         .tensor = weight_of(root->memory, FRIT_I64, rank, order)});
+    node_set_ints(node, "perm", rank, order);
     return node;
 }
 

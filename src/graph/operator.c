@@ -163,6 +163,12 @@ buffer *call_output(const op_call *call, buffer_list given, frit_value output) {
 
 /* ---- Attributes ---- */
 
+const frit_attribute_def *find_attribute_def(const op_def *def, const char *name) {
+    for (int i = 0; def && i < FRIT_MAX_ATTRIBUTES; i++)
+        if (same_string(def->attributes[i].name, name)) return &def->attributes[i];
+    return NULL;
+}
+
 static const frit_attribute_def *attribute_def_of(const op_call *call, const char *name) {
     return &call->def->attributes[POSITION_IN(call->r->memory, call->def->attributes, "attribute",
                                               name)];
@@ -178,8 +184,7 @@ int64_t attribute_int(const op_call *call, const char *name) {
 
 double attribute_float(const op_call *call, const char *name) {
     const attribute *given = node_attribute(call->node, name);
-    if (!given) return attribute_def_of(call, name)->fallback;
-    return given->kind == FRIT_ATTR_INT ? (double)given->whole : given->real;
+    return given ? attribute_real(given) : attribute_def_of(call, name)->fallback;
 }
 
 const char *attribute_kind_name(frit_attribute_kind kind) {

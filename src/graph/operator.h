@@ -114,6 +114,8 @@ _Noreturn void leave_undecided(routine *r, const char *lacking);
 /* An attribute, or its default. A string is given as its position among the choices. */
 int64_t attribute_int(const op_call *call, const char *name);
 double attribute_float(const op_call *call, const char *name);
+/* The row of the operator's table, or NULL. `def` may be NULL too. */
+const frit_attribute_def *find_attribute_def(const op_def *def, const char *name);
 /* "an int" and so on. */
 const char *attribute_kind_name(frit_attribute_kind kind);
 

@@ -28,7 +28,7 @@ static const char *take(keys self, const char *key, const char *part) {
 
 static bool has_extras(property_list properties) {
     EACH (entry, properties)
-        if (!strncmp(entry->key, RESERVED_PREFIX, strlen(RESERVED_PREFIX))) return true;
+        if (is_reserved_key(entry->key)) return true;
     return false;
 }
 

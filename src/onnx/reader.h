@@ -48,9 +48,7 @@ frit_tensor tensor_form(arena *memory, frit_dtype dtype, number_list shape);
 const char *read_type(arena *memory, span source, frit_port *port);
 graph_port read_port(arena *memory, span source);
 
-/* The bytes of a file. */
-span map_file(reader *self, const char *path);
-/* The same for a file that the model names, which has to lie in the model's folder. */
+/* The bytes of a file that the model names, which has to lie in the model's folder. */
 span map_external_file(reader *self, const char *location);
 
 /* Makes a value, with its name and its uses, the first output of a node that has none. */

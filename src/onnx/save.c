@@ -1,8 +1,10 @@
 /* Putting a written model into files or memory. */
 
 #include "graph/copy.h"
+#include "graph/infer.h"
 #include "onnx/writer.h"
 
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +17,28 @@ typedef struct saving {
     span bytes;
     frit_graph *complete; /* a copy with the outputs that ONNX requires */
 } saving;
+
+static int required_outputs(const frit_node *node, const op_def *def) {
+    if (same_string(def->domain, "ai.onnx.ml")) return node_given_count(node);
+    if (*domain_of(def)) return 0;
+    if (!fnmatch("@(CausalConvWithState|LinearAttention|TopK)", def->name, FNM_EXTMATCH)) return 2;
+    return !def->outputs[1] || !strcmp(def->name, "DynamicQuantizeLinear") ? node_given_count(node)
+                                                                           : 1;
+}
+
+/* An inferred copy, whose nodes are asked for the outputs that other tools cannot do without. */
+static frit_graph *completed_copy(const frit_graph *graph, arena *memory) {
+    frit_graph *root = graph_copy(graph, (copier){memory, blob_share});
+    graph_infer(root);
+    node_list nodes = graph_all_nodes(memory, root);
+    EACH (node, nodes) {
+        const op_def *def = node_def(*node, inference_operators(root));
+        int count = def && !(*node)->opset ? required_outputs(*node, def) : 0;
+        for (int i = 0; i < count; i++) node_output(*node, i);
+    }
+    graph_infer(root);
+    return root;
+}
 
 static writer written(const saving *job, bool external) {
     const char *slash = external ? strrchr(job->path, '/') : NULL;
@@ -36,8 +60,7 @@ static span joined(const output *out) {
 static void save(void *context) {
     saving *job = context;
     job->memory = arena_new_within(job->graph->memory);
-    job->complete = graph_copy(job->graph, (copier){job->memory, blob_share});
-    complete_outputs(job->complete, job->memory);
+    job->complete = completed_copy(job->graph, job->memory);
     writer self = written(job, job->external);
     /* Protocol buffers end there. */
     if (self.out.bytes > INT_MAX && job->path && !job->external) self = written(job, true);
@@ -59,8 +82,7 @@ static void save(void *context) {
 }
 
 span graph_to_archive(const frit_graph *graph, archive *file) {
-    frit_graph *complete = graph_copy(graph, (copier){file->memory, blob_share});
-    complete_outputs(complete, file->memory);
+    frit_graph *complete = completed_copy(graph, file->memory);
     writer self = {{file->memory}, .archive = file};
     write_model(&self, complete);
     span bytes = joined(&self.out);

@@ -22,6 +22,10 @@ static void set_int(frit_node *node, const char *name, int64_t value) {
     node_set_attribute(node, (attribute){name, FRIT_ATTR_INT, .whole = value});
 }
 
+static void set_string(frit_node *node, const char *name, const char *value) {
+    node_set_attribute(node, (attribute){name, FRIT_ATTR_STRING, .string = value});
+}
+
 static frit_value first_input(const frit_node *node) { return node_input(node, 0); }
 static frit_value result_of(frit_node *node) { return node_output(node, 0); }
 
@@ -87,10 +91,6 @@ static void upgrade_pad(frit_node *node) {
     float_to_input(node, "value", 0, 2);
 }
 
-static void set_string(frit_node *node, const char *name, const char *value) {
-    node_set_attribute(node, (attribute){name, FRIT_ATTR_STRING, .string = value});
-}
-
 /* It had only scales, and one way to find a position. */
 static void upgrade_resize(frit_node *node) {
     attribute scales;
@@ -125,8 +125,7 @@ static void upgrade_scatter(frit_node *node) { node->type = "ScatterElements"; }
 static void drop_ratio(frit_node *node) { take(node, "ratio", FRIT_ATTR_FLOAT, &(attribute){0}); }
 
 static void mask_in_data_type(frit_node *node) {
-    if (node->outputs.count > 1 && node->outputs.at[1])
-        follow(node, 1, "CastLike", first_input(node));
+    if (node_output_if_any(node, 1)) follow(node, 1, "CastLike", first_input(node));
 }
 
 /* The body goes one level deeper, to a node of the graph that takes its place. */
@@ -134,10 +133,10 @@ static void move_body(frit_graph *body, frit_node *holder) {
     body->holder = holder;
     body->outer = holder->owner;
     graph_list family = graph_family(body->memory, body);
-    EACH (graph, family)
-        if (++(*graph)->depth > MAX_NESTING)
-            fail(body->memory, FRIT_UNSUPPORTED, "subgraphs are nested deeper than the limit of %d",
-                 MAX_NESTING);
+    EACH (graph, family) {
+        (*graph)->depth++;
+        graph_check_depth(*graph);
+    }
 }
 
 static graph_port untyped_port(arena *memory, const char *role, int position) {
@@ -187,7 +186,7 @@ static void upgrade_softmax(frit_node *node) {
     attribute given = {.whole = 1};
     if (!take(node, "axis", FRIT_ATTR_INT, &given) && node_attribute(node, "axis")) return;
     int64_t axis = given.whole;
-    if (axis == -1 || !node->outputs.count || !node->outputs.at[0]) return;
+    if (axis == -1 || !node_output_if_any(node, 0)) return;
     frit_value x = first_input(node);
     frit_node *merge;
     if (axis >= 0 && axis < FRIT_MAX_RANK) {

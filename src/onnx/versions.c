@@ -1,9 +1,17 @@
-/* What ONNX has added, since opset 24, to operators that it had before. */
+/* The versions that a saved graph names, and what each has added that calls for it. */
 #include "onnx/versions.h"
 
 #include "graph/infer.h"
+#include "onnx/extras.h"
 
 #include <fnmatch.h>
+#include <string.h>
+
+enum {
+    FORMAT_VERSION = 10, /* the first with metadata on nodes */
+    UPGRADED_OPSET = 18, /* the oldest that spells nodes as upgrade_node leaves them */
+    BUILDER_OPSET = 24,  /* newer ones add little, and other tools lag */
+};
 
 enum {
     BF16 = DTYPE_BIT(FRIT_BF16),
@@ -15,14 +23,16 @@ static unsigned dtype_bit_of(frit_value value) {
     return value ? DTYPE_BIT(value_type(value)->dtype) : 0;
 }
 
-unsigned node_dtypes(const frit_node *node) {
+/* Of its inputs and outputs, a bit for each. */
+static unsigned node_dtypes(const frit_node *node) {
     unsigned dtypes = 0;
     EACH (input, node->inputs) dtypes |= dtype_bit_of((*input)->value);
     EACH (output, node->outputs) dtypes |= dtype_bit_of(*output);
     return dtypes;
 }
 
-int format_for_dtypes(unsigned dtypes) {
+/* These two give 0 if no recent version is needed. */
+static int format_for_dtypes(unsigned dtypes) {
     return dtypes & SIX_BITS                 ? 14
            : dtypes & TWO_BITS               ? 13
            : dtypes & DTYPE_BIT(FRIT_F8E8M0) ? 12
@@ -30,7 +40,7 @@ int format_for_dtypes(unsigned dtypes) {
                                              : 0;
 }
 
-int opset_for_dtypes(unsigned dtypes) {
+static int opset_for_dtypes(unsigned dtypes) {
     return dtypes & SIX_BITS ? 28 : dtypes & TWO_BITS ? 25 : 0;
 }
 
@@ -64,7 +74,8 @@ static bool has_new_coefficients(const frit_node *node) {
     return !has_real(node, "alpha", OLD_HAMMING_ALPHA) || !has_real(node, "beta", OLD_HAMMING_BETA);
 }
 
-/* A node uses an addition if it has any of the dtypes, or the attribute, or passes the test. */
+/* What ONNX has added, since opset 24, to operators that it had before. A node uses an addition if
+ * it has any of the dtypes, or the attribute, or passes the test. */
 static const struct {
     const char *types; /* a shell pattern */
     int since;
@@ -90,7 +101,8 @@ static const struct {
     {"MeanVarianceNormalization", 29, .attribute = "epsilon"},
 };
 
-int opset_for_form(const frit_node *node) {
+/* What the attributes, dtypes and ranks of a node of ONNX's domain need, or 0. */
+static int opset_for_form(const frit_node *node) {
     unsigned dtypes = node_dtypes(node);
     int needed = 0;
     for (int i = 0; i < COUNT_OF(additions); i++) {
@@ -102,4 +114,46 @@ int opset_for_form(const frit_node *node) {
             needed = additions[i].since;
     }
     return needed;
+}
+
+const char *saved_domain(const frit_node *node, const op_registry *operators) {
+    const op_def *def = node_def(node, operators);
+    return def ? domain_of(def) : node->domain ? node->domain : ANY_DOMAIN;
+}
+
+opset_import *import_of(arena *memory, model_facts *facts, const char *domain) {
+    EACH (used, facts->opsets)
+        if (!strcmp(used->domain, domain)) return used;
+    PUSH(memory, facts->opsets, (opset_import){domain, 1});
+    return &LAST(facts->opsets);
+}
+
+static void raise_to(opset_import *used, int64_t version) {
+    if (used->version < version) used->version = version;
+}
+
+model_facts facts_to_save(arena *memory, const frit_graph *root, bool for_archive) {
+    const op_registry *operators = inference_operators(root);
+    model_facts facts = root->facts;
+    DETACH(memory, facts.opsets);
+    raise_to(import_of(memory, &facts, ""), UPGRADED_OPSET);
+    unsigned dtypes = 0;
+    EACH (end, root->outputs) dtypes |= DTYPE_BIT(value_type(end->link->value)->dtype);
+    node_list nodes = graph_all_nodes(memory, root);
+    EACH (node, nodes) {
+        const op_def *def = node_def(*node, operators);
+        opset_import *used = import_of(memory, &facts, saved_domain(*node, operators));
+        dtypes |= node_dtypes(*node);
+        if (def && !(*node)->opset) raise_to(used, def->since);
+        if (*used->domain) continue;
+        /* Those of a function may be newer than the model. */
+        raise_to(used, !(*node)->opset ? BUILDER_OPSET : def ? (*node)->opset : 0);
+        if (def) raise_to(used, opset_for_form(*node));
+    }
+    raise_to(import_of(memory, &facts, ""), opset_for_dtypes(dtypes));
+    /* Only Frit reads an archive, and by this it tells whether initialisers are meant to be fed. */
+    if (for_archive && facts.format_version) return facts;
+    int format = format_for_dtypes(dtypes) ? format_for_dtypes(dtypes) : FORMAT_VERSION;
+    if (facts.format_version < format) facts.format_version = format;
+    return facts;
 }

@@ -8,10 +8,8 @@ enum { HAMMING_COEFFICIENTS_SINCE = 29 };
 #define OLD_HAMMING_ALPHA (25.0 / 46)
 #define OLD_HAMMING_BETA (21.0 / 46)
 
-/* The dtypes of the node's inputs and outputs, a bit for each. Its graph has been inferred. */
-unsigned node_dtypes(const frit_node *node);
-/* Each of these three gives 0 if no recent version is needed. */
-int format_for_dtypes(unsigned dtypes);
-int opset_for_dtypes(unsigned dtypes);
-/* What the attributes, dtypes and ranks of a node of ONNX's domain need. */
-int opset_for_form(const frit_node *node);
+const char *saved_domain(const frit_node *node, const op_registry *operators);
+/* It is added if it is missing. */
+opset_import *import_of(arena *memory, model_facts *facts, const char *domain);
+/* Those of an inferred root, with versions that are high enough for all that it has now. */
+model_facts facts_to_save(arena *memory, const frit_graph *root, bool for_archive);

@@ -8,13 +8,10 @@
 #include "onnx/reader.h"
 #include "onnx/versions.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 enum {
-    FORMAT_VERSION = 10, /* the first with metadata on nodes */
-    UPGRADED_OPSET = 18, /* the oldest that spells nodes as upgrade_node leaves them */
-    BUILDER_OPSET = 24,  /* newer ones add little, and other tools lag */
+
     EXTERNAL_FROM_BYTES = 1024,
     DATA_ALIGNMENT = 64,
 };
@@ -60,8 +57,9 @@ static void write_elements(writer *self, const weight *tensor) {
         put_bytes(out, onnx_Tensor_raw_tag, data->data, data->bytes);
 }
 
-void write_tensor(writer *self, uint32_t tag, const char *name, const weight *tensor,
-                  const char *variable_name) {
+/* `variable_name` is NULL unless it is the first value of one. */
+static void write_tensor(writer *self, uint32_t tag, const char *name, const weight *tensor,
+                         const char *variable_name) {
     output *out = &self->out;
     const blob *data = tensor->data;
     open_field field = field_begin(out, tag);
@@ -173,10 +171,9 @@ static void write_attribute(writer *self, attribute item, const op_def *def,
         put_bytes(out, onnx_Node_attributes_tag, item.other.start, item.other.bytes);
         return;
     }
-    for (int i = 0; def && item.kind == FRIT_ATTR_INT && i < FRIT_MAX_ATTRIBUTES; i++)
-        if (same_string(def->attributes[i].name, item.name) &&
-            def->attributes[i].kind == FRIT_ATTR_FLOAT)
-            item = (attribute){item.name, FRIT_ATTR_FLOAT, .real = (double)item.whole};
+    const frit_attribute_def *known = find_attribute_def(def, item.name);
+    if (item.kind == FRIT_ATTR_INT && known && known->kind == FRIT_ATTR_FLOAT)
+        item = (attribute){item.name, FRIT_ATTR_FLOAT, .real = attribute_real(&item)};
     open_field field = field_begin(out, onnx_Node_attributes_tag);
     put_text(out, onnx_Attribute_name_tag, item.name);
     switch (item.kind) {
@@ -203,11 +200,6 @@ static void write_attribute(writer *self, attribute item, const op_def *def,
     field_end(out, field);
 }
 
-static const char *saved_domain(const writer *self, const frit_node *node) {
-    const op_def *def = node_def(node, self->operators);
-    return def ? domain_of(def) : node->domain ? node->domain : ANY_DOMAIN;
-}
-
 static void write_node(writer *self, const frit_node *node, const name_scope *scope) {
     output *out = &self->out;
     const op_def *def = node_def(node, self->operators);
@@ -231,7 +223,7 @@ static void write_node(writer *self, const frit_node *node, const name_scope *sc
         write_attribute(self, (attribute){"num_outputs", FRIT_ATTR_INT, node->outputs.count}, def,
                         scope);
     put_any_text(out, onnx_Node_description_tag, node->said.description);
-    put_any_text(out, onnx_Node_domain_tag, saved_domain(self, node));
+    put_any_text(out, onnx_Node_domain_tag, saved_domain(node, self->operators));
     put_properties(out, onnx_Node_metadata_tag, node->said.metadata);
     bool older = !def && node->opset != self->opset && same_string(node->domain, "");
     put_properties(out, onnx_Node_metadata_tag,
@@ -289,68 +281,11 @@ static void write_graph(writer *self, uint32_t tag, const frit_graph *graph,
     field_end(out, field);
 }
 
-static int required_outputs(const frit_node *node, const op_def *def) {
-    if (same_string(def->domain, "ai.onnx.ml")) return node_given_count(node);
-    if (*domain_of(def)) return 0;
-    if (!fnmatch("@(CausalConvWithState|LinearAttention|TopK)", def->name, FNM_EXTMATCH)) return 2;
-    return !def->outputs[1] || !strcmp(def->name, "DynamicQuantizeLinear") ? node_given_count(node)
-                                                                           : 1;
-}
-
-void complete_outputs(frit_graph *root, arena *memory) {
-    graph_infer(root);
-    node_list nodes = graph_all_nodes(memory, root);
-    EACH (node, nodes) {
-        const op_def *def = node_def(*node, inference_operators(root));
-        int count = def && !(*node)->opset ? required_outputs(*node, def) : 0;
-        for (int i = 0; i < count; i++) node_output(*node, i);
-    }
-    graph_infer(root);
-}
-
-static opset_import *import_of(arena *memory, model_facts *facts, const char *domain) {
-    EACH (used, facts->opsets)
-        if (!strcmp(used->domain, domain)) return used;
-    PUSH(memory, facts->opsets, (opset_import){domain, 1});
-    return &LAST(facts->opsets);
-}
-
-static void raise_to(opset_import *used, int64_t version) {
-    if (used->version < version) used->version = version;
-}
-
-/* Those of the root, with versions that are high enough for all that it has now. */
-static model_facts facts_to_save(const writer *self, frit_graph *root) {
-    arena *memory = self->out.memory;
-    model_facts facts = root->facts;
-    DETACH(memory, facts.opsets);
-    raise_to(import_of(memory, &facts, ""), UPGRADED_OPSET);
-    unsigned dtypes = 0;
-    EACH (end, root->outputs) dtypes |= DTYPE_BIT(value_type(end->link->value)->dtype);
-    node_list nodes = graph_all_nodes(memory, root);
-    EACH (node, nodes) {
-        const op_def *def = node_def(*node, self->operators);
-        opset_import *used = import_of(memory, &facts, saved_domain(self, *node));
-        dtypes |= node_dtypes(*node);
-        if (def && !(*node)->opset) raise_to(used, def->since);
-        if (*used->domain) continue;
-        /* Those of a function may be newer than the model. */
-        raise_to(used, !(*node)->opset ? BUILDER_OPSET : def ? (*node)->opset : 0);
-        if (def) raise_to(used, opset_for_form(*node));
-    }
-    raise_to(import_of(memory, &facts, ""), opset_for_dtypes(dtypes));
-    /* Only Frit reads an archive, and by this it tells whether initialisers are meant to be fed. */
-    if (self->archive && facts.format_version) return facts;
-    int format = format_for_dtypes(dtypes) ? format_for_dtypes(dtypes) : FORMAT_VERSION;
-    if (facts.format_version < format) facts.format_version = format;
-    return facts;
-}
-
 void write_model(writer *self, frit_graph *root) {
     output *out = &self->out;
     arena *memory = out->memory;
     self->operators = inference_operators(root);
-    model_facts facts = facts_to_save(self, root);
+    model_facts facts = facts_to_save(memory, root, self->archive);
     self->opset = import_of(memory, &facts, "")->version;
     self->names = NEW_ARRAY(memory, const char *, root->value_count);
 

@@ -28,11 +28,6 @@ string_list name_values(writer *self, const frit_graph *graph, name_scope *scope
 /* Its own, unless it only helps a node of that name. */
 const char *saved_node_name(writer *self, const frit_node *node);
 
-/* `variable_name` is NULL unless it is the first value of one. */
-void write_tensor(writer *self, uint32_t tag, const char *name, const weight *tensor,
-                  const char *variable_name);
-/* Infers the graph, and asks each node for the outputs that other tools cannot do without. */
-void complete_outputs(frit_graph *root, arena *memory);
 /* Adds the model to `out`, and perhaps weights to `data`. */
 void write_model(writer *self, frit_graph *root);
 /* A model whose large weights are added to the archive. It lives in the archive's arena. */

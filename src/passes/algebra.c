@@ -40,9 +40,7 @@ static void join_transposes(frit_node *node, const frit_node *inner) {
     int rank = value_facts(node_input(node, 0))->shape.rank;
     int64_t order[FRIT_MAX_RANK];
     for (int d = 0; d < rank; d++) order[d] = source_axis(inner, rank, source_axis(node, rank, d));
-    node_set_attribute(
-        node, (attribute){"perm", FRIT_ATTR_INTS,
-                          .tensor = weight_of(node->owner->memory, FRIT_I64, rank, order)});
+    node_set_ints(node, "perm", rank, order);
     skip_inner(node, inner);
 }
 

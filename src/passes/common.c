@@ -3,14 +3,15 @@
 
 #include <string.h>
 
+frit_value plain_value(frit_value value, frit_node *reader) {
+    if (value->kind != VALUE_VARIABLE) return value;
+    return node_output(node_helping(reader, "Identity", value, NULL), 0);
+}
+
 void replace_result(frit_value old, frit_value replacement, bool alike) {
     if (!old->uses) return;
-    /* A node that was given a value must not come to update a variable. */
-    if (replacement->kind == VALUE_VARIABLE) {
-        replacement = node_output(node_helping(old->producer, "Identity", replacement, NULL), 0);
-        alike = false;
-    }
-    value_replace(old, replacement, alike);
+    frit_value plain = plain_value(replacement, old->producer);
+    value_replace(old, plain, alike && plain == replacement);
 }
 
 bool same_weight(const weight *a, const weight *b) {
@@ -21,11 +22,9 @@ bool same_weight(const weight *a, const weight *b) {
             (a->form.data && b->form.data && !memcmp(a->form.data, b->form.data, a->data->bytes)));
 }
 
-static scalar number_of(const attribute *item) {
-    return (scalar){.f = item->kind == FRIT_ATTR_INT ? (double)item->whole : item->real};
-}
+static scalar number_of(const attribute *item) { return (scalar){.f = attribute_real(item)}; }
 
-bool same_attribute(const attribute *a, const attribute *b) {
+static bool same_attribute(const attribute *a, const attribute *b) {
     if (a->kind != b->kind)
         return a->kind + b->kind == FRIT_ATTR_INT + FRIT_ATTR_FLOAT &&
                number_of(a).u == number_of(b).u;
@@ -38,15 +37,12 @@ bool same_attribute(const attribute *a, const attribute *b) {
 }
 
 static bool is_default(const attribute *item, const op_def *def) {
-    for (int i = 0; def && i < FRIT_MAX_ATTRIBUTES; i++) {
-        const frit_attribute_def *known = &def->attributes[i];
-        if (!same_string(known->name, item->name) || known->required) continue;
-        if (known->kind == FRIT_ATTR_STRING)
-            return item->string && same_string(item->string, known->choices[0]);
-        return item->kind <= FRIT_ATTR_FLOAT && known->kind <= FRIT_ATTR_FLOAT &&
-               number_of(item).f == known->fallback;
-    }
-    return false;
+    const frit_attribute_def *known = find_attribute_def(def, item->name);
+    if (!known || known->required) return false;
+    if (known->kind == FRIT_ATTR_STRING)
+        return item->string && same_string(item->string, known->choices[0]);
+    return item->kind <= FRIT_ATTR_FLOAT && known->kind <= FRIT_ATTR_FLOAT &&
+           attribute_real(item) == known->fallback;
 }
 
 static bool settings_within(const frit_node *a, const frit_node *b, const op_def *def) {

@@ -32,10 +32,13 @@ void replace_pattern(const pass_context *context, const frit_pass *pass);
 static inline bool can_join(const pass_context *context, frit_value a, frit_value b) {
     return !context->keeps_layouts || a->layout == b->layout;
 }
+/* The value; or for a variable a copy that stands before `reader`, since a node that was given a
+ * value must not come to update a variable. */
+frit_value plain_value(frit_value value, frit_node *reader);
 /* Gives the uses of a node's output to another value; `alike` is as for value_replace. */
 void replace_result(frit_value old, frit_value replacement, bool alike);
-/* Whether two tensors, or two attributes of any names, are the same to the bit. */
+/* Whether two tensors are the same to the bit. */
 bool same_weight(const weight *a, const weight *b);
-bool same_attribute(const attribute *a, const attribute *b);
+
 /* Whether each attribute of one node is that of the other, or its operator's default. */
 bool same_settings(const frit_node *a, const frit_node *b, const op_def *def);

@@ -188,18 +188,13 @@ void replace_pattern(const pass_context *context, const frit_pass *pass) {
     frit_value wanted = pass->pattern->outputs.at[0].link->value;
     node_list nodes = graph_all_nodes(memory, context->root);
     EACH (node, nodes) {
-        frit_value old = wanted->position < (*node)->outputs.count
-                             ? (*node)->outputs.at[wanted->position]
-                             : NULL;
+        frit_value old = node_output_if_any(*node, wanted->position);
         self.last = *node;
         if ((*node)->removed || !old || !old->uses || !solve(&self, &(goal){wanted, old})) continue;
         copier how = {context->root->memory, blob_keep, true};
-        for (int i = 0; i < new_inputs.count; i++) {
-            frit_value given = self.matched[i];
-            if (given->kind == VALUE_VARIABLE)
-                given = node_output(node_helping(*node, "Identity", given, NULL), 0);
-            map_put(how.memory, &how.twins, new_inputs.at[i]->link->value, given);
-        }
+        for (int i = 0; i < new_inputs.count; i++)
+            map_put(how.memory, &how.twins, new_inputs.at[i]->link->value,
+                    plain_value(self.matched[i], *node));
         frit_value made = graph_splice(pass->replacement, &how, *node).at[0];
         /* So that later matches know the type of the new value, without going through all that
          * follows. */
