@@ -101,10 +101,11 @@ def shuffles(count):
     return model(nodes, [port("x", [6, 10])], shape=[6, 10])
 
 
-def joined_inputs(kind, **attributes):
+def joined_inputs(kind, symbolic=False, **attributes):
     def build(count):
         names = [f"x{i}" for i in range(count)]
-        return model([node(kind, names, ["y"], **attributes)], [port(n, [4]) for n in names])
+        inputs = [port(name, [f"size of {name}" if symbolic else 4]) for name in names]
+        return model([node(kind, names, ["y"], **attributes)], inputs)
 
     return build
 
@@ -182,6 +183,8 @@ GROWING = {
     "transposes and reshapes": (shuffles, 200),
     "inputs of a Sum": (joined_inputs("Sum"), 1000),
     "inputs of a Concat": (joined_inputs("Concat", axis=0), 100),
+    "symbolic sizes in a Sum": (joined_inputs("Sum", symbolic=True), 200),
+    "symbolic sizes in a Concat": (joined_inputs("Concat", symbolic=True, axis=0), 300),
     "inputs, each with an output": (inputs_and_outputs, 1000),
     "readers of one value": (readers_of_one_value, 1000),
     "parts of a Split": (split_parts, 100),

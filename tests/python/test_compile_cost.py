@@ -87,3 +87,53 @@ def test_tensors_whose_sizes_depend_on_data_share_memory(in_loop):
             expected = crossing_sums(expected, 24) - crossing_sums(-expected, 6)
         feed |= {"turns": np.array(2)} if in_loop else {}
         assert_array_equal(session.run(None, feed)[0], expected)
+
+
+def of_many_sizes(kind, count, **attributes):
+    g = frit.Graph()
+    parts = (g.input(f"x{i}", np.float32, [2, f"n{i}"]) for i in range(count))
+    g.output("y", g.op(kind, *parts, **attributes))
+    return frit.InferenceSession(g, cache=False)
+
+
+def whole_numbers(widths):
+    return {
+        f"x{i}": np.round(9 * normal(2, width)) + np.float32(i) for i, width in enumerate(widths)
+    }
+
+
+def test_a_concat_of_many_symbolic_sizes_shares_its_kernels():
+    count = 260
+    session = of_many_sizes("Concat", count, axis=1)
+    for period in (1, 3, 37):
+        feed = whole_numbers(i % period for i in range(count))
+        assert_array_equal(session.run(None, feed)[0], np.hstack([*feed.values()]), strict=True)
+    assert session.plan()["kernels_compiled"] < count / 4
+
+
+def longest_kernel(session):
+    return max(len(task["loops"]) for task in session.plan(loops=True)["tasks"])
+
+
+def test_such_a_concat_may_have_runs_of_fixed_and_of_empty_parts():
+    widths = [0] * 40 + [3] * 70 + [1] * 100
+    g = frit.Graph()
+    shapes = ([2, f"n{i}" if width == 1 else width] for i, width in enumerate(widths))
+    g.output(
+        "y",
+        g.op("Concat", *(g.input(f"x{i}", np.float32, x) for i, x in enumerate(shapes)), axis=1),
+    )
+    feed = whole_numbers(widths)
+    (y,) = compiled_like_interpreted(g, **feed).run(None, feed)
+    assert_array_equal(y, np.hstack([*feed.values()]), strict=True)
+
+
+def test_a_sum_of_many_symbolic_sizes_broadcasts_with_short_formulas():
+    count = 150
+    session = of_many_sizes("Sum", count)
+    for wide in ([], [0], [70], [count - 1], range(count)):
+        feed = whole_numbers(19 if i in wide else 1 for i in range(count))
+        assert_array_equal(session.run(None, feed)[0], sum(feed.values()), strict=True)
+    with pytest.raises(frit.Error, match="cannot broadcast"):
+        session.run(None, feed | {"x100": normal(2, 5)})
+    assert longest_kernel(session) < 1.5 * longest_kernel(of_many_sizes("Sum", count // 3))
