@@ -12,6 +12,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
+from bench.arguments import add_filters, is_wanted, require_among
 from bench.engines import FAMILIES, NOT_HELD_TO_AVX2, Settings, family
 from bench.limits import PRECISIONS
 from bench.runner import Runner
@@ -32,8 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(names)} (default: all)")
-    add("-k", "--cases", action="append", metavar="TEXT", help="only cases whose name has TEXT")
-    add("--engines", type=lambda text: text.split(","), help=",".join(FAMILIES))
+    add_filters(parser, FAMILIES)
     add("--quick", action="store_true", help=f"{QUICK_ROUNDS} rounds of {','.join(QUICK_ENGINES)}")
     add("--symbolic", action="store_true", help="also time small graphs with every size symbolic")
     add("--target", choices=["x86-64-v3"], help="hold Frit and the peers that allow it to AVX2")
@@ -46,16 +46,11 @@ def parse_arguments() -> argparse.Namespace:
     arguments.engines = arguments.engines or (QUICK_ENGINES if arguments.quick else FAMILIES)
     if arguments.rounds is None:
         arguments.rounds = QUICK_ROUNDS if arguments.quick else ROUNDS
-    for chosen, known in ((arguments.suites, names), (arguments.engines, FAMILIES)):
-        if unknown := [name for name in chosen if name not in known]:
-            parser.error(f"{', '.join(unknown)} is not among {', '.join(known)}")
+    require_among(parser, arguments.suites, names)
+    require_among(parser, arguments.engines, FAMILIES)
     if arguments.threads < 1 or arguments.rounds < 1:
         parser.error("--threads and --rounds must be at least 1")
     return arguments
-
-
-def is_wanted(arguments: argparse.Namespace, case: str) -> bool:
-    return any(text.lower() in case.lower() for text in arguments.cases or [""])
 
 
 def chosen_suites(arguments: argparse.Namespace) -> dict[str, Suite]:

@@ -74,6 +74,10 @@ class Spelling:
         return ("library" if self.library else "primitives") + (" in f32" if self.widened else "")
 
 
+def _as_tuple(results: Any) -> tuple[Array, ...]:
+    return results if isinstance(results, tuple) else (results,)
+
+
 @dataclass(frozen=True)
 class Case:
     kind: str
@@ -99,14 +103,11 @@ class Case:
         is_float = [spec.values not in ("pixels", "row indices") for spec in self.inputs]
 
         def plain(*arrays: Array) -> tuple[Array, ...]:
-            results = body(xp, sizes, *arrays, *bound)
-            return results if isinstance(results, tuple) else (results,)
+            return _as_tuple(body(xp, sizes, *arrays, *bound))
 
         def widened(*arrays: Array) -> tuple[Array, ...]:
             pairs = zip((*arrays, *bound), is_float, strict=True)
             results = body(xp, sizes, *(xp.cast(x, "f32") if wide else x for x, wide in pairs))
-            return tuple(
-                xp.cast(x, dtype) for x in (results if isinstance(results, tuple) else (results,))
-            )
+            return tuple(xp.cast(x, dtype) for x in _as_tuple(results))
 
         return widened if spelling.widened else plain

@@ -32,6 +32,11 @@ def ratio(
     return Column(heading, value, "x")
 
 
+def compiles(engine: str) -> Column:
+    """How many times sooner than Inductor it has its first result."""
+    return ratio("compiles", ["inductor"], engine, lambda timing: timing.first_result_seconds)
+
+
 def limit(unit: str) -> Column:
     return Column("limit", lambda row: row.limit_seconds / UNITS[unit])
 

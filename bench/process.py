@@ -3,6 +3,9 @@
 import multiprocessing
 import os
 import signal
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 from bench import worker
@@ -15,6 +18,16 @@ class EngineError(Exception):
     """The engine could not do what was asked."""
 
 
+def spawn(serve: Callable[..., None], *arguments: object) -> tuple[Connection, BaseProcess]:
+    """`serve` gets the other end of the connection, and then the arguments."""
+    context = multiprocessing.get_context("spawn")
+    connection, other_end = context.Pipe()
+    process = context.Process(target=serve, args=(other_end, *arguments))
+    process.start()
+    other_end.close()
+    return connection, process
+
+
 class EngineProcess:
     """Stopped between requests, so that its threads cannot spin while another engine is timed."""
 
@@ -23,11 +36,7 @@ class EngineProcess:
         self.description = self._start()
 
     def _start(self) -> str:
-        context = multiprocessing.get_context("spawn")
-        self._connection, other_end = context.Pipe()
-        self._process = context.Process(target=worker.serve, args=(other_end,))
-        self._process.start()
-        other_end.close()
+        self._connection, self._process = spawn(worker.serve)
         try:
             return str(self._exchange("start", *self._start_arguments))
         except BaseException:

@@ -59,14 +59,7 @@ def suites(seed: int, takes_part: Callable[[str], bool], unfair: Sequence[str]) 
         ]
         if cold:
             figures += map(columns.first_result, backends)
-            figures.append(
-                ratio(
-                    "compiles",
-                    ["inductor"],
-                    "frit-torch",
-                    lambda timing: timing.first_result_seconds,
-                )
-            )
+            figures.append(columns.compiles("frit-torch"))
         return replace(suite, engines=[*backends, "torch"], columns=figures, cold=cold)
 
     seeded, compilers = f"--seed {seed}", ["frit", "inductor"]

@@ -9,6 +9,7 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
+from bench.arguments import add_filters, is_wanted, require_among
 from bench.gpu.parts import ENGINES, PARTS, part
 from bench.gpu.report import LEGEND, print_kernels, print_tables
 from bench.gpu.runner import Results, Runner, Settings
@@ -18,16 +19,14 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m bench.gpu", description=__doc__)
     add = parser.add_argument
     add("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
-    add("-k", "--cases", action="append", metavar="TEXT", help="only cases whose name has TEXT")
-    add("--engines", type=lambda text: text.split(","), help=",".join(ENGINES))
+    add_filters(parser, ENGINES)
     add("--kernels", action="store_true", help="also give each kernel's time, and Frit's plan")
     add("--seconds", type=float, help="for each part, after which it gives up what is left")
     add("--device", choices=["cuda", "cpu"], default="cuda", help="cpu: a trial at small sizes")
     add("--json", type=Path, metavar="FILE", help="also write the results here, as they come")
     arguments = parser.parse_args()
-    for chosen, known in ((arguments.parts, PARTS), (arguments.engines or [], ENGINES)):
-        if unknown := [name for name in chosen if name not in known]:
-            parser.error(f"{', '.join(unknown)} is not among {', '.join(known)}")
+    require_among(parser, arguments.parts, PARTS)
+    require_among(parser, arguments.engines or [], ENGINES)
     return arguments
 
 
@@ -43,8 +42,7 @@ def main() -> None:
     print(LEGEND, flush=True)
     for name in arguments.parts or PARTS:
         start, chosen = time.monotonic(), part(name, trial=arguments.device == "cpu")
-        texts = [text.lower() for text in arguments.cases or [""]]
-        subjects = [x for x in chosen.subjects if any(text in x.name.lower() for text in texts)]
+        subjects = [x for x in chosen.subjects if is_wanted(arguments, x.name)]
         if not subjects:
             continue
         engines = [x for x in ENGINES if x in (arguments.engines or chosen.engines)]

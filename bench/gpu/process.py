@@ -1,7 +1,6 @@
 """A subject's process, as the driver sees it."""
 
 import contextlib
-import multiprocessing
 import os
 import signal
 import tempfile
@@ -10,7 +9,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from bench.process import EngineError
+from bench.process import EngineError, spawn
 
 MEMORY_SHARE = 0.2  # of the GPU's for each library, so that one greedy spelling fails alone
 
@@ -46,11 +45,7 @@ class SubjectProcess:
         folder = tempfile.mkdtemp(dir=scratch)
         self._log = Path(folder, "log")
         self._log.touch()
-        context = multiprocessing.get_context("spawn")
-        self._connection, other_end = context.Pipe()
-        self._process = context.Process(target=_serve, args=(other_end, folder))
-        self._process.start()
-        other_end.close()
+        self._connection, self._process = spawn(_serve, folder)
 
     def ask(self, method: str, *arguments: object, until: float) -> Any:
         """Calls a method of bench.gpu.worker.Worker, which must answer by that monotonic time."""

@@ -58,9 +58,7 @@ def print_tables(part: Part, engines: Sequence[str], results: Results) -> None:
         waited.append(columns.ratio("torch ratio", PEERS, "frit-torch"))
     waited += [columns.first_result(name) for name in ("frit", "inductor") if name in engines]
     if "inductor" in engines:
-        waited.append(
-            columns.ratio("compiles", ["inductor"], "frit", lambda x: x.first_result_seconds)
-        )
+        waited.append(columns.compiles("frit"))
     names = [each.name for each in results.subjects]
     for kind, figures in (("queued", queued), ("waited", waited)):
         title = f"{results.part}, {'back to back' if kind == 'queued' else 'with the wait'}"

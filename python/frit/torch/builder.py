@@ -75,12 +75,13 @@ class Tensor(Value):
     type: Any
 
     @staticmethod
-    def of(value: Value, example: Any) -> "Tensor":
+    def of(value: Value, example: Any, dtype: Any = None) -> "Tensor":
+        """`dtype` is the value's, where that is not the example's."""
         made = Tensor._at(value._root, value._address)
         made.example = example
         is_tensor = isinstance(example, torch.Tensor)
         made.sizes = sizes_of(example) if is_tensor else ()
-        made.type = example.dtype if is_tensor else None
+        made.type = dtype or (example.dtype if is_tensor else None)
         return made
 
     @property
@@ -216,6 +217,9 @@ class Builder:
 
     def part(self, x: Value, axis: int, start: Size, end: Size, step: Size = 1) -> Value:
         return self.op("Slice", x, *(self.ints([number]) for number in (start, end, axis, step)))
+
+    def column(self, x: Value) -> Value:
+        return self.op("Unsqueeze", x, self.ints([1]))
 
     def positions(self, count: Size, inner: int = 0) -> Value:
         """From 0 up, with `inner` axes of size 1 after their own."""

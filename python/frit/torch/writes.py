@@ -46,8 +46,7 @@ def _written(
     """The offsets that the node changes, and the node that has their values."""
     if not _writes_to(node, path):
         return offsets, node
-    whole = Tensor.of(offsets, example_of(node))
-    whole.type = torch.int64
+    whole = Tensor.of(offsets, example_of(node), torch.int64)
     if node.target not in VIEWS:
         indices = fx.node.map_arg(node.args[1], made.value)
         return TABLE[aten.index.Tensor](made.b, whole, indices), node.args[2]

@@ -50,10 +50,6 @@ def _of_bags(b: Builder, x: Value, bags: Value) -> Value:
     return b.op("Gather", b.op("Pad", x, b.ints([0, 1]), None, b.ints([0])), bags)
 
 
-def _column(b: Builder, row: Value) -> Value:
-    return b.op("Unsqueeze", row, b.ints([1]))
-
-
 @maps("_embedding_bag _embedding_bag_forward_only")
 def embedding_bag(
     b: Builder,
@@ -79,10 +75,10 @@ def embedding_bag(
         members = b.op("Gather", table, rows)
         wins = b.op("Equal", members, _of_bags(b, made, bags)) | b.op("IsNaN", members)
         places = b.where(
-            wins & _column(b, listed), b.positions(indices.count, 1), b.size(indices.count)
+            wins & b.column(listed), b.positions(indices.count, 1), b.size(indices.count)
         )
         first = b.full(indices.count, [count + 1, width], torch.int64)
-        first = b.op("ScatterND", first, _column(b, bags), places, reduction="min")
+        first = b.op("ScatterND", first, b.column(bags), places, reduction="min")
         largest = _of_bags(b, rows, b.part(first, 0, 0, count))
     kept = [b.part(x, 0, 0, sizes_of(b.results[i])[0]) for i, x in ((1, bags), (2, lengths))]
     return [made, *kept, largest]
@@ -105,12 +101,12 @@ def embedding_bag_backward(
     padding: int = -1,
 ) -> Value:
     require(not sparse and not by_frequency, "a sparse gradient, or one scaled by frequency")
-    wide, members = b.wide(grad), _column(b, b.wide(b.part(lengths, 0, 0, grad.sizes[0])))
+    wide, members = b.wide(grad), b.column(b.wide(b.part(lengths, 0, 0, grad.sizes[0])))
     if mode == MAX:
         zeros, shares = b.full(0, b.sizes, computed(b.dtype)), b.where(members > 0, wide, 0)
         return b.op("ScatterElements", zeros, largest, shares, reduction="add")
     shares = _of_bags(b, wide / members if mode == MEAN else wide, _bags(b, indices, offsets))
-    shares = shares if weights is None else shares * _column(b, b.wide(weights))
+    shares = shares if weights is None else shares * b.column(b.wide(weights))
     return embedding_backward(b, shares, indices, rows, padding, False)
 
 

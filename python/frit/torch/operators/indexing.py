@@ -25,8 +25,7 @@ def summed_into(b: Builder, sizes: Sequence[Size], axis: int, places: Value, x: 
     """Adds the slices of `x`, which is wide, to those of zeros that a row of `places` names."""
     order = [axis, *(other for other in range(len(sizes)) if other != axis)]
     zeros = b.full(0, [sizes[other] for other in order], computed(b.dtype))
-    column = b.op("Unsqueeze", places, b.ints([1]))
-    made = b.op("ScatterND", zeros, column, b.permute(x, order), reduction="add")
+    made = b.op("ScatterND", zeros, b.column(places), b.permute(x, order), reduction="add")
     return b.permute(made, inverse(order))
 
 
@@ -92,8 +91,7 @@ def scatter_reduce(
     made = _scatter(REDUCTIONS[reduce], b, start, dim, indices, source)
     if reduce != "mean":
         return made
-    counts = Tensor.of(b.full(include_self, x.sizes, torch.int64), x.example)
-    counts.type = torch.int64
+    counts = Tensor.of(b.full(include_self, x.sizes, torch.int64), x.example, torch.int64)
     divisor = b.wide(b.op("Max", _scatter("add", b, counts, dim, indices, 1), b.size(1)))
     return b.wide(made) / divisor if x.type.is_floating_point else made // divisor
 

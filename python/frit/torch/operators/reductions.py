@@ -33,8 +33,12 @@ def _extreme(kind: str, b: Builder, x: Tensor, dim: Any = None, keepdim: bool = 
     return b.reduce(f"Reduce{kind}", x, x.axes(dim), keepdim)
 
 
+def _comparable(b: Builder, x: Tensor) -> Value:
+    return b.cast(x, torch.uint8) if x.type == torch.bool else x
+
+
 def _position(kind: str, b: Builder, x: Tensor, dim: Any = None, keepdim: bool = False) -> Value:
-    values = b.cast(x, torch.uint8) if x.type == torch.bool else x
+    values = _comparable(b, x)
     if dim is None or not x.rank:
         return b.reshape(b.op(f"Arg{kind}", b.reshape(values, [x.count])), b.sizes)
     return b.op(f"Arg{kind}", values, axis=dim, keepdims=int(keepdim))
@@ -97,7 +101,7 @@ def top(
     b: Builder, x: Tensor, k: Any, dim: int = -1, largest: bool = True, _: bool = True
 ) -> list[Value]:
     """Equal elements keep their order."""
-    values = b.reshape(b.cast(x, torch.uint8) if x.type == torch.bool else x, x.sizes or [1])
+    values = b.reshape(_comparable(b, x), x.sizes or [1])
     made = b.node("TopK", values, b.ints([k if x.rank else 1]), axis=dim, largest=largest)
     return [b.reshape(made.output(i), b.sizes) for i in range(2)]
 
