@@ -48,6 +48,9 @@ class DeviceArray(_native.DeviceArray):
     def __repr__(self) -> str:
         return f"<frit.DeviceArray {self.dtype} {list(self.shape)} on {self.device}>"
 
+    def __reduce__(self) -> Any:
+        raise Error(f"a tensor on {self.device} cannot be pickled or copied; numpy() can")
+
     def wait(self) -> None:
         """Returns when its stream has finished all that it holds."""
         _cuda.wait_for_stream(*self._fields()[3:5])

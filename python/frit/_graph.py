@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import ctypes
 import os
@@ -57,10 +58,15 @@ class Graph(Handle):
         c.graph_save(self._live(), path_of(path), bool(external_data))
 
     def to_bytes(self) -> bytes:
+        with self._serialized() as content:
+            return bytes(content)
+
+    @contextlib.contextmanager
+    def _serialized(self) -> Iterator[memoryview]:
         address, size = ctypes.c_void_p(), ctypes.c_size_t()
         c.graph_serialize(self._live(), ctypes.byref(address), ctypes.byref(size))
         try:
-            return ctypes.string_at(address, size.value)
+            yield memoryview((ctypes.c_char * size.value).from_address(address.value or 0))
         finally:
             free(address)
 

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from frit import _native
 from frit._arguments import named
+from frit._copies import CopyableModel
 from frit._io_binding import IOBinding
 from frit._jobs import Job
 from frit._lacking import CHOOSING_PROVIDERS, refused
 from frit._library import c, decode, given, listed
 from frit._loops import Loops
-from frit._model import Model, Source, opened
+from frit._model import Source, opened
 from frit._native import Error
 from frit._options import (
     CPU_PROVIDER,
@@ -27,7 +28,7 @@ from frit._options import (
 )
 from frit._ort_value import ElementType, OrtValue, checked_value
 from frit._resources import Resources
-from frit._session import Variables, register
+from frit._session import Variables
 from frit._settings import Options
 from frit._tuning import unused
 
@@ -55,7 +56,7 @@ def _fixed_shapes(source: Source, sizes: Mapping[str, int]) -> dict[str, Sequenc
     return shapes
 
 
-class InferenceSession(Model):
+class InferenceSession(CopyableModel):
     """One model in a session of its own, with ONNX Runtime's interface."""
 
     def __init__(
@@ -66,6 +67,7 @@ class InferenceSession(Model):
         provider_options: Sequence[Mapping[str, object]] | None = None,
         *,
         operators: Mapping[str, Loops] | None = None,
+        picklable: bool | None = None,
         disabled_optimizers: Iterable[str] | None = None,
         enable_fallback: object = True,
         read_config_from_model: object = False,
@@ -84,8 +86,8 @@ class InferenceSession(Model):
                 options.get("shapes") or {}
             )
         resources = Resources()
-        register(resources, operators)
-        super().__init__(resources, None, path_or_bytes, **options)
+        resources.register(operators)
+        super().__init__(resources, None, path_or_bytes, picklable, **options)
         self.variables = Variables(resources)
 
     # ---- Runs ----

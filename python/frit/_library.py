@@ -39,6 +39,8 @@ _FUNCTIONS = {
     "b:pip": "node_attribute_at",
     "b:psp": "node_attribute",
     "i:p": "node_input_count node_output_count model_gpu",
+    "l:p": "model_run_count",
+    "v:pl": "model_set_run_count",
     "i:ppi": "value_readers",
     "v:p": "error_free graph_free graph_sort loops_free node_mark node_remove job_free",
     "v:pi": "graph_remove_output",
@@ -62,6 +64,8 @@ _FUNCTIONS = {
     "!e:s": "package_load",
     "!e:ps": "session_remove session_save session_restore",
     "!e:sp": "graph_load graph_open",
+    "!e:ppi": "model_read_states model_write_states",
+    "!e:spp": "data_files",
     "!e:pbp": "model_plan",
     "!e:psp": "session_read session_write",
     "!e:pzp": "graph_parse graph_view",
@@ -76,6 +80,7 @@ _SIGNATURES = {name: key for key, names in _FUNCTIONS.items() for name in names.
 _LONG = {
     "graph_load", "graph_open", "graph_optimize", "graph_parse", "graph_view", "model_compile",
     "session_add", "session_add_loops", "session_compile", "session_load", "session_load_bytes",
+    "data_files", "model_read_states",
 }  # fmt: skip
 
 

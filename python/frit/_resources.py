@@ -2,15 +2,21 @@
 
 import concurrent.futures
 import contextlib
+import copy
 import ctypes
-from collections.abc import Callable
+import pickle
+import tempfile
+from collections.abc import Callable, Iterator
 from ctypes import c_int, c_size_t, c_void_p
-from typing import Any, TypeAlias
+from pathlib import Path
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from frit import _native
+from frit._arguments import named
 from frit._library import c, callback, structure
+from frit._loops import Loops, built
 from frit._native import Error
 
 Allocator: TypeAlias = Callable[[int], Any]
@@ -69,8 +75,28 @@ def _outwait(helpers: list[Any]) -> None:
         raise
 
 
+class Shared:
+    """An option that holds the user's own code or objects. Copies share it, and a pickle has it by
+    the rules of `pickle`."""
+
+    def __init__(self, option: str, value: Any) -> None:
+        self._option, self.value = option, value
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
+    def __reduce__(self) -> Any:
+        try:
+            pickle.dumps(self.value)
+        except Exception as cause:  # objects may raise anything
+            raise Error(f"the option {self._option} cannot be pickled: {cause}") from cause
+        return Shared, (self._option, self.value)
+
+
 class Resources:
     """Each model of a session holds this, and so does the session."""
+
+    address: Any = None
 
     def __init__(
         self,
@@ -79,7 +105,6 @@ class Resources:
         parallel_for: c_void_p | None = None,
     ) -> None:
         """`parallel_for` is PyTorch's function of that name, for a session on its threads."""
-        self.address: Any = None
         self._free = c.session_free
         if allocator is not None and not callable(allocator):
             raise Error(f"allocator must be a function from a size to a buffer, not {allocator!r}")
@@ -87,10 +112,51 @@ class Resources:
             thread_pool, concurrent.futures.ThreadPoolExecutor
         ):
             raise Error(f"thread_pool must be a ThreadPoolExecutor, not {thread_pool!r}")
+        self._given = Shared("allocator", allocator), Shared("thread_pool", thread_pool)
+        self._operators: dict[str, Loops] = {}
         self._parts = [allocator and _allocator(allocator), thread_pool and _pool(thread_pool)]
         if parallel_for:
             self._parts[1] = _CPool(_Run(_native.run_in_parallel_for), parallel_for)
         self.address = c.session_new_with(*(part and ctypes.byref(part) for part in self._parts))
 
+    def register(self, operators: object) -> None:
+        for key, loops in named("operators", {} if operators is None else operators):
+            if not isinstance(loops, Loops):
+                kind = type(loops).__name__
+                raise Error(f'the operator "{key}" must be a frit.Loops, not {kind}')
+            domain, _, name = key.rpartition(".")
+            with built(loops) as address:
+                c.session_register_loops(self.address, domain.encode(), name.encode(), address)
+            self._operators[key] = copy.deepcopy(loops)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """Only saving reads all variables between the same two runs."""
+        variables = None
+        if c.session_variable(self.address, 0) is not None:
+            with _variables_file() as path:
+                c.session_save(self.address, bytes(path))
+                variables = {file.name: file.read_bytes() for file in path.parent.iterdir()}
+        return self._given, self._operators, variables
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        (allocator, thread_pool), operators, variables = state
+        Resources.__init__(self, allocator.value, thread_pool.value)
+        self.register(operators)
+        if variables:
+            with _variables_file() as path:
+                for name, content in variables.items():
+                    path.with_name(name).write_bytes(content)
+                c.session_restore(self.address, bytes(path))
+
     def __del__(self) -> None:
-        self._free(self.address)
+        if self.address:
+            self._free(self.address)
+
+
+@contextlib.contextmanager
+def _variables_file() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(folder, "variables.onnx")
+    except OSError as cause:
+        raise Error(f"copying variables takes a temporary file: {cause}") from cause

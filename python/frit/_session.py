@@ -8,8 +8,9 @@ from typing import Any, Unpack
 
 from numpy.typing import NDArray
 
-from frit import _inputs, _loops, _native
-from frit._arguments import named, path_of, text
+from frit import _inputs, _native
+from frit._arguments import path_of, text
+from frit._copies import CopyableModel
 from frit._library import c, decode, encode, listed, tensor_of
 from frit._loops import Loops
 from frit._model import Model, Source, opened
@@ -65,15 +66,6 @@ class _Missing(Error, KeyError):
     __str__ = Error.__str__
 
 
-def register(resources: Resources, operators: object) -> None:
-    for key, loops in named("operators", {} if operators is None else operators):
-        if not isinstance(loops, Loops):
-            raise Error(f'the operator "{key}" must be a frit.Loops, not {type(loops).__name__}')
-        domain, _, name = key.rpartition(".")
-        with _loops.built(loops) as address:
-            c.session_register_loops(resources.address, domain.encode(), name.encode(), address)
-
-
 def compile(
     source: Source,
     path: str | os.PathLike[str],
@@ -86,7 +78,7 @@ def compile(
     if isinstance(source, Loops):
         raise Error("a loop graph has no file; make it an operator of a graph, and compile that")
     resources = Resources()
-    register(resources, operators)
+    resources.register(operators)
     borrowed: list[object] = []
     with Settings(borrowed) as settings, opened(source, borrowed) as graph:
         settings.set_options(None, **options)
@@ -108,13 +100,23 @@ class Session(Mapping[str, Model]):
         operators: Mapping[str, Loops] | None = None,
     ) -> None:
         self._resources = Resources(allocator, thread_pool)
-        self._models: dict[str, Model] = {}
+        self._models: dict[str, CopyableModel] = {}
         self.variables = Variables(self._resources)
-        register(self._resources, operators)
+        self._resources.register(operators)
 
-    def add(self, model_id: str, source: Source, /, **options: Unpack[Options]) -> Model:
+    def add(
+        self,
+        model_id: str,
+        source: Source,
+        /,
+        *,
+        picklable: bool | None = None,
+        **options: Unpack[Options],
+    ) -> Model:
         """Adds an ONNX or .frit model (a path or bytes), a graph or a loop graph."""
-        model = Model(self._resources, text("an id", model_id), source, **options)
+        model = CopyableModel(
+            self._resources, text("an id", model_id), source, picklable, **options
+        )
         self._models[model_id] = model
         return model
 
@@ -132,7 +134,8 @@ class Session(Mapping[str, Model]):
     def remove(self, model_id: str) -> None:
         """The model is freed once nothing else holds it. Variables stay."""
         c.session_remove(self._resources.address, encode("an id", model_id))
-        self._models.pop(model_id, None)
+        if model := self._models.pop(model_id, None):
+            model._recipe.model_id = None  # another may take it
 
     def __getitem__(self, model_id: str) -> Model:
         model = self._models.get(model_id)

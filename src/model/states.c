@@ -4,8 +4,10 @@
 
 #include "base/slab.h"
 #include "base/tensor.h"
+#include "model/model.h"
 #include "runtime/ports.h"
 
+#include <frit/copies.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -368,4 +370,88 @@ frit_error *states_run(state_set *self, const program *code, executable *loaded,
     for (int k = 0; !error && k < self->pairs.count; k++)
         commit(self, &self->at[k], &code->states.at[k]);
     return error;
+}
+
+/* ---- Copies ---- */
+
+static frit_error *read_values(state_set *self, frit_tensor copies[]) {
+    frit_error *error = NULL;
+    for (int k = 0; !error && k < self->pairs.count; k++)
+        if (self->at[k].is_set)
+            error = copy_to_output(self->queue, &self->at[k].value, &copies[k],
+                                   input_port(self, k)->name, self->setting.allocator);
+    for (int k = 0; error && k < self->pairs.count; k++) frit_tensor_free(&copies[k]);
+    return error;
+}
+
+static frit_error *write_spare(const state_set *self, int k, const frit_tensor *given) {
+    const frit_port *declared = input_port(self, k);
+    const char *fault = tensor_fault(given);
+    if (fault) return error_new(FRIT_BAD_INPUT, "state \"%s\" %s", declared->name, fault);
+    if (!port_accepts(declared, given))
+        return ports_complaint(error_new(FRIT_BAD_INPUT, "state \"%s\" cannot be %s",
+                                         declared->name, tensor_describe(given).chars),
+                               "expects", declared, 1);
+    TRY(reserve_spare(self, k, (double)tensor_dense_bytes(given)));
+    frit_tensor *spare = &self->at[k].spare;
+    spare->dtype = given->dtype;
+    spare->rank = given->rank;
+    spare->strided = false;
+    memcpy(spare->shape, given->shape, sizeof spare->shape);
+    return device_copy_dense(self->queue, given, spare->data, self->queue);
+}
+
+static frit_error *write_values(state_set *self, const frit_tensor given[]) {
+    for (int k = 0; k < self->pairs.count; k++)
+        if (given[k].dtype) TRY(write_spare(self, k, &given[k]));
+    for (int k = 0; k < self->pairs.count; k++) {
+        kept_state *state = &self->at[k];
+        state->is_set = given[k].dtype;
+        if (!state->is_set) continue;
+        swap_values(state);
+        free_value(self->queue, &state->spare);
+    }
+    return NULL;
+}
+
+/* One of `given` and `copies` is NULL. The lock is held. */
+static frit_error *exchange_values(state_set *self, const frit_tensor given[],
+                                   frit_tensor copies[]) {
+    gpu_queue own, *queue = self->setting.device ? &own : NULL;
+    if (queue) TRY(gpu_begin(self->setting.device, NULL, queue));
+    self->queue = queue;
+    frit_error *error = queue ? gpu_take_turn(queue, &self->turn) : NULL;
+    if (!error) error = given ? write_values(self, given) : read_values(self, copies);
+    self->queue = NULL;
+    return queue ? gpu_end(queue, error) : error;
+}
+
+static frit_error *exchange_states(frit_model *model, const frit_tensor given[],
+                                   frit_tensor copies[], int count) {
+    if (!model) return error_new(FRIT_BAD_INPUT, "there is no model to have states");
+    if (count != state_count(model) || (count && !given && !copies))
+        return error_new(FRIT_BAD_INPUT, "the model has %d states, and needs a tensor for each",
+                         state_count(model));
+    if (!count) return NULL;
+    if (copies) memset(copies, 0, (size_t)count * sizeof *copies);
+    TRY(long_lock_take(&model->states->lock, NULL));
+    frit_error *error = exchange_values(model->states, given, copies);
+    long_lock_release(&model->states->lock);
+    return error;
+}
+
+frit_error *frit_model_read_states(frit_model *model, frit_tensor *out_values, int count) {
+    return exchange_states(model, NULL, out_values, count);
+}
+
+frit_error *frit_model_write_states(frit_model *model, const frit_tensor *values, int count) {
+    return exchange_states(model, values, NULL, count);
+}
+
+int64_t frit_model_run_count(const frit_model *model) {
+    return model ? model->setting.draws->runs : 0;
+}
+
+void frit_model_set_run_count(frit_model *model, int64_t count) {
+    if (model) model->setting.draws->runs = count > 0 ? count : 0;
 }
