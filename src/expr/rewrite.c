@@ -46,6 +46,7 @@ static expr add_guard(rewriter *self, expr e) { return guard_node(e, self->conte
 
 expr guarded(expr e, expr condition) {
     if (is_true(condition)) return e;
+    if (is_size(e) && !has_op(e, OP_CHECK)) return choose(condition, e, number(e, 0));
     rewriter guard = {add_guard, (void *)condition, OP_BIT(OP_LOAD) | OP_BIT(OP_CHECK)};
     return rewrite(&guard, e);
 }

@@ -22,7 +22,8 @@ void rewriter_replace(rewriter *self, expr from, expr to);
 expr rewrite(rewriter *self, expr e);
 expr substitute(expr e, expr from, expr to);
 
-/* `e`, with its loads and checks taking effect only where `condition` holds. */
+/* `e`, with its loads and checks taking effect only where `condition` holds. Elsewhere a load gives
+ * 0, and so does an `e` that may be a load which has folded to a known element. */
 expr guarded(expr e, expr condition);
 /* The same for `e` alone, and not its operands. */
 expr guard_node(expr e, expr condition);

@@ -69,7 +69,8 @@ static bool as_filtering(stage *s, const bool constant[], filtering *out) {
         if (!find_loop((loop_list){out->taps, out->windows}, range->axis))
             PUSH(s->owner->memory, out->depth, *range);
     }
-    return out->windows && out->depth.count && s->reduce.count + 2 < FRIT_MAX_RANK;
+    /* A copy of the input may have an axis for each loop. */
+    return out->windows && out->depth.count && s->axes.count + s->reduce.count <= FRIT_MAX_RANK;
 }
 
 /* ---- Costs ---- */

@@ -92,7 +92,8 @@ expr load_guarded(const buffer *source, dims index, expr guard) {
                  index.at[d]->low < source->shape.at[d]->low;
         args[1 + d] = index.at[d];
     }
-    if (fixed) return source->elements[flatten_index(r, source->shape, index)->value.i];
+    if (fixed)
+        return guarded(source->elements[flatten_index(r, source->shape, index)->value.i], guard);
     return expr_make(r->pool,
                      (struct expr_node){OP_LOAD, dtype_computed(source->dtype),
                                         .count = 1 + index.rank, .ref = source, .args = args});

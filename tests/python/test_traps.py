@@ -320,3 +320,24 @@ def test_padding_before_a_pool_takes_part_in_it(op: str, fold: Any, value: int) 
     }}""")
     padded = floats(value, -3, -1, -2, value)
     check(model, [padded[None, None, 1:-1]], [fold([padded[:-1], padded[1:]], axis=0)[None, None]])
+
+
+@pytest.mark.parametrize(
+    ("op", "shapes", "attributes"),
+    [
+        ("Conv", [(1, 1, 1), (1, 1, 3)], {"pads": [1, 1]}),
+        ("Conv", [(1, 2, 1), (1, 2, 2)], {"pads": [1, 1]}),
+        ("ConvTranspose", [(1, 1, 1), (1, 1, 3)], {"strides": [2]}),
+        ("AveragePool", [(1, 1, 1)], {"kernel_shape": [3], "pads": [1, 1], "count_include_pad": 1}),
+        ("LRN", [(1, 1, 1, 1)], {"size": 3, "alpha": 1.0}),
+        ("CenterCropPad", [(1,), [3]], {}),
+        ("Col2Im", [(1, 1, 1), [2, 2], [1, 1]], {"strides": [2, 2]}),
+    ],
+)
+def test_a_known_element_does_not_fill_its_padding(op: str, shapes: Any, attributes: Any) -> None:
+    x, *others = (
+        2 + sample(np.float32, *shape) ** 2 if isinstance(shape, tuple) else Fixed(np.array(shape))
+        for shape in shapes
+    )
+    expected = run(load(one_node(op, [x, *others], **attributes), "interpreted"), [x, *others])
+    check(one_node(op, [Fixed(x), *others], **attributes), others, expected)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import frit
-from onnx_models import BF16, ENGINES, Array, assert_agrees, exact, sample
+from onnx_models import BF16, ENGINES, Array, Fixed, assert_agrees, exact, load, one_node, sample
 from test_operators_images import convolve
 from text_graphs import Graph
 
@@ -140,6 +140,14 @@ def test_winograd_along_an_axis_whose_stride_is_its_dilation() -> None:
     attributes = ", ".join(f"{name}={value}" for name, value in window.items())
     graph = Graph(f"y = Conv<{attributes}>(x, w)", {"x": x}, weights={"w": w})
     assert_agrees(graph.run(graph.load())[0], convolve(x, w, 1, window), np.float32, scale=30)
+
+
+@pytest.mark.processor_only
+def test_winograd_leaves_a_window_whose_copy_would_have_too_many_axes() -> None:
+    x = np.broadcast_to(np.float32(0), (2, 32, *[5] * 6, *[10] * 3))
+    w = filters(32, 32, *[2] * 6, *[3] * 3)
+    model = one_node("Conv", [x, Fixed(w)], strides=[3] * 6 + [1] * 3)
+    assert "a transform's tiles" not in str(load(model).plan())
 
 
 @pytest.mark.parametrize(
