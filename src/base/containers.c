@@ -19,6 +19,14 @@ void *list_grow(arena *memory, const void *items, int *capacity, size_t item_siz
     return result;
 }
 
+int list_find(const void *pointers, int count, const void *item) {
+    int index = 0;
+    while (index < count && memcmp((const char *)pointers + (size_t)index * sizeof item,
+                                   (const void *)&item, sizeof item) != 0)
+        index++;
+    return index;
+}
+
 void list_remove(void *item, const void *end, size_t item_size) {
     const char *next = (const char *)item + item_size;
     memmove(item, next, (size_t)((const char *)end - next));
@@ -104,6 +112,19 @@ const char *joined_names(arena *memory, string_list names) {
     text out = {memory};
     EACH (name, names) text_add(&out, "%s%s", name == names.at ? "" : ", ", *name);
     return names.count ? text_chars(&out) : "none";
+}
+
+string_list split_at(arena *memory, const char *list, char separator) {
+    string_list items = {0};
+    if (!list[strspn(list, " ")]) return items;
+    for (const char *start = list, *end;; start = end + 1) {
+        start += strspn(start, " ");
+        end = strchrnul(start, separator);
+        int length = (int)(end - start);
+        while (length && start[length - 1] == ' ') length--;
+        PUSH(memory, items, arena_format(memory, "%.*s", length, start));
+        if (!*end) return items;
+    }
 }
 
 static int by_bytes(const void *a, const void *b) {

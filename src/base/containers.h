@@ -39,6 +39,11 @@
 #define REMOVE(list, item)                                                                         \
     list_remove((void *)(item), (const void *)((list).at + (list).count--), sizeof *(list).at)
 
+/* Where a list of pointers has this one; its count if nowhere. */
+#define INDEX_OF(list, item) list_find((const void *)(list).at, (list).count, item)
+#define CONTAINS(list, item) (INDEX_OF(list, item) < (list).count)
+
+int list_find(const void *pointers, int count, const void *item);
 void list_remove(void *item, const void *end, size_t item_size);
 void *list_grow(arena *memory, const void *items, int *capacity, size_t item_size);
 
@@ -82,6 +87,8 @@ typedef struct text {
 void text_add(text *out, const char *format, ...) PRINTF_LIKE(2);
 /* "a, b, c", or "none". */
 const char *joined_names(arena *memory, string_list names);
+/* The items between separators, without the spaces around them. A blank string has none. */
+string_list split_at(arena *memory, const char *list, char separator);
 /* By their bytes, whatever the locale. */
 void sort_names(string_list names);
 /* Either may be NULL. */

@@ -1,3 +1,4 @@
+/* The folder that FRIT_CUDA_LIBRARIES names comes before the system's. */
 #include "base/cuda_library.h"
 
 #include <dlfcn.h>

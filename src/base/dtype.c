@@ -4,8 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-enum { F64_FRACTION_BITS = 52, F32_FRACTION_BITS = 23 };
-
 static const struct {
     const char *name;
     int bits;

@@ -77,6 +77,8 @@ void scalar_write(frit_dtype dtype, void *data, int64_t offset, scalar value);
 /* Rounds a number to f32. A NaN keeps all its bits, here and when it is read or written. */
 static inline double rounded_to_f32(double value) { return value == value ? (float)value : value; }
 
+enum { F32_FRACTION_BITS = 23, F32_BIAS = 127, F64_FRACTION_BITS = 52, F64_BIAS = 1023 };
+
 /* How the bits of a narrow float stand for numbers. */
 typedef struct float_format {
     int fraction_bits, bias;

@@ -59,19 +59,13 @@ static bool parse_range(const char *at, frit_port *port, int axis) {
     return !*at && port->most[axis] > 0 && port->most[axis] >= port->least[axis];
 }
 
-static char *trimmed(arena *memory, const char *start, const char *end) {
-    while (start < end && *start == ' ') start++;
-    while (start < end && end[-1] == ' ') end--;
-    return arena_format(memory, "%.*s", (int)(end - start), start);
-}
-
 static bool parse_size(arena *memory, const char *word, frit_port *port, int axis) {
     port->shape[axis] = -1;
     if (!strcmp(word, "?")) return true;
     bool ranged = strstr(word, "..");
     if (isalpha((unsigned char)*word) || *word == '_') {
         const char *range = ranged ? strchr(word, '=') : NULL;
-        port->symbols[axis] = range ? trimmed(memory, word, range) : word;
+        port->symbols[axis] = range ? split_at(memory, word, '=').at[0] : word;
         return !range || parse_range(range + 1, port, axis);
     }
     if (ranged) return parse_range(word, port, axis);
@@ -81,19 +75,16 @@ static bool parse_size(arena *memory, const char *word, frit_port *port, int axi
 
 void port_parse_shape(arena *memory, const char *shape, frit_port *port) {
     port->rank = shape ? 0 : -1;
-    if (!shape || !*shape) return;
-    for (const char *end;; shape = end + 1) {
+    string_list words = split_at(memory, shape ? shape : "", ',');
+    EACH (word, words) {
         if (port->rank == FRIT_MAX_RANK)
             fail(memory, FRIT_UNSUPPORTED, "its rank is above the limit of %d", FRIT_MAX_RANK);
-        end = shape + strcspn(shape, ",");
-        const char *word = trimmed(memory, shape, end);
-        if (!parse_size(memory, word, port, port->rank++))
+        if (!parse_size(memory, *word, port, port->rank++))
             fail(
                 memory, FRIT_BAD_MODEL,
                 "size %d of its shape is \"%s\"; expected a number from 0 to 2^47, a name, ?, or a "
                 "range such as batch=1..64",
-                port->rank - 1, word);
-        if (!*end) return;
+                port->rank - 1, *word);
     }
 }
 

@@ -4,8 +4,6 @@
 
 #include <math.h>
 
-enum { FRACTION_BITS = 23, EXPONENT_BIAS = 127 };
-
 expr polynomial_at(expr x, double scale, int count, const double c[]) {
     expr sum = number(x, scale * c[count - 1]);
     for (int i = count - 2; i >= 0; i--) sum = multiply_add(sum, x, number(x, scale * c[i]));
@@ -34,7 +32,7 @@ typedef struct power {
 static power nearest_power(expr x, double factor, int bias) {
     expr offset = number(x, 0x1.8p23 + bias), sum = multiply_add(x, number(x, factor), offset);
     expr bits = bitcast(sum, FRIT_U32);
-    return (power){sub(sum, offset), shift_left(bits, integer(bits, FRACTION_BITS))};
+    return (power){sub(sum, offset), shift_left(bits, integer(bits, F32_FRACTION_BITS))};
 }
 
 /* One float cannot hold 2^n for all n, so this multiplies by two factors, of which the second is
@@ -47,7 +45,7 @@ static expr scale_in_two_steps(expr a, power n, expr sign) {
 }
 
 expr inline_ldexp(expr a, expr b) {
-    return scale_in_two_steps(a, nearest_power(b, 1, 2 * EXPONENT_BIAS), b);
+    return scale_in_two_steps(a, nearest_power(b, 1, 2 * F32_BIAS), b);
 }
 
 /* ---- exp and its relatives ---- */
@@ -71,7 +69,7 @@ static const double EXP_FLOOR = -187 * M_LN2;
 /* A native scaling saturates by itself, and takes a NaN from n, if only the fraction is sane. */
 expr inline_exp(expr x, native_math native) {
     if (!native.ldexp) x = limited(x, EXP_FLOOR, 89);
-    power n = nearest_power(x, M_LOG2E, 2 * EXPONENT_BIAS);
+    power n = nearest_power(x, M_LOG2E, 2 * F32_BIAS);
     if (!native.ldexp) return scale_in_two_steps(small_exp(reduced(x, n), 1), n, x);
     expr r = expr_apply(OP_LIMIT, reduced(x, n), number(x, 0.5), NULL);
     return scale_by_power_of_two(small_exp(r, 1), n.exponent);
@@ -80,7 +78,7 @@ expr inline_exp(expr x, native_math native) {
 /* e^x / (1 + e^x), which is 1 from 18 on. Then 2^(n + 60) fits one float, and is 0 at the floor. */
 expr inline_sigmoid(expr x, native_math native) {
     x = limited(x, EXP_FLOOR, 18);
-    power n = nearest_power(x, M_LOG2E, EXPONENT_BIAS + 60);
+    power n = nearest_power(x, M_LOG2E, F32_BIAS + 60);
     expr e = native.ldexp ? scale_by_power_of_two(small_exp(reduced(x, n), 1), n.exponent)
                           : mul(small_exp(reduced(x, n), 0x1p-60), bitcast(n.field, FRIT_F32));
     return divide(e, add(e, number(x, 1)));
@@ -92,7 +90,7 @@ expr inline_sigmoid(expr x, native_math native) {
 static expr tanh_by_exp(expr x) {
     static const double c[] = {-0.5, 0.5, -0.166666254, 5.62201983e-08, 0.0110665374};
     x = limited(x, -10, 10);
-    power n = nearest_power(x, 2 * M_LOG2E, EXPONENT_BIAS);
+    power n = nearest_power(x, 2 * M_LOG2E, F32_BIAS);
     expr s = bitcast(n.field, FRIT_F32), r = multiply_add(n.exponent, number(x, -M_LN2 / 2), x);
     expr b = POLYNOMIAL(r, 1, c);
     expr t = multiply_add(sub(number(x, 1), s), b, mul(s, r));
@@ -127,9 +125,9 @@ expr inline_log(expr x) {
     expr zero = number(x, 0), subnormal = less(x, number(x, 0x1p-126));
     expr bits = bitcast(mul(x, choose(subnormal, number(x, 0x1p23), number(x, 1))), FRIT_I32);
     expr root_half = bitcast(number(x, M_SQRT1_2), FRIT_I32), above = sub(bits, root_half);
-    expr fraction = add(both(above, integer(bits, (1 << FRACTION_BITS) - 1)), root_half);
+    expr fraction = add(both(above, integer(bits, (1 << F32_FRACTION_BITS) - 1)), root_half);
     expr f = sub(bitcast(fraction, FRIT_F32), number(x, 1));
-    expr n = cast(shift_right(above, integer(bits, FRACTION_BITS)), FRIT_F32);
+    expr n = cast(shift_right(above, integer(bits, F32_FRACTION_BITS)), FRIT_F32);
     n = sub(n, choose(subnormal, number(x, 23), zero));
 
     /* Infinity passes through n. */

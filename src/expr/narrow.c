@@ -4,8 +4,6 @@
 #include <math.h>
 
 enum {
-    F32_FRACTION_BITS = 23,
-    F32_BIAS = 127,
     F32_INFINITY = 0x7F800000,
     F32_NAN = 0x7FC00000,
     F32_HALF_STEP = 1 << (F32_FRACTION_BITS - 1), /* of the exponent field; also 2^-127 */

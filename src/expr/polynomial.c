@@ -7,11 +7,6 @@
 /* Past this many terms a product is not multiplied out. */
 enum { MAX_EXPANDED_TERMS = 256, MAX_TERMS = 1024 };
 
-static expr raw(primitive op, expr a, expr b) {
-    return expr_intern(
-        a->pool, (struct expr_node){op, DTYPE_INDEX, .count = b ? 2 : 1, .args = (expr[]){a, b}});
-}
-
 int term_count(expr index) {
     int count = 1;
     for (; index->op == OP_ADD; index = index->args[0]) count++;
@@ -149,4 +144,9 @@ expr stride_along(expr index, expr leaf) {
     expr stride, rest;
     polynomial_divide(index, leaf, &stride, &rest);
     return depends_on(stride, leaf) || depends_on(rest, leaf) ? NULL : stride;
+}
+
+bool moves_by_one(expr index, expr leaf) {
+    expr stride = stride_along(index, leaf);
+    return stride && is_number(stride, 1);
 }

@@ -32,3 +32,4 @@ expr polynomial_mul(expr a, expr b);
 void polynomial_divide(expr index, expr divisor, expr *quotient, expr *rest);
 /* What `index` grows by when `leaf` grows by 1; NULL unless that is the same for every step. */
 expr stride_along(expr index, expr leaf);
+bool moves_by_one(expr index, expr leaf);

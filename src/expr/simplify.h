@@ -5,6 +5,11 @@
 
 /* The node exactly as described. */
 expr expr_intern(expr_pool *pool, struct expr_node shape);
+/* The same for an operation on indices. `b` may be NULL. */
+static inline expr raw(primitive op, expr a, expr b) {
+    return expr_intern(
+        a->pool, (struct expr_node){op, DTYPE_INDEX, .count = b ? 2 : 1, .args = (expr[]){a, b}});
+}
 
 /* Each gives a simpler equal of `shape`, which is not interned yet, or NULL. */
 expr simplify_value(expr_pool *pool, const struct expr_node *shape);

@@ -81,8 +81,8 @@ static bool at_most(expr a, int margin, expr b) {
     return never_negative(margin ? one_less(gap) : gap, &steps);
 }
 
-static bool lies_below(expr e, expr end) {
-    return at_most(integer(e, 0), 0, e) && at_most(e, 1, end);
+static bool is_remainder(expr e, expr divisor) {
+    return is_number(e, 0) || (at_most(integer(e, 0), 0, e) && at_most(e, 1, divisor));
 }
 
 /* ---- Division ---- */
@@ -111,6 +111,17 @@ static bool divides(expr divisor, expr e, expr *quotient) {
 enum { NEAR = 1 << 20 };
 static bool has_near_floor(expr e) { return e->low > -NEAR; }
 
+/* Moves the terms that it can into the quotient, and then the divisors that the rest always has. */
+static division divide_terms(expr a, expr divisor) {
+    division out;
+    polynomial_divide(a, divisor, &out.quotient, &out.rest);
+    if (!is_constant(divisor) || !has_near_floor(out.rest)) return out;
+    expr carried = integer(a, floor_quotient(out.rest->low, divisor->value.i));
+    out.quotient = polynomial_add(out.quotient, carried);
+    out.rest = difference(out.rest, polynomial_mul(carried, divisor));
+    return out;
+}
+
 static division divide_index(expr a, expr divisor);
 
 /* (g * x + r) // (g * d) is x // d when r is below g. */
@@ -120,26 +131,16 @@ static bool cancel_common_factor(expr a, expr divisor, division *out) {
     terms_of(a, terms);
     terms_of(divisor, &below);
     for (int i = 0; i < count; i++) {
-        expr factor = common_factor(a->pool, terms[i], below), coarse, fine, reduced;
+        expr factor = common_factor(a->pool, terms[i], below), reduced;
         if (!terms[i].product || is_number(factor, 1) || factor == divisor) continue;
-        polynomial_divide(a, factor, &coarse, &fine);
-        if (is_constant(factor) && has_near_floor(fine)) {
-            expr carried = integer(a, floor_quotient(fine->low, factor->value.i));
-            coarse = polynomial_add(coarse, carried);
-            fine = difference(fine, polynomial_mul(carried, factor));
-        }
-        if (!is_number(fine, 0) && !lies_below(fine, factor)) continue;
+        division first = divide_terms(a, factor);
+        if (!is_remainder(first.rest, factor)) continue;
         divides(factor, divisor, &reduced);
-        *out = divide_index(coarse, reduced);
-        out->rest = polynomial_add(polynomial_mul(out->rest, factor), fine);
+        *out = divide_index(first.quotient, reduced);
+        out->rest = polynomial_add(polynomial_mul(out->rest, factor), first.rest);
         return true;
     }
     return false;
-}
-
-static expr raw_division(primitive op, expr a, expr divisor) {
-    return expr_intern(
-        a->pool, (struct expr_node){op, DTYPE_INDEX, .count = 2, .args = (expr[]){a, divisor}});
 }
 
 /* (x // d + c) // e is (x + c * d) // (d * e), so a chain of strided windows is one division. */
@@ -160,33 +161,25 @@ static expr joined_quotient(expr a, expr divisor) {
 static division divide_rest(expr a, expr divisor) {
     division out;
     expr ratio;
-    if (is_number(a, 0) || lies_below(a, divisor)) return (division){integer(a, 0), a};
+    if (is_remainder(a, divisor)) return (division){integer(a, 0), a};
     if (divisor->op != OP_ADD && cancel_common_factor(a, divisor, &out)) return out;
     if (a->op == OP_MOD && divides(divisor, a->args[1], &ratio)) {
         division inner = divide_index(a->args[0], divisor);
         return (division){divide_index(inner.quotient, ratio).rest, inner.rest};
     }
-    out.rest = raw_division(OP_MOD, a, divisor);
+    out.rest = raw(OP_MOD, a, divisor);
     out.quotient = joined_quotient(a, divisor);
-    if (!out.quotient) out.quotient = raw_division(OP_FLOOR_DIV, a, divisor);
+    if (!out.quotient) out.quotient = raw(OP_FLOOR_DIV, a, divisor);
     return out;
 }
 
 static division divide_index(expr a, expr divisor) {
     if (divisor->high <= 1) return (division){a, integer(a, 0)};
-    expr whole, rest;
-    polynomial_divide(a, divisor, &whole, &rest);
-    if (is_constant(divisor) && has_near_floor(rest)) {
-        expr carried = integer(a, floor_quotient(rest->low, divisor->value.i));
-        whole = polynomial_add(whole, carried);
-        rest = difference(rest, polynomial_mul(carried, divisor));
-    }
-    if (divisor->op == OP_ADD && !is_number(rest, 0) && !lies_below(rest, divisor)) {
-        whole = integer(a, 0);
-        rest = a;
-    }
-    division out = divide_rest(rest, divisor);
-    out.quotient = polynomial_add(out.quotient, whole);
+    division first = divide_terms(a, divisor);
+    if (divisor->op == OP_ADD && !is_remainder(first.rest, divisor))
+        first = (division){integer(a, 0), a};
+    division out = divide_rest(first.rest, divisor);
+    out.quotient = polynomial_add(out.quotient, first.quotient);
     return out;
 }
 

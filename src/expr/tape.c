@@ -20,8 +20,8 @@ struct tape {
 };
 
 static int position_in(arena *memory, const void *const *items, int count, const void *item) {
-    for (int i = 0; i < count; i++)
-        if (items[i] == item) return i;
+    int position = list_find((const void *)items, count, item);
+    if (position < count) return position;
     fail(memory, FRIT_INTERNAL, "an expression uses a value that is not at hand");
 }
 

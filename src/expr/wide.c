@@ -5,10 +5,10 @@
 
 #include <math.h>
 
-enum { FRACTION_BITS = 52, EXPONENT_BIAS = 1023, TERMS_FOR_F32 = 6, TERMS_FOR_F64 = 12 };
+enum { TERMS_FOR_F32 = 6, TERMS_FOR_F64 = 12 };
 
 /* Doubles near it are 1 apart, so adding it both rounds and leaves the integer in the low bits. */
-static const double ROUNDER = 0x1.8p52 + EXPONENT_BIAS;
+static const double ROUNDER = 0x1.8p52 + F64_BIAS;
 
 static expr widened(expr x) { return cast(x, FRIT_F64); }
 static expr narrowed(expr x) { return cast(x, FRIT_F32); }
@@ -17,7 +17,7 @@ static expr narrowed(expr x) { return cast(x, FRIT_F32); }
 
 static expr power_of_two(expr exponent_with_rounder) {
     expr bits = bitcast(exponent_with_rounder, FRIT_U64);
-    return bitcast(shift_left(bits, integer(bits, FRACTION_BITS)), FRIT_F64);
+    return bitcast(shift_left(bits, integer(bits, F64_FRACTION_BITS)), FRIT_F64);
 }
 
 /* e^x = 2^n (1 + excess) */
@@ -82,9 +82,10 @@ static expr rough_log(expr x) {
     static const double c[] = {1, 1. / 3, 1. / 5, 1. / 7, 1. / 9, 1. / 11};
     expr bits = bitcast(x, FRIT_I64), root_half = bitcast(number(x, M_SQRT1_2), FRIT_I64),
          above = sub(bits, root_half);
-    expr m = bitcast(add(both(above, integer(bits, (INT64_C(1) << FRACTION_BITS) - 1)), root_half),
-                     FRIT_F64);
-    expr n = widened(cast(shift_right(above, integer(bits, FRACTION_BITS)), FRIT_I32));
+    expr m =
+        bitcast(add(both(above, integer(bits, (INT64_C(1) << F64_FRACTION_BITS) - 1)), root_half),
+                FRIT_F64);
+    expr n = widened(cast(shift_right(above, integer(bits, F64_FRACTION_BITS)), FRIT_I32));
     expr zero = number(x, 0), s = divide(sub(m, number(x, 1)), add(m, number(x, 1)));
     expr inside = multiply_add(s, POLYNOMIAL(mul(s, s), 2, c), mul(n, number(x, M_LN2)));
     return choose(less(zero, x), choose(less(x, number(x, INFINITY)), inside, x),

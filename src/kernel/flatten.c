@@ -1,5 +1,4 @@
 /* From tensors to flat memory. */
-#include "base/slab.h"
 #include "kernel/schedule.h"
 #include "loop/build.h"
 
@@ -15,11 +14,25 @@ expr flat_load(const buffer *flat, expr guard, expr offset, int lanes_in_a_row) 
                                                       (expr[]){guard, offset}});
 }
 
+expr flat_element(const buffer *flat, expr offset) {
+    return flat_load(flat, bool_constant(offset->pool, true), offset, 0);
+}
+
+expr element_beside(expr access, int64_t distance) {
+    return flat_element(loaded_buffer(access), plus(access->args[1], distance));
+}
+
+buffer *local_argument(routine *r, argument_list *arguments, frit_dtype dtype, expr count) {
+    buffer *flat = NEW(r->memory, buffer);
+    *flat = (buffer){r, arguments->count, .dtype = dtype, .shape = {1, {count}}, .local = true};
+    PUSH(r->memory, *arguments, (argument){flat});
+    return flat;
+}
+
 expr_list stage_accesses(stage *s) {
     expr_list accesses = stage_loads(s);
     EACH (out, s->results)
-        PUSH(s->owner->memory, accesses,
-             flat_load(out->target, bool_constant(s->owner->pool, true), out->index.at[0], 0));
+        PUSH(s->owner->memory, accesses, flat_element(out->target, out->index.at[0]));
     return accesses;
 }
 
@@ -94,11 +107,10 @@ typedef struct fusion_of_loops {
 } fusion_of_loops;
 
 static bool begin_fusion(fusion_of_loops *f, loop outer, loop inner) {
-    if (!is_number(outer.begin, 0) || !is_number(inner.begin, 0) || !is_size(outer.end) ||
-        !is_size(inner.end) || outer.end->low < 0 || inner.end->low < 0)
+    if (!is_plain_loop(&outer) || !is_plain_loop(&inner) || outer.end->low < 0 ||
+        inner.end->low < 0)
         return false;
-    expr extent = mul(outer.end, inner.end);
-    *f = (fusion_of_loops){outer, inner, {axis_new(extent), outer.begin, extent}};
+    *f = (fusion_of_loops){outer, inner, loop_over(mul(outer.end, inner.end))};
     rewriter_replace(&f->into, outer.axis, outer.begin);
     rewriter_replace(&f->into, inner.axis, f->both.axis);
     rewriter_replace(&f->dividing, outer.axis, floor_div(f->both.axis, inner.end));
@@ -176,77 +188,4 @@ schedule flatten_group(const group *source, const machine *target, rewriter *ass
              (tiled_axis){*range, axis_new(range->end),
                           symbol_new(r->pool, "tile", -1, 1, INT32_MAX)});
     return whole;
-}
-
-static void place_in_scratch(schedule *whole, const buffer *flat, expr count) {
-    expr line = integer(count, SLAB_ALIGNMENT / dtype_size(flat->dtype));
-    whole->arguments.at[flat->id].scratch_offset = whole->scratch_bytes;
-    whole->scratch_bytes = add(whole->scratch_bytes, times(ceil_div(count, line), SLAB_ALIGNMENT));
-}
-
-buffer *scratch_buffer(schedule *whole, frit_dtype dtype, expr count) {
-    buffer *flat = NEW(whole->owner->memory, buffer);
-    *flat = (buffer){whole->owner, whole->arguments.count, .dtype = dtype, .shape = {1, {count}},
-                     .local = true};
-    PUSH(whole->owner->memory, whole->arguments, (argument){flat});
-    place_in_scratch(whole, flat, count);
-    return flat;
-}
-
-typedef struct local_layout {
-    const buffer *flat;
-    expr own_stride, shared_offset;
-} local_layout;
-
-static expr local_offset(const local_layout *layout, expr own) {
-    return add(mul(own, layout->own_stride), layout->shared_offset);
-}
-
-static expr place_load(rewriter *change, expr e) {
-    const local_layout *layout = change->context;
-    if (e->op != OP_LOAD || loaded_buffer(e) != layout->flat) return e;
-    return flat_load(layout->flat, e->args[0], local_offset(layout, e->args[1]), 0);
-}
-
-/* Within a tile, the writer's vector axis is the fastest, then the buffer's own axes. */
-void place_locals(schedule *whole, const stage_schedule *plan) {
-    routine *r = whole->owner;
-    EACH (out, plan->source->results) {
-        if (!out->target->local || whole->arguments.at[out->target->id].scratch_offset) continue;
-        local_layout layout = {out->target, size_of(r, 1), size_of(r, 0)};
-        EACH (tile, whole->tiled)
-            if (tile->range.axis == plan->vector_axis) {
-                layout.own_stride = tile->length;
-                layout.shared_offset = sub(tile->range.axis, tile->start);
-            }
-        expr own = out->target->shape.at[0],
-             line = size_of(r, SLAB_ALIGNMENT / dtype_size(out->target->dtype));
-        /* Rows of vectors start on a cache line. */
-        if (is_number(layout.own_stride, 1) && own->high > line->value.i)
-            own = mul(ceil_div(own, line), line);
-        expr count = mul(own, layout.own_stride);
-        for (int i = whole->tiled.count - 1; i >= 0; i--) {
-            const tiled_axis *tile = &whole->tiled.at[i];
-            if (tile->range.axis == plan->vector_axis) continue;
-            layout.shared_offset =
-                add(layout.shared_offset, mul(sub(tile->range.axis, tile->start), count));
-            count = mul(count, tile->length);
-        }
-        place_in_scratch(whole, out->target, count);
-        EACH (user, whole->stages) {
-            if (user > plan)
-                stage_rewrite(user->source, &(rewriter){place_load, &layout, OP_BIT(OP_LOAD)});
-            EACH (store, user->source->results)
-                if (store->target == layout.flat)
-                    store->index.at[0] = local_offset(&layout, store->index.at[0]);
-        }
-    }
-}
-
-static expr expand_node(rewriter *change, expr e) {
-    return math_expand(e, ((const machine *)change->context)->math);
-}
-
-void expand_primitives(stage *s, const machine *target) {
-    stage_rewrite(s, &(rewriter){expand_node, (void *)target, ALL_OPS});
 }

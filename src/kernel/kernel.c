@@ -19,13 +19,16 @@ static void list_parameters(kernel *code, arena *memory) {
     expr_walk used = {OP_BIT(OP_SYMBOL) | OP_BIT(OP_CHECK)};
     EACH (given, code->arguments) walk_add(&used, given->scratch_offset);
     walk_statements(&used, code->body);
-    map messages = {0};
     EACH (node, used.nodes) {
         if ((*node)->op == OP_SYMBOL)
             PUSH(memory, code->sizes, *node);
-        else if (map_number(memory, &messages, (*node)->ref) == code->messages.count)
+        else if (!CONTAINS(code->messages, (*node)->ref))
             PUSH(memory, code->messages, (*node)->ref);
     }
+}
+
+static expr expand_node(rewriter *change, expr e) {
+    return math_expand(e, ((const machine *)change->context)->math);
 }
 
 static kernel kernel_new(const group *source, const machine *target, expr threads,
@@ -42,7 +45,8 @@ static kernel kernel_new(const group *source, const machine *target, expr thread
     }
     choose_tiles(&whole, threads);
     plan_prefetches(&whole);
-    EACH (plan, whole.stages) expand_primitives(plan->source, target);
+    EACH (plan, whole.stages)
+        stage_rewrite(plan->source, &(rewriter){expand_node, (void *)target, ALL_OPS});
     lower_schedule(&whole, &made);
     simplify_vectors(made.body);
     if (target->lane_operands) use_lane_operands(made.body);

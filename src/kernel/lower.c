@@ -53,9 +53,9 @@ static void lower_axes(lowering *self, int depth, point_list points, int lanes) 
         return;
     }
     const axis_schedule *item = &self->plan->axes.at[depth];
-    span along = {item->range.begin, item->range.end, item->range.end};
-    for (int i = 0; i < self->whole->tiled.count; i++)
-        if (self->whole->tiled.at[i].range.axis == item->range.axis) along = self->tiles[i];
+    const tiled_axis *tile = tile_along(self->whole, item->range.axis);
+    span along = tile ? self->tiles[tile - self->whole->tiled.at]
+                      : (span){item->range.begin, item->range.end, item->range.end};
     statement_list *outer = self->out;
     piece_list pieces = cut_span(self, along, item);
     EACH (part, pieces) {

@@ -3,7 +3,7 @@
 
 piece_list cut_span(const lowering *self, span along, const axis_schedule *item) {
     routine *r = self->r;
-    int lanes = item->range.axis == self->plan->vector_axis ? self->plan->lanes : 1;
+    int lanes = lanes_along(self->plan, item);
     bool masks = lanes > 1 && self->plan->masked_tail;
     expr step = size_of(r, (int64_t)item->unroll * lanes), end = add(along.start, along.extent);
     expr turns = floor_div(along.extent, step), start = add(along.start, mul(turns, step));

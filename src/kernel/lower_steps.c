@@ -51,7 +51,7 @@ void assign(lowering *self, statement *step, expr variable_leaf, expr value) {
 }
 
 void store_result(lowering *self, statement *step, instance *at, const result *out) {
-    expr place = flat_load(out->target, bool_constant(self->r->pool, true), out->index.at[0], 0);
+    expr place = flat_element(out->target, out->index.at[0]);
     PUSH(self->r->memory, step->writes,
          (kernel_write){WRITE_MEMORY, value_at(at, place), value_at(at, out->value)});
 }

@@ -83,7 +83,7 @@ static bool is_worth_copying(const stage *s, const contraction *product) {
     if (!product->rows || !has_factors(s, product) || s->accumulators.at[0].step->op != OP_FMA ||
         left->type == DTYPE_INDEX || s->axes.count + s->reduce.count > FRIT_MAX_RANK)
         return false;
-    if (left->op != OP_LOAD || !is_true(left->args[0])) return columns >= PAYING_COLUMNS;
+    if (!is_plain_load(left)) return columns >= PAYING_COLUMNS;
     const buffer *source = loaded_buffer(left);
     expr stride = stride_of_load(left, LAST(s->reduce).axis);
     if (source->dtype != left->type) return columns >= PAYING_COLUMNS_TO_WIDEN;

@@ -13,15 +13,13 @@ enum {
 };
 
 static bool is_streamed(expr access, const stage_schedule *plan) {
-    expr stride = plan->vector_axis ? stride_along(access->args[1], plan->vector_axis) : NULL;
-    return stride && is_number(stride, 1) && !loaded_buffer(access)->local;
+    return plan->vector_axis && moves_by_one(access->args[1], plan->vector_axis) &&
+           !loaded_buffer(access)->local;
 }
 
 void add_prefetch(stage_schedule *plan, expr access, expr offset) {
-    expr wanted = flat_load(loaded_buffer(access), bool_constant(offset->pool, true), offset, 0);
-    EACH (known, plan->prefetches)
-        if (*known == wanted) return;
-    PUSH(expr_arena(offset), plan->prefetches, wanted);
+    expr wanted = flat_element(loaded_buffer(access), offset);
+    if (!CONTAINS(plan->prefetches, wanted)) PUSH(expr_arena(offset), plan->prefetches, wanted);
 }
 
 /* An index that is read ahead of its turn must stay in its buffer, and is not checked. */
@@ -64,8 +62,7 @@ static void prefetch_gathered_rows(stage_schedule *plan) {
 static const loop *row_loop(const schedule *whole, const stage_schedule *plan) {
     const stage *s = plan->source;
     if (s->axes.count + s->reduce.count != whole->tiled.count + 1) return NULL;
-    EACH (tile, whole->tiled)
-        if (tile->range.axis == plan->vector_axis) return NULL;
+    if (tile_along(whole, plan->vector_axis)) return NULL;
     const loop *row = s->reduce.count ? find_loop(s->reduce, plan->vector_axis)
                                       : find_loop(s->axes, plan->vector_axis);
     return row && is_number(row->begin, 0) ? row : NULL;
@@ -127,7 +124,6 @@ static void prefetch_streams(stage_schedule *plan) {
 }
 
 void plan_prefetches(schedule *whole) {
-
     EACH (plan, whole->stages) prefetch_gathered_rows(plan);
     if (!prefetch_rows(whole)) prefetch_streams(&whole->stages.at[0]);
 }

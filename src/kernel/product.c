@@ -41,9 +41,8 @@ register_tile choose_register_tile(const machine *target, const stage *s,
 static band band_of(const schedule *whole, stage_schedule *plan, const loop *rows) {
     if (!rows) return (band){size_of(whole->owner, 0), size_of(whole->owner, 1), 1};
     int unroll = schedule_of(plan, rows->axis)->unroll;
-    EACH (tile, whole->tiled)
-        if (tile->range.axis == rows->axis)
-            return (band){sub(rows->axis, tile->start), tile->length, unroll};
+    const tiled_axis *tile = tile_along(whole, rows->axis);
+    if (tile) return (band){sub(rows->axis, tile->start), tile->length, unroll};
     return (band){rows->axis, rows->end, unroll};
 }
 

@@ -83,12 +83,12 @@ static void fetch_for_results(stage_schedule *plan, const contraction *product) 
     stage *s = plan->source;
     expr_list accesses = stage_accesses(s);
     EACH (access, accesses) {
-        expr offset = (*access)->args[1], stride = stride_along(offset, product->columns->axis);
-        if (stride && is_number(stride, 1) && !has_op(offset, OP_LOAD) &&
+        expr offset = (*access)->args[1];
+        if (moves_by_one(offset, product->columns->axis) && !has_op(offset, OP_LOAD) &&
             depends_on(offset, product->rows->axis) && !depends_on(offset, LAST(s->reduce).axis) &&
             is_fetched(*access))
             PUSH(s->owner->memory, plan->early_fetches,
-                 flat_load(loaded_buffer(*access), bool_constant(offset->pool, true), offset, 0));
+                 flat_element(loaded_buffer(*access), offset));
     }
 }
 

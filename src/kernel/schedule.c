@@ -64,10 +64,8 @@ static const loop *woven_axis(const analysis *a, const expr *access, expr axis) 
         stride->low < 2 || stride->low > WIDEST_SHUFFLED_STRIDE ||
         a->cost * stride->low > 4L * WRITTEN_OUT_COST)
         return NULL;
-    EACH (range, a->s->axes) {
-        expr own = stride_along((*access)->args[1], range->axis);
-        if (own && is_number(own, 1) && range->end == stride) return range;
-    }
+    EACH (range, a->s->axes)
+        if (moves_by_one((*access)->args[1], range->axis) && range->end == stride) return range;
     return NULL;
 }
 
@@ -84,10 +82,9 @@ static const loop *transposed_axis(const analysis *a, const expr *access, expr a
     if (a->s->reduce.count || is_store(a, access) || kind_of(a, access, axis) != STRIDED ||
         a->cost * TRANSPOSED_RUN > 2 * WRITTEN_OUT_COST)
         return NULL;
-    EACH (range, a->s->axes) {
-        expr stride = stride_along((*access)->args[1], range->axis);
-        if (stride && is_number(stride, 1) && range->end->high >= TRANSPOSED_RUN) return range;
-    }
+    EACH (range, a->s->axes)
+        if (moves_by_one((*access)->args[1], range->axis) && range->end->high >= TRANSPOSED_RUN)
+            return range;
     return NULL;
 }
 
@@ -127,16 +124,6 @@ static double vector_cost(const analysis *a, const loop *range, bool reduces) {
     }
     if (reduces) cost += points * s->accumulators.count * 2 * log2(a->lanes);
     return cost;
-}
-
-static bool steps_read_accumulators(const stage *s) {
-    EACH (out, s->results) {
-        if (!out->each_step) continue;
-        if (has_op(out->value, OP_VARIABLE)) return true;
-        for (int d = 0; d < out->index.rank; d++)
-            if (has_op(out->index.at[d], OP_VARIABLE)) return true;
-    }
-    return false;
 }
 
 static const loop *choose_vector_axis(const analysis *a) {
@@ -243,8 +230,7 @@ static void choose_blocks(const analysis *a, stage_schedule *plan) {
         sums |= a->reorders && total->merge->op == OP_ADD && dtype_is_float(total->value->type);
     if (!sums) return;
     const axis_schedule *inner = &LAST(plan->reduce);
-    int64_t turns = (int64_t)LONGEST_CHAIN * inner->unroll *
-                    (inner->range.axis == plan->vector_axis ? plan->lanes : 1);
+    int64_t turns = (int64_t)LONGEST_CHAIN * inner->unroll * lanes_along(plan, inner);
     for (int i = s->reduce.count - 1; i >= 0; i--) {
         const loop *range = &s->reduce.at[i];
         if (sub(range->end, range->begin)->high > 2 * turns) plan->reduce.at[i].block = turns;
@@ -264,10 +250,9 @@ void move_last(stage_schedule *plan, expr axis) {
 static bool pays_to_exchange(const analysis *a, const contraction *product) {
     double rows = estimate_loop(product->rows), columns = estimate_loop(product->columns),
            cycles = estimate_loops(a->s->reduce) / 2;
-    expr stride = product->right->op == OP_LOAD
-                      ? stride_along(product->right->args[1], product->columns->axis)
-                      : NULL;
-    return !stride || !is_number(stride, 1) || !has_factors(a->s, product) ||
+    return product->right->op != OP_LOAD ||
+           !moves_by_one(product->right->args[1], product->columns->axis) ||
+           !has_factors(a->s, product) ||
            ceil(rows / a->lanes) * columns * (cycles + a->lanes * GATHERED_LANE_COST) <
                ceil(columns / a->lanes) * rows * cycles;
 }
@@ -294,8 +279,7 @@ void schedule_stage(schedule *whole, stage_schedule *plan) {
                   stage_accesses(s),
                   lanes_for(s, whole->target),
                   stage_step_cost(s),
-                  s->reduce.count && !s->scatters && !steps_read_accumulators(s)};
-    EACH (total, s->accumulators) a.reorders &= total->merge != NULL;
+                  s->reduce.count && !stage_is_in_order(s)};
     EACH (range, s->axes) PUSH(s->owner->memory, plan->axes, (axis_schedule){*range, 1});
     EACH (range, s->reduce) PUSH(s->owner->memory, plan->reduce, (axis_schedule){*range, 1});
 

@@ -66,6 +66,12 @@ void plan_prefetches(schedule *whole);
 void lower_schedule(const schedule *whole, kernel *out);
 
 axis_schedule *schedule_of(stage_schedule *plan, expr axis);
+/* The indices that one copy of the body covers. */
+static inline int lanes_along(const stage_schedule *plan, const axis_schedule *item) {
+    return item->range.axis == plan->vector_axis ? plan->lanes : 1;
+}
+/* NULL unless the axis is tiled. */
+const tiled_axis *tile_along(const schedule *whole, expr axis);
 /* Up to `most` copies of `lanes` indices, as far as the range fills them. */
 void set_unroll(stage_schedule *plan, const loop *range, int lanes, int most);
 /* Makes one of the stage's axes its innermost. */
@@ -81,10 +87,14 @@ void simplify_vectors(statement_list body);
 void use_lane_operands(statement_list body);
 /* Makes the stage's maxima and minima cheaper for a target without `nan_extremes`. */
 void watch_nans_apart(stage *s);
-/* Replaces what the target has no instruction for. */
-void expand_primitives(stage *s, const machine *target);
 
 /* A load from flat memory, which is also how a write names its place. */
 expr flat_load(const buffer *flat, expr guard, expr offset, int lanes_in_a_row);
+/* The load of one element, with no guard. */
+expr flat_element(const buffer *flat, expr offset);
+/* The same for the one that lies `distance` past where `access` goes. */
+expr element_beside(expr access, int64_t distance);
+/* Adds flat memory of the kernel's own to its arguments. */
+buffer *local_argument(routine *r, argument_list *arguments, frit_dtype dtype, expr count);
 /* The stage's loads, and then for each result the load that would read it. */
 expr_list stage_accesses(stage *s);

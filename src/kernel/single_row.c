@@ -5,6 +5,7 @@
 #include "loop/build.h"
 #include "loop/contraction.h"
 #include "loop/estimate.h"
+#include "loop/uses.h"
 
 enum {
     FEWEST_ELEMENTS = 4096, /* copying fewer costs less than compiling the second version */
@@ -16,21 +17,9 @@ typedef struct shortcut {
     stage_list packers; /* that are then not needed */
 } shortcut;
 
-static bool has_extent(const shortcut *way, expr extent) {
-    EACH (known, way->extents)
-        if (*known == extent) return true;
-    return false;
-}
-
-static bool has_packer(const shortcut *way, const stage *s) {
-    EACH (known, way->packers)
-        if (*known == s) return true;
-    return false;
-}
-
 typedef struct census {
-    int *readers; /* by buffer: stages */
-    map homes;    /* by stage: its group */
+    map readers;
+    map homes; /* by stage: its group */
 } census;
 
 /* Whether a task does nothing but pack, copy or scale into `tensor`, for one reader. */
@@ -41,7 +30,7 @@ static bool can_be_skipped(const census *all, const buffer *tensor, const stage 
         copy->home != reader->home)
         return false;
     bool plain = (copy->packs || stage_step_cost(copy) <= COPY_COST) &&
-                 all->readers[tensor->id] == 1 && !tensor->kept && !tensor->shares;
+                 readers_of(&all->readers, tensor).count == 1 && !tensor->kept && !tensor->shares;
     for (int d = 0; d < tensor->shape.rank; d++) plain &= !copy->results.at[0].index.at[d]->count;
     return plain;
 }
@@ -52,7 +41,7 @@ static void add_packers(const census *all, stage *packer, shortcut *way) {
     expr_list loads = stage_loads(packer);
     EACH (read, loads) {
         stage *earlier = loaded_buffer(*read)->writer;
-        if (can_be_skipped(all, loaded_buffer(*read), packer) && !has_packer(way, earlier))
+        if (can_be_skipped(all, loaded_buffer(*read), packer) && !CONTAINS(way->packers, earlier))
             PUSH(packer->owner->memory, way->packers, earlier);
     }
 }
@@ -85,10 +74,9 @@ static void consider(const census *all, const stage *s, shortcut *way) {
 }
 
 static expr unpack(rewriter *self, expr e) {
-    const stage *packer = e->op == OP_LOAD ? loaded_buffer(e)->writer : NULL;
-    if (!packer || !has_packer(self->context, packer)) return e;
-    expr value =
-        rewrite(self, guarded(result_at(&packer->results.at[0], loaded_index(e)), e->args[0]));
+    const shortcut *way = self->context;
+    if (!CONTAINS(way->packers, map_behind(e))) return e;
+    expr value = rewrite(self, guarded(value_behind(e), e->args[0]));
     return cast(value->op == OP_LOAD ? value : choose(e->args[0], value, number(value, 0)),
                 e->type);
 }
@@ -96,7 +84,7 @@ static expr unpack(rewriter *self, expr e) {
 static void drop_rows(const shortcut *way, loop_list *loops, rewriter *first) {
     int kept = 0;
     EACH (range, *loops)
-        if (has_extent(way, range->end))
+        if (CONTAINS(way->extents, range->end))
             rewriter_replace(first, range->axis, range->begin);
         else
             loops->at[kept++] = *range;
@@ -120,25 +108,11 @@ static group *take_shortcut(const group *kernel, shortcut *way) {
     return made;
 }
 
-static census take_census(const routine *r, group_list groups) {
-    census all = {NEW_ARRAY(r->memory, int, r->buffers.count)};
-    const stage **latest = NEW_ARRAY(r->memory, const stage *, r->buffers.count);
-    EACH (kernel, groups)
-        EACH (s, (*kernel)->stages) {
-            map_put(r->memory, &all.homes, *s, *kernel);
-            expr_list loads = stage_loads(*s);
-            EACH (read, loads) {
-                int id = loaded_buffer(*read)->id;
-                all.readers[id] += latest[id] != *s;
-                latest[id] = *s;
-            }
-        }
-    return all;
-}
-
 void spare_single_rows_packing(routine *r) {
     group_list groups = routine_groups(r);
-    census all = take_census(r, groups);
+    census all = {find_readers(r)};
+    EACH (kernel, groups)
+        EACH (s, (*kernel)->stages) map_put(r->memory, &all.homes, *s, *kernel);
     EACH (kernel, groups) {
         shortcut way = {0};
         EACH (s, (*kernel)->stages) consider(&all, *s, &way);

@@ -1,5 +1,6 @@
 /* Tile sizes. They are formulas in the sizes and the thread count; no result depends on them, since
  * a reduction is never among the tiled axes. */
+#include "expr/polynomial.h"
 #include "kernel/schedule.h"
 #include "loop/build.h"
 #include "loop/contraction.h"
@@ -14,11 +15,13 @@ enum {
     TRANSPOSED_TILE = 64, /* so that each cache line of a transposed operand is used up */
 };
 
-static int64_t common_multiple(int64_t a, int64_t b) {
-    int64_t multiple = a;
-    while (multiple % b) multiple += a;
-    return multiple;
+const tiled_axis *tile_along(const schedule *whole, expr axis) {
+    EACH (tile, whole->tiled)
+        if (tile->range.axis == axis) return tile;
+    return NULL;
 }
+
+static int64_t common_multiple(int64_t a, int64_t b) { return a / unit_of(a, b).size * b; }
 
 static void find_steps(schedule *whole) {
     EACH (tile, whole->tiled) {
@@ -26,9 +29,8 @@ static void find_steps(schedule *whole) {
         EACH (plan, whole->stages)
             EACH (item, plan->axes)
                 if (item->range.axis == tile->range.axis)
-                    tile->step = common_multiple(
-                        tile->step, (int64_t)item->unroll *
-                                        (item->range.axis == plan->vector_axis ? plan->lanes : 1));
+                    tile->step = common_multiple(tile->step,
+                                                 (int64_t)item->unroll * lanes_along(plan, item));
     }
 }
 

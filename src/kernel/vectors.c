@@ -90,13 +90,9 @@ static expr load_transposed(expr e, expr run_mask, ramp along, int position) {
                        position % 2);
 }
 
-static expr unguarded(expr e, int distance) {
-    return flat_load(loaded_buffer(e), bool_constant(e->pool, true), plus(e->args[1], distance), 0);
-}
-
 /* The step's gather `distance` elements on from `e`, if one load can serve both; or NULL. */
 static expr neighbour(expr e, int distance, const map *step_loads) {
-    expr found = distance ? map_get(step_loads, unguarded(e, distance)) : e;
+    expr found = distance ? map_get(step_loads, element_beside(e, distance)) : e;
     return found && (found->args[0] == e->args[0] || found->args[0]->lanes * e->args[0]->lanes == 1)
                ? found
                : NULL;
@@ -214,7 +210,7 @@ static bool weave_stores(kernel_write *first, const map *stores) {
     kernel_write *writes[WIDEST_SHUFFLED_STRIDE];
     expr values[WIDEST_SHUFFLED_STRIDE], guards[WIDEST_SHUFFLED_STRIDE];
     for (int i = 0; i < count; i++) {
-        writes[i] = map_get(stores, unguarded(place, i));
+        writes[i] = map_get(stores, element_beside(place, i));
         if (!writes[i] || writes[i]->place->args[0] != guard ||
             writes[i]->place->args[1]->lanes == 1)
             return false;
@@ -238,7 +234,7 @@ static void weave_step(statement *step) {
     map stores = {0};
     EACH (write, step->writes)
         if (scatters(write))
-            map_put(expr_arena(write->place), &stores, unguarded(write->place, 0), write);
+            map_put(expr_arena(write->place), &stores, element_beside(write->place, 0), write);
     EACH (write, step->writes)
         if (scatters(write) && weave_stores(write, &stores)) step->copies = 0;
 }
@@ -256,7 +252,7 @@ void simplify_vectors(statement_list body) {
         map gathers = {0};
         EACH (read, loads.nodes)
             if ((*read)->args[1]->lanes > 1)
-                map_put(expr_arena(*read), &gathers, unguarded(*read, 0), *read);
+                map_put(expr_arena(*read), &gathers, element_beside(*read, 0), *read);
         rewriter change = {simplify_access, &gathers, OP_BIT(OP_LANE)};
         EACH (write, item->writes) {
             if (write->place->op == OP_LOAD) write->place = simplify_place(&change, write->place);

@@ -44,11 +44,7 @@ static int places_a_turn(const loop *place) {
 
 bool schedule_window(stage_schedule *plan, int registers) {
     stage *s = plan->source;
-    if (s->accumulators.count != 1) return false;
-    EACH (out, s->results)
-        if (out->each_step) return false;
-    EACH (range, s->reduce)
-        if (!is_size(range->begin) || !is_size(range->end)) return false;
+    if (s->accumulators.count != 1 || !stage_reorders(s)) return false;
     expr step = s->accumulators.at[0].step;
     expr_list loads = loads_of(step);
     for (int i = s->axes.count - 1; i >= 0; i--)

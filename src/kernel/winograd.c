@@ -1,5 +1,6 @@
 /* Finding the contractions that Winograd's method suits, and choosing its tiles by their cost. */
 #include "kernel/winograd.h"
+#include "loop/uses.h"
 
 #include "kernel/pack.h"
 #include "kernel/winograd_method.h"
@@ -52,8 +53,7 @@ static bool as_filtering(stage *s, const bool constant[], filtering *out) {
         return false;
     out->fixed = reads_only_constants(right, constant);
     out->rows = (loop_list){s->axes.at, s->axes.count - 1};
-    EACH (range, out->rows)
-        if (depends_on(right, range->axis)) return false;
+    if (varies_in(right, out->rows)) return false;
     for (int i = s->reduce.count - 1; i >= 0; i--)
         EACH (range, out->rows) {
             bool taken = find_loop((loop_list){out->places, out->windows}, range->axis);
@@ -64,11 +64,9 @@ static bool as_filtering(stage *s, const bool constant[], filtering *out) {
             out->taps[out->windows++] = s->reduce.at[i];
             break;
         }
-    EACH (range, s->reduce) {
+    EACH (range, s->reduce)
         if (!is_constant(range->end)) return false;
-        if (!find_loop((loop_list){out->taps, out->windows}, range->axis))
-            PUSH(s->owner->memory, out->depth, *range);
-    }
+    out->depth = loops_without(s->reduce, (loop_list){out->taps, out->windows});
     /* A copy of the input may have an axis for each loop. */
     return out->windows && out->depth.count && s->axes.count + s->reduce.count <= FRIT_MAX_RANK;
 }
@@ -161,20 +159,11 @@ static void choose_ways(const routine *r, filtering_list found, const machine *t
 
 /* ---- The pass ---- */
 
-/* By buffer: the stage that reads it, or NULL if none or several do. */
-static stage **sole_readers(const routine *r) {
-    stage **readers = NEW_ARRAY(r->memory, stage *, r->buffers.count);
-    bool *shared = NEW_ARRAY(r->memory, bool, r->buffers.count);
-    stage_list stages = routine_stages(r);
-    EACH (s, stages) {
-        expr_list loads = stage_loads(*s);
-        EACH (read, loads) {
-            int id = loaded_buffer(*read)->id;
-            shared[id] |= readers[id] && readers[id] != *s;
-            readers[id] = shared[id] ? NULL : *s;
-        }
-    }
-    return readers;
+static void replace_stage(stage *s, stage_list *before, const void *replaced) {
+    const stage_list *steps = map_get(replaced, s);
+    if (!steps) return;
+    EACH (step, *steps) PUSH(s->owner->memory, *before, *step);
+    s->results.count = 0;
 }
 
 void use_winograd(routine *r, const machine *target) {
@@ -187,24 +176,17 @@ void use_winograd(routine *r, const machine *target) {
     }
     if (!found.count) return;
     choose_ways(r, found, target);
-    stage **readers = sole_readers(r);
+    map readers = find_readers(r);
     map replaced = {0}; /* by stage: the stages that stand in its place */
     EACH (item, found) {
         if (!item->way) continue;
         const buffer *sums = item->s->results.at[0].target;
-        stage *reader = readers[sums->id];
+        stage_list users = readers_of(&readers, sums);
+        stage *reader = users.count == 1 ? users.at[0] : NULL;
         stage_list *stages = NEW(r->memory, stage_list);
         *stages = winograd_stages(item, reader && !map_get(&replaced, reader) ? reader : NULL);
         map_put(r->memory, &replaced, item->s, NEW(r->memory, stage_list));
         map_put(r->memory, &replaced, sums->writer == item->s ? reader : item->s, stages);
     }
-    segment_list segments = routine_segments(r);
-    EACH (part, segments) {
-        stage_list stages = {0};
-        EACH (s, (*part)->stages) {
-            const stage_list *steps = map_get(&replaced, *s), alone = {s, 1};
-            EACH (step, *(steps ? steps : &alone)) PUSH(r->memory, stages, *step);
-        }
-        (*part)->stages = stages;
-    }
+    routine_expand(r, replace_stage, &replaced);
 }

@@ -21,8 +21,8 @@ static dims tile_counts(const filtering *self) {
     return counts;
 }
 
-static dims joined(dims head, loop_list loops, bool extents) {
-    EACH (range, loops) head.at[head.rank++] = extents ? range->end : range->axis;
+static dims joined(dims head, loop_list loops) {
+    EACH (range, loops) head.at[head.rank++] = range->end;
     return head;
 }
 
@@ -59,7 +59,7 @@ static void replace_depth(rewriter *at, const filtering *self, const expr index[
 /* [position, depth..., column] */
 static buffer *transformed_weights(const filtering *self) {
     const loop *columns = self->product.columns;
-    dims shape = joined((dims){0}, self->depth, true);
+    dims shape = loops_shape(self->depth);
     shape.at[shape.rank++] = columns->end;
     stage *s = stage_like(self->s, shape);
     s->packs = true;
@@ -93,7 +93,7 @@ static dims place_in_tile(const filtering *self, expr tile, int position, int si
 static buffer *transformed_input(const filtering *self, expr left) {
     routine *r = self->s->owner;
     expr tiles = element_count(r, tile_counts(self));
-    stage *s = stage_like(self->s, joined((dims){1, {tiles}}, self->depth, true));
+    stage *s = stage_like(self->s, joined((dims){1, {tiles}}, self->depth));
     int side = self->way->input.rows, count = power(side, self->windows);
     expr values[MOST_VALUES];
     for (int i = 0; i < count; i++) {

@@ -6,10 +6,6 @@
 #include "loop/build.h"
 #include "loop/constants.h"
 
-static expr same_place_in(const buffer *source, expr read) {
-    return load_guarded(source, loaded_index(read), read->args[0]);
-}
-
 /* The load that `value` is a function of, and of nothing else that varies; or NULL. If the load is
  * guarded, the function keeps zeros. */
 static expr sole_load(expr value) {
@@ -73,8 +69,7 @@ static loop *word_loop(const stage *s, expr left, int count) {
 /* Makes the loop a whole number of words long, with zeros in the added parts. */
 static void pad_loop(loop *range, int count, expr parts[2]) {
     loop old = *range;
-    range->end = times(ceil_div(old.end, integer(old.end, count)), count);
-    range->axis = axis_new(range->end);
+    *range = loop_over(times(ceil_div(old.end, integer(old.end, count)), count));
     expr inside = less(range->axis, old.end);
     for (int i = 0; i < 2; i++)
         parts[i] = zero_unless(inside, substitute(parts[i], old.axis, range->axis));
@@ -110,8 +105,7 @@ static void step_by_words(stage *s, int left, const bool constant[], stage_list 
             LAST(*out)->packs = false;
     }
     expr axis = along->axis;
-    along->end = floor_div(along->end, integer(along->end, count));
-    along->axis = axis_new(along->end);
+    *along = loop_over(floor_div(along->end, integer(along->end, count)));
     for (int i = 0; i < 2; i++)
         parts[i] = word_of(parts[i], axis, times(along->axis, count), count);
     total->step = dot_words(s->factor_type, parts[0], parts[1], total->value);

@@ -5,8 +5,7 @@
 #include "loop/fusion.h"
 
 enum {
-    MOST_INSTRUCTIONS = 2500, /* past this, LLVM takes ever longer for each */
-    PART_ELEMENTS = 8192,     /* of all the variables together */
+    PART_ELEMENTS = 8192, /* of all the variables together */
     MOST_PARTS = 256,
     PART_ALIGNMENT = 64, /* whole vectors, and no line of the cache for two threads */
 };
@@ -53,7 +52,7 @@ typedef struct batch {
 
 static bool fits_in(const batch *open, stage *s) {
     if (!open->kernels.count || LAST(s->nodes) != LAST(open->kernels.at[0]->stages.at[0]->nodes) ||
-        open->instructions > MOST_INSTRUCTIONS)
+        open->instructions > MOST_KERNEL_INSTRUCTIONS)
         return false;
     expr_list loads = stage_loads(s);
     EACH (read, loads)
@@ -80,10 +79,10 @@ static void cut_into_parts(stage *s, loop parts) {
     expr points = points_of(s), zero = size_of(r, 0);
     expr length = times(ceil_div(points, times(parts.end, PART_ALIGNMENT)), PART_ALIGNMENT);
     expr start = mul(parts.axis, length);
-    expr end = maximum(minimum(sub(points, start), length), zero), step = axis_new(end);
-    *s = *at_position(s, add(start, step));
+    loop steps = loop_over(maximum(minimum(sub(points, start), length), zero));
+    *s = *at_position(s, add(start, steps.axis));
     PUSH(r->memory, s->axes, parts);
-    PUSH(r->memory, s->reduce, (loop){step, zero, end});
+    PUSH(r->memory, s->reduce, steps);
     EACH (out, s->results) out->each_step = true;
 }
 
@@ -91,8 +90,7 @@ static void close_batch(routine *r, batch *open, group_list *done) {
     if (open->kernels.count) PUSH(r->memory, *done, open->kernels.at[0]);
     if (open->kernels.count > 1) {
         int64_t count = open->points / PART_ELEMENTS + 1;
-        expr end = size_of(r, count < MOST_PARTS ? count : MOST_PARTS);
-        loop parts = {axis_new(end), size_of(r, 0), end};
+        loop parts = loop_over(size_of(r, count < MOST_PARTS ? count : MOST_PARTS));
         group *whole = open->kernels.at[0];
         EACH (kernel, open->kernels) {
             stage *s = (*kernel)->stages.at[0];

@@ -10,7 +10,7 @@
 enum {
     SHORTEST_BLOCK = 16,
     QUANTIZED_RUN = 32, /* of the left operand, with one scale */
-    FRACTION_BITS = 23,
+
 };
 
 typedef struct blocked_product {
@@ -43,7 +43,7 @@ static bool find_blocks(stage *s, contraction product, blocked_product *p) {
 /* Maps that make small integers stay, unless they only move them. */
 static expr load_through_maps(rewriter *self, expr e) {
     int *maps_left = self->context;
-    expr value = e->op == OP_LOAD && is_true(e->args[0]) ? looked_through(e) : NULL;
+    expr value = is_plain_load(e) ? looked_through(e) : NULL;
     if (!value || (dtype_size(e->type) == 1 && value->op != OP_LOAD) || --*maps_left < 0) return e;
     return rewrite(self, value);
 }
@@ -89,9 +89,8 @@ static bool split_into_blocks(stage *s, contraction product, const bool constant
     loop all = s->reduce.at[0];
     expr length = block_length(p->scale, all.axis);
     if (!length || !is_number(mod(all.end, length), 0)) return false;
-    expr count = floor_div(all.end, length);
-    loop blocks = {axis_new(count), all.begin, count};
-    p->within = (loop){axis_new(length), all.begin, length};
+    loop blocks = loop_over(floor_div(all.end, length));
+    p->within = loop_over(length);
     p->left = product.left;
     expr *parts[] = {&p->left, &p->value, &p->zero, &p->scale};
     for (int i = 0; i < COUNT_OF(parts); i++)
@@ -111,21 +110,11 @@ static int first_bit(const blocked_product *p, int position) {
     return position % 4 * 8 + position / 4 * p->bits;
 }
 
-/* The loops of the product, and then `last` if that is another. */
-static loop_list loops_with(const stage *s, const loop *last) {
-    loop_list loops = s->axes;
-    DETACH(s->owner->memory, loops);
-    EACH (range, s->reduce) PUSH(s->owner->memory, loops, *range);
-    if (last && !find_loop(loops, last->axis)) PUSH(s->owner->memory, loops, *last);
-    return loops;
-}
-
-/* The load that stands for `value`, which a new map stores. */
+/* The load that stands for `value`, which a new map stores. `last` may be a loop of its own. */
 static expr stored(const blocked_product *p, expr value, loop last) {
-    projection copy = stage_project(p->s->owner, loops_with(p->s, &last), value);
-    buffer *made = stage_result(copy.s, value->type, rewrite(&copy.own, value));
-    stage_insert(copy.s, p->s, p->out);
-    return load(made, copy.index);
+    loop_list loops = stage_loops(p->s);
+    if (!find_loop(loops, last.axis)) PUSH(p->s->owner->memory, loops, last);
+    return store_over(p->s, loops_in(value, loops), value, p->out);
 }
 
 /* Stores the values as words, and gives the one at `number` of the block. */
@@ -151,7 +140,7 @@ static bool has_whole_zero(const blocked_product *p) {
 static expr centered_value(const blocked_product *p, expr word, int position) {
     int bit = first_bit(p, position) % 16;
     expr half = shift_right(word, integer(word, first_bit(p, position) - bit));
-    expr base = number(p->scale, 1 << (FRACTION_BITS - bit));
+    expr base = number(p->scale, 1 << (F32_FRACTION_BITS - bit));
     expr raised = bitcast(
         either(both(half, integer(word, ((1 << p->bits) - 1) << bit)), bitcast(base, FRIT_U32)),
         FRIT_F32);
@@ -161,15 +150,14 @@ static expr centered_value(const blocked_product *p, expr word, int position) {
 /* The step takes `count` values. Gives the new axis along a block. */
 static expr step_by(blocked_product *p, int count) {
     loop *inner = &LAST(p->s->reduce);
-    inner->end = floor_div(inner->end, integer(inner->end, count));
-    inner->axis = axis_new(inner->end);
+    *inner = loop_over(floor_div(inner->end, integer(inner->end, count)));
     return inner->axis;
 }
 
 static expr step_in_floats(blocked_product *p, expr total) {
     expr number, word = weight_word(p, &number), left = p->left, sum = NULL;
     /* Each element is read for every few columns, so it should be ready to use. */
-    if (left->op != OP_LOAD || !is_true(left->args[0]) || loaded_buffer(left)->dtype != FRIT_F32) {
+    if (!is_plain_load(left) || loaded_buffer(left)->dtype != FRIT_F32) {
         left = stored(p, left, p->within);
         LAST(*p->out)->packs = true;
     }
@@ -196,7 +184,7 @@ static expr reduce_run(projection *over, loop run, primitive op, expr term) {
 
 /* `x` runs along `run`. The sum is multiplied by `factor`. */
 static quantized_run quantize_run(const blocked_product *p, expr x, loop run, expr factor) {
-    projection tops = stage_project(p->s->owner, loops_with(p->s, NULL), x);
+    projection tops = stage_project(p->s->owner, stage_loops(p->s), x);
     expr top = reduce_run(&tops, run, OP_MAX, absolute(x)), steps = number(x, INT8_MAX),
          zero = number(x, 0);
     buffer *scales = stage_result(tops.s, FRIT_F32, divide(top, steps));
@@ -204,7 +192,7 @@ static quantized_run quantize_run(const blocked_product *p, expr x, loop run, ex
         stage_result(tops.s, FRIT_F32, choose(equal(top, zero), zero, divide(steps, top)));
     stage_insert(tops.s, p->s, p->out);
     expr element = stored(p, cast(round_even(mul(x, load(inverses, tops.index))), FRIT_I8), run);
-    projection totals = stage_project(p->s->owner, loops_with(p->s, NULL), element);
+    projection totals = stage_project(p->s->owner, stage_loops(p->s), element);
     buffer *sums = stage_result(
         totals.s, FRIT_I32, mul(reduce_run(&totals, run, OP_ADD, cast(element, FRIT_I32)), factor));
     stage_insert(totals.s, p->s, p->out);
@@ -217,7 +205,7 @@ static expr step_in_integers(blocked_product *p, expr total, frit_dtype part) {
     int count = p->within.end->low % QUANTIZED_RUN ? SHORTEST_BLOCK : QUANTIZED_RUN,
         fields = 8 / p->bits;
     expr turn = step_by(p, count), length = integer(turn, count);
-    loop run = {axis_new(length), p->within.begin, length};
+    loop run = loop_over(length);
     quantized_run x = quantize_run(p, within_block(p, p->left, add(mul(turn, length), run.axis)),
                                    run, is_constant(zero) ? negate(zero) : integer(zero, -1));
     expr sum = is_constant(zero) ? x.sum : mul(x.sum, zero);

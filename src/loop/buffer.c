@@ -1,5 +1,6 @@
 /* Buffers, their shapes and loads from them. */
 #include "base/tensor.h"
+#include "expr/polynomial.h"
 #include "loop/build.h"
 #include "loop/known.h"
 
@@ -27,13 +28,22 @@ dims unflatten_index(const routine *r, dims shape, expr position) {
     return index;
 }
 
-const char *buffer_text(const buffer *tensor) {
-    text out = {tensor->owner->memory};
-    text_add(&out, "%s[%s", dtype_name(tensor->dtype), tensor->ranks ? "..." : "");
-    for (int d = 0; !tensor->ranks && d < tensor->shape.rank; d++)
-        text_add(&out, "%s%s", d ? "," : "", expr_text(tensor->shape.at[d]));
-    text_add(&out, "]");
+const char *dims_text(arena *memory, dims all) {
+    text out = {memory};
+    for (int d = 0; d < all.rank; d++) text_add(&out, "%s%s", d ? "," : "", expr_text(all.at[d]));
     return text_chars(&out);
+}
+
+const char *buffer_text(const buffer *tensor) {
+    arena *memory = tensor->owner->memory;
+    return arena_format(memory, "%s[%s]", dtype_name(tensor->dtype),
+                        tensor->ranks ? "..." : dims_text(memory, tensor->shape));
+}
+
+bool same_dims(const dims *a, const dims *b) {
+    bool same = a->rank == b->rank;
+    for (int d = 0; same && d < a->rank; d++) same = a->at[d] == b->at[d];
+    return same;
 }
 
 buffer *buffer_new(routine *r, frit_dtype dtype, dims shape) {
@@ -62,6 +72,29 @@ buffer *constant_buffer(routine *r, const frit_tensor *form, blob *data) {
         tensor->elements[i] =
             constant(r->pool, form->dtype, scalar_read(form->dtype, data->data, i));
     return tensor;
+}
+
+buffer *buffer_storage(buffer *tensor) {
+    while (tensor->shares) tensor = tensor->shares;
+    return tensor;
+}
+
+expr buffer_offset(const buffer *tensor, dims index) {
+    if (!tensor->strides) return flatten_index(tensor->owner, tensor->shape, index);
+    expr offset = tensor->start ? tensor->start : size_of(tensor->owner, 0);
+    for (int d = 0; d < index.rank; d++) offset = add(offset, mul(index.at[d], tensor->strides[d]));
+    return offset;
+}
+
+expr buffer_bytes(const buffer *tensor) {
+    expr count = element_count(tensor->owner, tensor->shape);
+    if (tensor->strides) {
+        dims last = tensor->shape;
+        for (int d = 0; d < last.rank; d++) last.at[d] = plus(last.at[d], -1);
+        expr span = plus(buffer_offset(tensor, last), 1);
+        if (span != count) count = choose(equal(count, integer(count, 0)), count, span);
+    }
+    return times(count, dtype_size(tensor->dtype));
 }
 
 static expr pick(expr position, const expr values[], int64_t begin, int64_t end) {
@@ -106,6 +139,24 @@ expr load(const buffer *source, dims index) {
     return load_guarded(source, index, bool_constant(source->owner->pool, true));
 }
 
+dims loaded_index(expr load) {
+    dims index = {load->count - 1};
+    for (int d = 0; d < index.rank; d++) index.at[d] = load->args[1 + d];
+    return index;
+}
+
+expr same_place_in(const buffer *source, expr read) {
+    return load_guarded(source, loaded_index(read), read->args[0]);
+}
+
+expr load_offset(expr read) { return buffer_offset(loaded_buffer(read), loaded_index(read)); }
+
+expr stride_of_load(expr read, expr axis) { return stride_along(load_offset(read), axis); }
+
+bool reads_neighbours(expr value, expr axis) {
+    return value->op == OP_LOAD && moves_by_one(load_offset(value), axis);
+}
+
 /* Bounds on a division assume a divisor above 0, so only axes and constants count. */
 static bool is_always_in_range(expr read) {
     dims index = loaded_index(read);
@@ -125,4 +176,8 @@ expr zero_unless(expr condition, expr value) {
     if (is_true(condition)) return value;
     rewriter guard = {guard_unless_safe, (void *)condition, OP_BIT(OP_LOAD) | OP_BIT(OP_CHECK)};
     return choose(condition, rewrite(&guard, value), number(value, 0));
+}
+
+expr zero_outside(expr condition, expr value) {
+    return value->op == OP_LOAD ? guarded(value, condition) : zero_unless(condition, value);
 }

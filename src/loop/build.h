@@ -58,7 +58,8 @@ expr element_count(const routine *r, dims shape);
 /* The position of `index` in a dense tensor, and back. */
 expr flatten_index(const routine *r, dims shape, dims index);
 dims unflatten_index(const routine *r, dims shape, expr position);
-/* "f32[batch,4]" */
+/* "batch,4" and "f32[batch,4]" */
+const char *dims_text(arena *memory, dims all);
 const char *buffer_text(const buffer *tensor);
 
 /* ---- Buffers ---- */
@@ -73,6 +74,8 @@ buffer *buffer_of(routine *r, frit_dtype dtype, dims shape, const expr values[])
 expr load(const buffer *source, dims index);
 /* `value` where `condition` holds. Elsewhere it is 0, and its loads may be out of range. */
 expr zero_unless(expr condition, expr value);
+/* The same, but a load stays one. */
+expr zero_outside(expr condition, expr value);
 
 /* The elements of a small integer or bool tensor, as sizes. Those that are not known now are
  * measured during the run and may have any sign. Do not call it while a stage is open. */
@@ -123,6 +126,8 @@ void stage_scatter(stage *s, buffer *target, dims index, expr value);
 void stage_close(stage *s);
 /* Instead of stage_close, for a pass: it becomes the next of `stages`, and works for `user`. */
 void stage_insert(stage *s, const stage *user, stage_list *stages);
+/* Inserts a map over `loops` that stores `value`, and gives the load that stands for that. */
+expr store_over(const stage *user, loop_list loops, expr value, stage_list *stages);
 /* `parts` is a clone of `s` with `over` among its axes. It comes to store its totals, and `s` to
  * merge those. */
 void stage_merge_parts(stage *s, stage *parts, loop over);

@@ -28,11 +28,9 @@ static bool find_operands(const stage *s, contraction *out) {
 }
 
 bool as_contraction(const stage *s, contraction *out) {
-    if (s->accumulators.count != 1 || !s->axes.count || !s->accumulators.at[0].merge) return false;
+    if (s->accumulators.count != 1 || !s->axes.count || !stage_reorders(s)) return false;
     EACH (range, s->reduce)
-        if (!is_number(range->begin, 0) || !is_size(range->end)) return false;
-    EACH (store, s->results)
-        if (store->each_step) return false;
+        if (!is_plain_loop(range)) return false;
     *out = (contraction){.columns = &LAST(s->axes)};
     if (!find_operands(s, out) || has_op(out->right, OP_VARIABLE)) return false;
     EACH (range, s->axes)

@@ -29,8 +29,7 @@ static bool sums_same_parts(const stage *sums, const stage *squares, expr term) 
 
 /* Whether the value is the same all through the reduction, and is made from the total of `sums`. */
 static bool follows_from(expr value, const stage *squares, const stage *sums) {
-    EACH (range, squares->reduce)
-        if (depends_on(value, range->axis)) return false;
+    if (varies_in(value, squares->reduce)) return false;
     expr_list loads = loads_of(value);
     stage *writer = loads.count == 1 ? loaded_buffer(loads.at[0])->writer : NULL;
     if (!writer || depends_on(value, squares->axes.at[0].axis)) return false;
@@ -44,9 +43,8 @@ static bool follows_from(expr value, const stage *squares, const stage *sums) {
 /* `whole` merges the parts of `squares`, and has the same axes. */
 static void recentre(stage *squares, stage *whole, const stage *sums) {
     accumulator *part = &squares->accumulators.at[0], *total = &whole->accumulators.at[0];
-    expr deviation = squared_term(squares), count = size_of(squares->owner, 1);
-    EACH (range, squares->reduce) count = mul(count, sub(range->end, range->begin));
-    count = cast(count, deviation->type);
+    expr deviation = squared_term(squares);
+    expr count = cast(loops_extent(squares->owner, squares->reduce), deviation->type);
     expr centre = divide(load(sums->results.at[0].target, squares->results.at[0].index),
                          maximum(count, number(count, 1)));
     expr near = sub(deviation->args[0], centre), shift = sub(centre, deviation->args[1]);

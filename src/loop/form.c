@@ -1,4 +1,4 @@
-/* Reading and rewriting the loop form. */
+/* Reading and rewriting routines and their stages. */
 #include "expr/polynomial.h"
 #include "loop/build.h"
 
@@ -39,7 +39,7 @@ void routine_expand(routine *r, void (*visit)(stage *s, stage_list *before, cons
         stage_list stages = {0};
         EACH (s, (*part)->stages) {
             visit(*s, &stages, context);
-            PUSH(r->memory, stages, *s);
+            if ((*s)->results.count) PUSH(r->memory, stages, *s);
         }
         (*part)->stages = stages;
     }
@@ -96,11 +96,8 @@ stage *stage_clone(const stage *s) {
 void stage_adopt_nodes(stage *s, const stage *other) {
     string_list all = other->nodes;
     all.capacity = all.count;
-    EACH (name, s->nodes) {
-        bool known = false;
-        EACH (earlier, other->nodes) known |= *earlier == *name;
-        if (!known) PUSH(s->owner->memory, all, *name);
-    }
+    EACH (name, s->nodes)
+        if (!CONTAINS(other->nodes, *name)) PUSH(s->owner->memory, all, *name);
     s->nodes = all;
 }
 
@@ -110,54 +107,35 @@ bool stage_computes_any(const stage *s, const map *names) {
     return false;
 }
 
-bool stage_reorders(const stage *s) {
-    bool any = s->accumulators.count;
-    EACH (total, s->accumulators) any &= total->merge != NULL;
-    EACH (out, s->results) any &= !out->each_step;
-    EACH (range, s->reduce) any &= is_size(range->begin) && is_size(range->end);
-    return any;
+bool stage_stores_steps(const stage *s) {
+    EACH (out, s->results)
+        if (out->each_step) return true;
+    return false;
 }
 
-loop *find_loop(loop_list loops, expr axis) {
-    EACH (range, loops)
-        if (range->axis == axis) return range;
-    return NULL;
-}
-
-bool pair_loops(rewriter *names, loop_list from, loop_list to) {
-    if (from.count != to.count) return false;
-    for (int i = 0; i < from.count; i++) rewriter_replace(names, from.at[i].axis, to.at[i].axis);
-    for (int i = 0; i < from.count; i++)
-        if (rewrite(names, from.at[i].begin) != to.at[i].begin ||
-            rewrite(names, from.at[i].end) != to.at[i].end)
-            return false;
+bool stage_merges(const stage *s) {
+    EACH (total, s->accumulators)
+        if (!total->merge) return false;
     return true;
 }
 
-dims loops_shape(loop_list loops) {
-    dims shape = {0};
-    EACH (range, loops) shape.at[shape.rank++] = range->end;
-    return shape;
+bool stage_is_in_order(const stage *s) {
+    EACH (out, s->results) {
+        if (!out->each_step) continue;
+        if (has_op(out->value, OP_VARIABLE)) return true;
+        for (int d = 0; d < out->index.rank; d++)
+            if (has_op(out->index.at[d], OP_VARIABLE)) return true;
+    }
+    return s->scatters || !stage_merges(s);
 }
 
-expr loops_extent(const routine *r, loop_list loops) {
-    return element_count(r, loops_shape(loops));
+bool stage_reorders(const stage *s) {
+    EACH (range, s->reduce)
+        if (!is_size(range->begin) || !is_size(range->end)) return false;
+    return s->accumulators.count && stage_merges(s) && !stage_stores_steps(s);
 }
 
-dims loops_index(loop_list loops) {
-    dims index = {0};
-    EACH (range, loops) index.at[index.rank++] = range->axis;
-    return index;
-}
-
-expr loops_position(const routine *r, loop_list loops) {
-    return flatten_index(r, loops_shape(loops), loops_index(loops));
-}
-
-void replace_loops(const routine *r, rewriter *names, loop_list loops, expr position) {
-    dims index = unflatten_index(r, loops_shape(loops), position);
-    for (int i = 0; i < loops.count; i++) rewriter_replace(names, loops.at[i].axis, index.at[i]);
-}
+loop_list stage_loops(const stage *s) { return joined_loops(s->owner->memory, s->axes, s->reduce); }
 
 void stage_rename(stage *s, rewriter *names) {
     EACH (range, s->axes) range->axis = rewrite(names, range->axis);
@@ -167,7 +145,7 @@ void stage_rename(stage *s, rewriter *names) {
 
 static expr resolve_load(rewriter *self, expr e) {
     (void)self;
-    return e->op == OP_LOAD ? load_guarded(loaded_buffer(e), loaded_index(e), e->args[0]) : e;
+    return e->op == OP_LOAD ? same_place_in(loaded_buffer(e), e) : e;
 }
 
 int invert_index(const stage *s, expr index, expr element, expr extent, rewriter *digits) {
@@ -203,23 +181,6 @@ result *stage_result_for(const stage *s, const buffer *target) {
     return NULL;
 }
 
-expr loop_extent(const loop *range) {
-    expr extent = sub(range->end, range->begin);
-    return is_size(extent) ? extent : NULL;
-}
-
-dims loaded_index(expr load) {
-    dims index = {load->count - 1};
-    for (int d = 0; d < index.rank; d++) index.at[d] = load->args[1 + d];
-    return index;
-}
-
-int last_position(dims index, expr axis) {
-    int d = index.rank - 1;
-    while (d >= 0 && !depends_on(index.at[d], axis)) d--;
-    return d;
-}
-
 bool stage_slides(const stage *s, dims index) {
     EACH (tap, s->reduce)
         EACH (range, s->axes)
@@ -229,57 +190,12 @@ bool stage_slides(const stage *s, dims index) {
     return false;
 }
 
-/* Of the axes that share a position, the one that counts in ones is the innermost. */
-static int nesting(dims index, expr axis) {
-    int position = last_position(index, axis);
-    expr stride = position < 0 ? NULL : stride_along(index.at[position], axis);
-    return 2 * position + (stride && is_number(stride, 1));
+stage *map_behind(expr e) {
+    stage *writer = e->op == OP_LOAD ? loaded_buffer(e)->writer : NULL;
+    return writer && stage_is_map(writer) ? writer : NULL;
 }
 
-void sort_loops(loop_list loops, dims index) {
-    for (int i = 1; i < loops.count; i++)
-        for (loop *at = &loops.at[i];
-             at > loops.at && nesting(index, at[-1].axis) > nesting(index, at->axis); at--) {
-            loop moved = at[0];
-            at[0] = at[-1];
-            at[-1] = moved;
-        }
-}
-
-bool same_dims(const dims *a, const dims *b) {
-    bool same = a->rank == b->rank;
-    for (int d = 0; same && d < a->rank; d++) same = a->at[d] == b->at[d];
-    return same;
-}
-
-buffer *buffer_storage(buffer *tensor) {
-    while (tensor->shares) tensor = tensor->shares;
-    return tensor;
-}
-
-expr buffer_offset(const buffer *tensor, dims index) {
-    if (!tensor->strides) return flatten_index(tensor->owner, tensor->shape, index);
-    expr offset = tensor->start ? tensor->start : size_of(tensor->owner, 0);
-    for (int d = 0; d < index.rank; d++) offset = add(offset, mul(index.at[d], tensor->strides[d]));
-    return offset;
-}
-
-expr stride_of_load(expr read, expr axis) {
-    return stride_along(buffer_offset(loaded_buffer(read), loaded_index(read)), axis);
-}
-
-bool reads_neighbours(expr value, expr axis) {
-    expr stride = value->op == OP_LOAD ? stride_of_load(value, axis) : NULL;
-    return stride && is_number(stride, 1);
-}
-
-expr buffer_bytes(const buffer *tensor) {
-    expr count = element_count(tensor->owner, tensor->shape);
-    if (tensor->strides) {
-        dims last = tensor->shape;
-        for (int d = 0; d < last.rank; d++) last.at[d] = plus(last.at[d], -1);
-        expr span = plus(buffer_offset(tensor, last), 1);
-        if (span != count) count = choose(equal(count, integer(count, 0)), count, span);
-    }
-    return times(count, dtype_size(tensor->dtype));
+expr value_behind(expr read) {
+    const buffer *source = loaded_buffer(read);
+    return result_at(stage_result_for(source->writer, source), loaded_index(read));
 }

@@ -281,17 +281,36 @@ void stage_adopt_nodes(stage *s, const stage *other);
 /* Whether one of its nodes is in a name_set. */
 bool stage_computes_any(const stage *s, const map *names);
 static inline bool stage_is_map(const stage *s) { return !s->reduce.count && !s->scatters; }
+bool stage_stores_steps(const stage *s);
+/* Whether each of its accumulators has a `merge`. */
+bool stage_merges(const stage *s);
+/* Whether a point's steps have to be taken one after another. */
+bool stage_is_in_order(const stage *s);
 /* Whether it is a reduction over a box, whose steps may come in any order. */
 bool stage_reorders(const stage *s);
+/* Its axes, and then its reductions. */
+loop_list stage_loops(const stage *s);
+
+/* A new axis, from 0. */
+static inline loop loop_over(expr end) { return (loop){axis_new(end), integer(end, 0), end}; }
+/* Whether it runs from 0 to a size. */
+static inline bool is_plain_loop(const loop *range) {
+    return is_number(range->begin, 0) && is_size(range->end);
+}
+loop_list joined_loops(arena *memory, loop_list outer, loop_list inner);
+loop_list loops_without(loop_list loops, loop_list others);
+/* Those that `e` depends on, and whether there are any. */
+loop_list loops_in(expr e, loop_list loops);
+bool varies_in(expr e, loop_list loops);
 /* The loop over `axis`, or NULL. */
 loop *find_loop(loop_list loops, expr axis);
 /* Has `names` turn each axis of `from` into that of `to`. False if their ranges differ. */
 bool pair_loops(rewriter *names, loop_list from, loop_list to);
-/* These take loops that begin at 0. */
+/* These take loops whose ends are not below their beginnings. */
 expr loops_extent(const routine *r, loop_list loops);
 dims loops_shape(loop_list loops);
 dims loops_index(loop_list loops);
-/* The position of their point among all their points, and back. */
+/* The position of their point among all their points, if they begin at 0; and back. */
 expr loops_position(const routine *r, loop_list loops);
 void replace_loops(const routine *r, rewriter *names, loop_list loops, expr position);
 /* Gives the stage's loops other axes, as well as its expressions. */
@@ -308,6 +327,13 @@ expr loop_extent(const loop *range);
 static inline buffer *loaded_buffer(expr load) { return (buffer *)load->ref; }
 dims loaded_index(expr load);
 expr load_guarded(const buffer *source, dims index, expr guard);
+/* A load of `source` with the index and guard of `read`. */
+expr same_place_in(const buffer *source, expr read);
+static inline bool is_plain_load(expr e) { return e->op == OP_LOAD && is_true(e->args[0]); }
+/* If `e` loads what a map stores, that map; else NULL. */
+stage *map_behind(expr e);
+/* What the writer of a load's buffer stores at its index. */
+expr value_behind(expr read);
 bool same_dims(const dims *a, const dims *b);
 /* The last position of `index` that moves with `axis`, or -1. */
 int last_position(dims index, expr axis);
@@ -315,10 +341,14 @@ int last_position(dims index, expr axis);
 bool stage_slides(const stage *s, dims index);
 /* Puts the loops in the order in which `index` has their axes. */
 void sort_loops(loop_list loops, dims index);
+/* Puts them in rising order of `key`. */
+void sort_loops_by(loop_list loops, double (*key)(expr axis, const void *context),
+                   const void *context);
 
 /* The buffer that owns the memory. */
 buffer *buffer_storage(buffer *tensor);
 expr buffer_offset(const buffer *tensor, dims index);
+expr load_offset(expr read);
 /* How far the load moves in memory with each step of `axis`; NULL unless that is always the same.
  */
 expr stride_of_load(expr read, expr axis);
@@ -327,7 +357,8 @@ bool reads_neighbours(expr value, expr axis);
 /* From its first element to just past its last. */
 expr buffer_bytes(const buffer *tensor);
 
-/* Calls `visit` for each stage in turn. What that adds to `before` comes before the stage. */
+/* Calls `visit` for each stage in turn. What that adds to `before` comes before the stage,
+ * which goes if it is left without results. */
 void routine_expand(routine *r, void (*visit)(stage *s, stage_list *before, const void *context),
                     const void *context);
 /* Removes the stages and results that nothing needs. */

@@ -6,7 +6,7 @@ static void forward(stage *copy, segment *const last_read[]) {
     if (!stage_is_map(copy) || copy->results.count != 1) return;
     const result *out = &copy->results.at[0];
     expr read = out->value;
-    if (read->op != OP_LOAD || !is_true(read->args[0])) return;
+    if (!is_plain_load(read)) return;
     buffer *source = loaded_buffer(read), *target = out->target;
     routine *r = copy->owner;
     /* A call needs only dense memory that no input shares. */
@@ -17,7 +17,7 @@ static void forward(stage *copy, segment *const last_read[]) {
         (source->kept && !for_call) || source->shares ||
         (source->writer ? source->writer->home : source->pieced_in) != copy->home ||
         element_count(r, source->shape) != element_count(r, target->shape) ||
-        buffer_offset(source, loaded_index(read)) != buffer_offset(target, out->index))
+        load_offset(read) != buffer_offset(target, out->index))
         return;
     /* The action that ends the segment takes a carried buffer's memory away. */
     if (target->role == BUFFER_CARRIED && last_read[source->id] != copy->home) return;

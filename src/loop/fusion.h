@@ -4,6 +4,8 @@
 
 #include "loop/form.h"
 
+enum { MOST_KERNEL_INSTRUCTIONS = 2500 }; /* past this, LLVM takes ever longer for each */
+
 /* What shares out a kernel's rows: the cores of a processor, or the blocks of a GPU. */
 typedef struct row_workers {
     double cache_bytes; /* that each has to itself */
@@ -53,8 +55,6 @@ void use_reciprocals(routine *r);
 /* Marks the buffers that stay within a group, and keeps narrow floats as f32 there. */
 void localise_buffers(routine *r);
 
-/* By buffer id: how many operations and results take a value that is loaded from it. */
-int *count_uses(const routine *r);
 /* A group of this stage alone. */
 group *group_new(stage *s);
 /* Gives each stage a group of its own. */

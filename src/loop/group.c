@@ -9,7 +9,6 @@
 
 enum {
     MOST_STAGES = 48,
-    MOST_INSTRUCTIONS = 2500, /* past this, LLVM takes ever longer for each */
     TYPICAL_LANES = 8,
     TYPICAL_PANEL = 64,
     SMALL_CYCLES = 16000, /* work that one thread does alone anyway */
@@ -218,7 +217,7 @@ static const char *unprofitable(const grouper *self, const placed_group *host, c
     if (s->joins == JOINS_ALWAYS && reads_results && host->kernel->stages.at[0]->joins) return NULL;
     if (s->joins || kernel->stages.at[0]->joins)
         return "a transform's tiles lie across the axes around it";
-    if (kernel->stages.count >= MOST_STAGES || host->instructions > MOST_INSTRUCTIONS)
+    if (kernel->stages.count >= MOST_STAGES || host->instructions > MOST_KERNEL_INSTRUCTIONS)
         return "the kernel is long enough";
     if (s->packs || (LAST(kernel->stages)->packs && !packs_in_scratch(self, kernel, s, pairs)))
         return "a packed operand is made once for all rows";
@@ -288,9 +287,7 @@ typedef LIST(placed_group *) group_choices;
 
 /* Keeps the latest first. */
 static void add_choice(arena *memory, group_choices *choices, placed_group *choice) {
-    EACH (known, *choices)
-        if (*known == choice) return;
-    if (!choice) return;
+    if (!choice || CONTAINS(*choices, choice)) return;
     PUSH(memory, *choices, choice);
     for (int i = choices->count - 1; i > 0 && choices->at[i - 1]->position < choice->position;
          i--) {
@@ -308,9 +305,7 @@ static void place_stage(grouper *self, stage *s) {
     EACH (out, s->results) add_choice(self->memory, &producers, writer_of(self, out->target));
     EACH (read, loads) {
         const reading *other = map_get(&self->readers, loaded_buffer(*read));
-        bool produces = false;
-        EACH (producer, choices) produces |= other && *producer == other->by;
-        if (other && !produces) add_choice(self->memory, &siblings, other->by);
+        if (other && !CONTAINS(choices, other->by)) add_choice(self->memory, &siblings, other->by);
     }
     int latest = producers.count ? producers.at[0]->position : -1;
     placed_group *home = NULL;

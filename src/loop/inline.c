@@ -188,9 +188,7 @@ static expr expand_load(rewriter *self, expr e) {
     if (e->op != OP_LOAD || !work->inlined[loaded_buffer(e)->id]) return e;
     const stage *writer = loaded_buffer(e)->writer;
     stage_adopt_nodes(work->into, writer);
-    expr guard = e->args[0], value = result_at(&writer->results.at[0], loaded_index(e));
-    return with_checks_of(e,
-                          value->op == OP_LOAD ? guarded(value, guard) : zero_unless(guard, value));
+    return with_checks_of(e, zero_outside(e->args[0], value_behind(e)));
 }
 
 /* An epilogue is a map with a point for each sum, all of whose other operands are ready earlier. */

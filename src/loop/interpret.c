@@ -39,16 +39,15 @@ typedef struct preparation {
 } preparation;
 
 static int buffer_position(preparation *p, buffer *tensor) {
-    for (int i = 0; i < p->buffers.count; i++)
-        if (p->buffers.at[i] == tensor) return i;
-    PUSH(tensor->owner->memory, p->buffers, tensor);
-    return p->buffers.count - 1;
+    int position = INDEX_OF(p->buffers, tensor);
+    if (position == p->buffers.count) PUSH(tensor->owner->memory, p->buffers, tensor);
+    return position;
 }
 
 static expr load_by_offset(rewriter *self, expr e) {
     if (e->op != OP_LOAD) return e;
     buffer_position(self->context, loaded_buffer(e));
-    expr args[] = {e->args[0], buffer_offset(loaded_buffer(e), loaded_index(e))};
+    expr args[] = {e->args[0], load_offset(e)};
     return expr_make(e->pool,
                      (struct expr_node){OP_LOAD, e->type, .count = 2, .ref = e->ref, .args = args});
 }
@@ -88,9 +87,7 @@ const interpreted_stage *interpreter_prepare(stage *s, arena *owner, buffer_list
     arena *memory = s->owner->memory;
     interpreted_stage *made = NEW(owner, interpreted_stage);
     preparation p = {s, owner, made};
-    loop_list loops = {0};
-    EACH (range, s->axes) PUSH(memory, loops, *range);
-    EACH (range, s->reduce) PUSH(memory, loops, *range);
+    loop_list loops = stage_loops(s);
     EACH (range, loops) PUSH(memory, p.leaves, range->axis);
     EACH (total, s->accumulators) PUSH(memory, p.leaves, total->value);
     *made = (interpreted_stage){s->axes.count, loops.count, s->accumulators.count,

@@ -7,7 +7,7 @@
 enum { DEEPEST_KNOWN = 24, MAX_MEASURED_ELEMENTS = 1 << 16 };
 
 bool stage_write_out_steps(stage *s, int most_steps) {
-    if (!s->reduce.count || s->scatters) return false;
+    if (!s->reduce.count || s->scatters || stage_stores_steps(s)) return false;
     int64_t steps = 1;
     EACH (range, s->reduce) {
         expr extent = loop_extent(range);
@@ -15,8 +15,6 @@ bool stage_write_out_steps(stage *s, int most_steps) {
         steps *= extent->value.i > 0 ? extent->value.i : 0;
         if (steps > most_steps) return false;
     }
-    EACH (out, s->results)
-        if (out->each_step) return false;
     int count = s->accumulators.count;
     expr *values = NEW_ARRAY(s->owner->memory, expr, count);
     for (int a = 0; a < count; a++) values[a] = s->accumulators.at[a].init;

@@ -19,7 +19,6 @@ typedef struct arranger {
     int known_buffers;
     map ordered;    /* the buffers whose order spreads */
     map rearranged; /* by original */
-    stage_list stages;
 } arranger;
 
 static dims permuted(dims old, const int from[]) {
@@ -93,10 +92,8 @@ static void arrange_results(arranger *self, stage *s) {
 }
 
 /* Weights, such as a window's for each channel, are copied so that the last axis is fastest. */
-static void arrange_constants(arranger *self, stage *s) {
-    loop_list loops = s->reduce;
-    DETACH(s->owner->memory, loops);
-    PUSH(s->owner->memory, loops, LAST(s->axes));
+static void arrange_constants(arranger *self, stage *s, stage_list *before) {
+    loop_list loops = joined_loops(s->owner->memory, s->reduce, (loop_list){&LAST(s->axes), 1});
     expr_list loads = stage_loads(s);
     map copies = {0};
     EACH (read, loads) {
@@ -111,7 +108,7 @@ static void arrange_constants(arranger *self, stage *s) {
         for (int d = 0; d < index.rank; d++) index.at[twin->from[d]] = copy->index.at[d];
         twin->by = stage_result(copy, source->dtype, load(source, index));
         copy->packs = true;
-        stage_insert(copy, s, &self->stages);
+        stage_insert(copy, s, before);
         map_put(s->owner->memory, &copies, source, twin);
     }
     if (copies.count) stage_rewrite(s, &(rewriter){load_rearranged, &copies, OP_BIT(OP_LOAD)});
@@ -125,11 +122,8 @@ static void arrange_left_operand(const stage *s, expr left) {
     if (!source || !source->writer || source->kept || source->shares || source->strides ||
         !as_contraction(source->writer, &product))
         return;
-    loop_list loops = s->axes;
-    DETACH(s->owner->memory, loops);
-    EACH (range, s->reduce) PUSH(s->owner->memory, loops, *range);
     dims index = loaded_index(left);
-    const rearranged *order = rearrangement(source, index, loops);
+    const rearranged *order = rearrangement(source, index, stage_loops(s));
     if (!order || order->from[index.rank - 1] != index.rank - 1 || has_op(left, OP_FLOOR_DIV) ||
         stage_slides(s, index))
         return;
@@ -168,7 +162,8 @@ static stage *compute_before_transposing(arranger *self, stage *s, expr leader) 
     return before;
 }
 
-static void arrange(arranger *self, stage *s) {
+static void arrange(stage *s, stage_list *before, const void *context) {
+    arranger *self = (arranger *)context;
     if (self->rearranged.count)
         stage_rewrite(s, &(rewriter){load_rearranged, &self->rearranged, OP_BIT(OP_LOAD)});
     if (s->call && s->call->vendor)
@@ -184,7 +179,7 @@ static void arrange(arranger *self, stage *s) {
     expr leader = leading_load(self, s);
     if (!leader) return;
     if (gathers_for_output(s, leader)) {
-        PUSH(s->owner->memory, self->stages, compute_before_transposing(self, s, leader));
+        PUSH(s->owner->memory, *before, compute_before_transposing(self, s, leader));
         return;
     }
     dims index = loaded_index(leader);
@@ -192,18 +187,9 @@ static void arrange(arranger *self, stage *s) {
     if (stage_reorders(s) && spans(index, s->reduce)) sort_loops(s->reduce, index);
     arrange_results(self, s);
     if (last_position(index, LAST(s->axes).axis) == index.rank - 1 && stage_slides(s, index))
-        arrange_constants(self, s);
+        arrange_constants(self, s, before);
 }
 
 void choose_layouts(routine *r) {
-    arranger self = {find_constant_buffers(r), r->buffers.count};
-    segment_list segments = routine_segments(r);
-    EACH (part, segments) {
-        self.stages = (stage_list){0};
-        EACH (s, (*part)->stages) {
-            arrange(&self, *s);
-            PUSH(r->memory, self.stages, *s);
-        }
-        (*part)->stages = self.stages;
-    }
+    routine_expand(r, arrange, &(arranger){find_constant_buffers(r), r->buffers.count});
 }

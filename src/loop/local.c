@@ -4,15 +4,9 @@
 
 enum { READ_INSIDE = 1, READ_OUTSIDE = 2 };
 
-static bool has_stage(const group *kernel, const stage *s) {
-    EACH (member, kernel->stages)
-        if (*member == s) return true;
-    return false;
-}
-
 static expr load_twin(rewriter *self, expr e) {
     buffer *twin = e->op == OP_LOAD ? map_get(self->context, loaded_buffer(e)) : NULL;
-    return twin ? load_guarded(twin, loaded_index(e), e->args[0]) : e;
+    return twin ? same_place_in(twin, e) : e;
 }
 
 static void localise_group(routine *r, const group *kernel, const char readers[]) {
@@ -81,7 +75,7 @@ void localise_buffers(routine *r) {
             EACH (read, loads) {
                 const buffer *source = loaded_buffer(*read);
                 readers[source->id] |=
-                    has_stage(*kernel, source->writer) ? READ_INSIDE : READ_OUTSIDE;
+                    CONTAINS((*kernel)->stages, source->writer) ? READ_INSIDE : READ_OUTSIDE;
             }
         }
     EACH (kernel, groups) {

@@ -9,12 +9,7 @@ enum { MOST_COST = 600, MOST_ACCUMULATORS = 6, DEEPEST = 400, MOST_EPILOGUE_COST
 
 /* The loops of its own: the axes that are not shared, then if wanted the reductions. */
 static loop_list own_loops(const stage *s, loop_list shared, bool with_reduce) {
-    loop_list loops = {0};
-    EACH (range, s->axes)
-        if (!find_loop(shared, range->axis)) PUSH(s->owner->memory, loops, *range);
-    if (with_reduce)
-        EACH (range, s->reduce) PUSH(s->owner->memory, loops, *range);
-    return loops;
+    return loops_without(with_reduce ? stage_loops(s) : s->axes, shared);
 }
 
 /* A copy of `s` whose loops `from` have the axes of `to`; NULL if their ranges differ. */
@@ -86,12 +81,6 @@ static bool align(stage **earlier, stage **later, loop_list shared) {
     return true;
 }
 
-static bool can_reorder(const stage *s) {
-    EACH (total, s->accumulators)
-        if (!total->merge) return false;
-    return true;
-}
-
 /* Whether the stage is a contraction whose results go, and come, a row of columns at a time. */
 static bool suits_register_tile(const stage *s) {
     contraction product;
@@ -126,7 +115,7 @@ static bool merge_into(stage *host, stage *guest, loop_list shared) {
     contraction product;
     if (stage_step_cost(host) + stage_step_cost(guest) > MOST_COST ||
         host->accumulators.count + guest->accumulators.count > MOST_ACCUMULATORS ||
-        !can_reorder(host) || !can_reorder(guest) || as_contraction(guest, &product) ||
+        !stage_merges(host) || !stage_merges(guest) || as_contraction(guest, &product) ||
         !align(&earlier, &later, shared) || is_too_long_to_unroll(host, later) ||
         !forward_values(later, earlier))
         return false;

@@ -2,31 +2,17 @@
  * computed, however often fusion later repeats the sum. */
 #include "loop/build.h"
 #include "loop/fusion.h"
-
-int *count_uses(const routine *r) {
-    stage_list stages = routine_stages(r);
-    int *uses = NEW_ARRAY(r->memory, int, r->buffers.count);
-    EACH (s, stages) {
-        expr_list nodes = stage_nodes(*s, ALL_OPS);
-        EACH (node, nodes)
-            for (int i = 0; i < (*node)->count; i++)
-                if ((*node)->args[i]->op == OP_LOAD) uses[loaded_buffer((*node)->args[i])->id]++;
-        expr_slots slots = stage_slots(*s);
-        EACH (slot, slots)
-            if ((**slot)->op == OP_LOAD) uses[loaded_buffer(**slot)->id]++;
-    }
-    return uses;
-}
+#include "loop/uses.h"
 
 /* The product that `read` loads, if this is its only use and each element is read once. */
 static expr sole_product(stage *s, expr read, const int uses[]) {
-    if (read->op != OP_LOAD || !is_true(read->args[0])) return NULL;
+    const stage *writer = map_behind(read);
+    if (!writer || !is_plain_load(read)) return NULL;
     const buffer *source = loaded_buffer(read);
-    stage *writer = source->writer;
-    if (!writer || uses[source->id] != 1 || source->kept || !stage_is_map(writer) ||
-        writer->home != s->home || writer->axes.count < s->axes.count + s->reduce.count)
+    if (uses[source->id] != 1 || source->kept || writer->home != s->home ||
+        writer->axes.count < s->axes.count + s->reduce.count)
         return NULL;
-    expr value = result_at(stage_result_for(writer, source), loaded_index(read));
+    expr value = value_behind(read);
     if (value->op != OP_MUL) return NULL;
     stage_adopt_nodes(s, writer);
     return value;

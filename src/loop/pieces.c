@@ -84,11 +84,18 @@ static bool has_long_runs(const buffer *whole, int along, piece_list pieces) {
     return run >= LONG_RUN && estimate(element_count(whole->owner, whole->shape)) >= MANY_ELEMENTS;
 }
 
-static bool split_into_pieces(stage *s, const bool constant[], bool stored, stage_list *out) {
-    if (!stage_is_map(s) || s->results.count != 1) return false;
+typedef struct piecing {
+    const bool *constant;
+    bool stored;
+} piecing;
+
+static void split_into_pieces(stage *s, stage_list *out, const void *context) {
+    const piecing *self = context;
+    bool stored = self->stored;
+    if (!stage_is_map(s) || s->results.count != 1) return;
     const result *whole = &s->results.at[0];
-    if (whole->target->strides || whole->target->shares || constant[whole->target->id])
-        return false;
+    if (whole->target->strides || whole->target->shares || self->constant[whole->target->id])
+        return;
     for (int d = 0; d < whole->index.rank; d++) {
         if (!picks_by_range(whole->value, whole->index.at[d])) continue;
         piece_list pieces = {0};
@@ -99,22 +106,15 @@ static bool split_into_pieces(stage *s, const bool constant[], bool stored, stag
             (stored && !whole->target->kept_for_library && has_long_runs(whole->target, d, pieces));
         EACH (part, pieces)
             pays = pays || (!stored && !whole->target->kept && is_costly(part->value, 0));
-        if (!pays) return false;
+        if (!pays) return;
         EACH (part, pieces) PUSH(s->owner->memory, *out, piece_stage(s, d, *part));
         whole->target->writer = NULL;
         whole->target->pieced_in = s->home;
-        return true;
+        s->results.count = 0;
+        return;
     }
-    return false;
 }
 
 void split_piecewise_maps(routine *r, bool stored) {
-    const bool *constant = find_constant_buffers(r);
-    segment_list segments = routine_segments(r);
-    EACH (part, segments) {
-        stage_list stages = {0};
-        EACH (s, (*part)->stages)
-            if (!split_into_pieces(*s, constant, stored, &stages)) PUSH(r->memory, stages, *s);
-        (*part)->stages = stages;
-    }
+    routine_expand(r, split_into_pieces, &(piecing){find_constant_buffers(r), stored});
 }

@@ -8,7 +8,7 @@ static bool is_bf16_already(expr value) {
     for (int i = 0; i < MOST_VIEWS && value->op == OP_LOAD; i++) {
         const buffer *source = loaded_buffer(value);
         if (source->dtype == FRIT_BF16) return true;
-        if (!source->writer || !stage_is_map(source->writer)) return false;
+        if (!map_behind(value)) return false;
         value = stage_result_for(source->writer, source)->value;
     }
     return false;

@@ -24,18 +24,6 @@ typedef struct quantized {
 
 static bool is_byte(expr e) { return DTYPE_BIT(e->type) & BYTES; }
 
-static bool varies_in(expr e, loop_list loops) {
-    EACH (range, loops)
-        if (depends_on(e, range->axis)) return true;
-    return false;
-}
-
-expr looked_through(expr e) {
-    const stage *writer = e->op == OP_LOAD ? loaded_buffer(e)->writer : NULL;
-    if (!writer || !stage_is_map(writer) || has_op(e, OP_CHECK)) return NULL;
-    return result_at(stage_result_for(writer, loaded_buffer(e)), loaded_index(e));
-}
-
 /* Where `inside` does not hold the operand is 0, so the zero point stands for it. */
 static bool pad_with_zero_point(const stage *s, quantized *q, expr inside) {
     EACH (range, s->axes)
@@ -133,8 +121,7 @@ static void factor_product(stage *s, stage_list *stages, const void *context) {
     quantized q[2];
     if (!as_contraction(s, &product)) return;
     accumulator old = s->accumulators.at[0];
-    expr steps = size_of(s->owner, 1);
-    EACH (range, s->reduce) steps = mul(steps, range->end);
+    expr steps = loops_extent(s->owner, s->reduce);
     if (old.step->op != OP_FMA || old.step->args[2] != old.value || is_byte(old.value) ||
         !as_quantized(s, product.left, 0, &q[0]) || !as_quantized(s, product.right, 0, &q[1]) ||
         !has_own_axis(s, q[1].stored, q[0].stored) ||

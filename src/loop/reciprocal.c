@@ -41,9 +41,7 @@ static reciprocal *reciprocal_new(const buffer *divisor) {
 
 static expr multiply_instead(rewriter *self, expr e) {
     const divider *work = self->context;
-    if (e->op != OP_DIV || e->type != FRIT_F32 || e->args[1]->op != OP_LOAD ||
-        !is_true(e->args[1]->args[0]))
-        return e;
+    if (e->op != OP_DIV || e->type != FRIT_F32 || !is_plain_load(e->args[1])) return e;
     const buffer *divisor = loaded_buffer(e->args[1]);
     const stage *writer = divisor->writer;
     if (!writer || writer->home != work->at->home || writer->home == writer->owner->init ||

@@ -4,6 +4,7 @@
 #include "loop/build.h"
 #include "loop/constants.h"
 #include "loop/fusion.h"
+#include "loop/uses.h"
 
 enum { LONGEST_CHAIN = 12 };
 
@@ -58,8 +59,7 @@ static affine affine_of(const folder *self, expr e, int depth) {
         if (!stage_is_map(writer)) return (affine){weighs(self, writer) ? e : NULL};
         if (source->kept || self->uses[source->id] != 1) return (affine){0};
         stage_adopt_nodes(self->origin, writer);
-        return affine_of(self, result_at(stage_result_for(writer, source), loaded_index(e)),
-                         depth + 1);
+        return affine_of(self, value_behind(e), depth + 1);
     }
     if (e->op != OP_ADD && e->op != OP_SUB && e->op != OP_MUL && e->op != OP_FMA)
         return (affine){0};
@@ -76,26 +76,11 @@ static affine affine_of(const folder *self, expr e, int depth) {
     return form;
 }
 
-/* The one axis that `value` varies along, as a shape and an index; false if there are more. */
-static bool varies_along_one(const stage *s, expr value, dims *shape, dims *index) {
-    EACH (range, s->axes) {
-        if (!depends_on(value, range->axis)) continue;
-        if (shape->rank || !is_constant(range->end)) return false;
-        *shape = (dims){1, {range->end}};
-        *index = (dims){1, {range->axis}};
-    }
-    return true;
-}
-
 /* `value`, from a stage that is added to `before` and will run once; NULL if it cannot. */
 static expr precomputed(const stage *s, expr value, stage_list *before) {
-    dims shape = {0}, index = {0};
-    if (!varies_along_one(s, value, &shape, &index)) return NULL;
-    stage *once = stage_begin(s->owner, shape);
-    value = result_at(&(result){.index = index, .value = value}, once->index);
-    buffer *stored = stage_result(once, value->type, value);
-    stage_insert(once, s, before);
-    return load(stored, index);
+    loop_list along = loops_in(value, s->axes);
+    if (along.count > 1 || (along.count && !is_constant(along.at->end))) return NULL;
+    return store_over(s, along, value, before);
 }
 
 /* Gives the stages that compute the constants. */

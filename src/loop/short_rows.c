@@ -45,18 +45,11 @@ static stage *sum_columns_first(stage *s) {
 
 /* Stores a value that a row shares once for each of its elements. */
 static expr spread_along_row(stage *s, expr read, stage_list *before) {
-    dims shape = {0}, index = {0};
-    EACH (range, s->axes) {
-        if (range != &LAST(s->axes) && !depends_on(read, range->axis)) continue;
-        shape.at[shape.rank++] = range->end;
-        index.at[index.rank++] = range->axis;
-    }
-    stage *copy = stage_begin(s->owner, shape);
-    buffer *spread = stage_result(copy, read->type,
-                                  result_at(&(result){.index = index, .value = read}, copy->index));
-    copy->packs = true;
-    stage_insert(copy, s, before);
-    return load(spread, index);
+    loop_list loops = loops_in(read, s->axes);
+    PUSH(s->owner->memory, loops, LAST(s->axes));
+    expr spread = store_over(s, loops, read, before);
+    LAST(*before)->packs = true;
+    return spread;
 }
 
 static void spread_row_values(stage *s, stage_list *before) {
@@ -72,9 +65,8 @@ static void spread_row_values(stage *s, stage_list *before) {
         if (!depends_on(*read, outer->axis) || depends_on(*read, inner->axis)) continue;
         double size =
             estimate(element_count(s->owner, loaded_buffer(*read)->shape)) * estimate_loop(inner);
-        bool varies =
-            has_op(*read, OP_CHECK) || has_op(*read, OP_VARIABLE) || !is_true((*read)->args[0]);
-        EACH (range, s->reduce) varies |= depends_on(*read, range->axis);
+        bool varies = has_op(*read, OP_CHECK) || has_op(*read, OP_VARIABLE) ||
+                      !is_plain_load(*read) || varies_in(*read, s->reduce);
         if (varies || size * MANY_USES > steps) return;
         PUSH(s->owner->memory, shared, *read);
     }

@@ -61,8 +61,7 @@ static void split_results(stage *s, expr axis, loop outer, loop inner, map *repl
 static bool split_loop(stage *s, expr axis, expr inner_extent, map *replaced) {
     loop_list *loops = find_loop(s->axes, axis) ? &s->axes : &s->reduce;
     loop *range = find_loop(*loops, axis);
-    if (!range || !is_number(range->begin, 0) || !is_size(range->end) ||
-        s->axes.count + s->reduce.count >= MOST_LOOPS)
+    if (!range || !is_plain_loop(range) || s->axes.count + s->reduce.count >= MOST_LOOPS)
         return false;
     expr outer_extent, rest;
     polynomial_divide(range->end, inner_extent, &outer_extent, &rest);
@@ -70,8 +69,7 @@ static bool split_loop(stage *s, expr axis, expr inner_extent, map *replaced) {
         outer_extent->low < 0 || inner_extent->low < 0)
         return false;
     int position = (int)(range - loops->at);
-    loop outer = {axis_new(outer_extent), range->begin, outer_extent};
-    loop inner = {axis_new(inner_extent), range->begin, inner_extent};
+    loop outer = loop_over(outer_extent), inner = loop_over(inner_extent);
     PUSH(s->owner->memory, *loops, inner);
     for (int i = loops->count - 1; i > position; i--) loops->at[i] = loops->at[i - 1];
     loops->at[position] = outer;

@@ -63,16 +63,9 @@ static bool leaves_blocks_idle(stage *s, bool feeds_a_loop) {
 }
 
 static bool is_worth_splitting(stage *s, const splitter *self) {
-    if (!s->accumulators.count || s->scatters || s->axes.count >= FRIT_MAX_RANK) return false;
-    EACH (total, s->accumulators)
-        if (!total->merge) return false;
+    if (!stage_reorders(s) || s->scatters || s->axes.count >= FRIT_MAX_RANK) return false;
     bool feeds_a_loop = false;
-    EACH (out, s->results) {
-        if (out->each_step) return false;
-        feeds_a_loop |= self->spread[out->target->id];
-    }
-    EACH (range, s->reduce)
-        if (!loop_extent(range) || !is_size(range->begin)) return false;
+    EACH (out, s->results) feeds_a_loop |= self->spread[out->target->id];
     if (self->for_blocks) return leaves_blocks_idle(s, feeds_a_loop);
     double results = estimate_loops(s->axes);
     /* Long columns are better read a band of whole rows at a time, in order. */
@@ -106,7 +99,7 @@ static stage *split(stage *s, int64_t length, bool padded) {
     stage *parts = stage_clone(s);
     expr rest = sub(loop_extent(&whole), start),
          extent = padded ? size_of(r, length) : minimum(size_of(r, length), rest);
-    parts->reduce.at[0] = (loop){axis_new(extent), zero, extent};
+    parts->reduce.at[0] = loop_over(extent);
     parts->results.count = 0;
     parts->partial = true;
     rewriter within = {0};
@@ -115,9 +108,7 @@ static stage *split(stage *s, int64_t length, bool padded) {
     if (padded)
         parts->accumulators.at[0].step =
             guarded(parts->accumulators.at[0].step, less(parts->reduce.at[0].axis, rest));
-    parts->axes.count = 0;
-    PUSH(r->memory, parts->axes, (loop){part, zero, count});
-    EACH (range, s->axes) PUSH(r->memory, parts->axes, *range);
+    parts->axes = joined_loops(r->memory, (loop_list){&(loop){part, zero, count}, 1}, s->axes);
     stage_merge_parts(s, parts, parts->axes.at[0]);
     return parts;
 }

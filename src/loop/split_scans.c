@@ -9,7 +9,7 @@ enum { PART_STEPS = 32, LONG_STEPS = 256, MANY_ROWS = 1 << 14 };
 /* The operation by which a scan takes in each term; OP_CONST if the stage is no such scan. */
 static primitive scanned_by(const stage *s) {
     if (s->scatters || s->accumulators.count != 1 || s->reduce.count != 1 ||
-        !is_number(s->reduce.at[0].begin, 0) || !is_size(s->reduce.at[0].end))
+        !is_plain_loop(s->reduce.at))
         return OP_CONST;
     EACH (out, s->results)
         if (!out->each_step) return OP_CONST;
@@ -35,9 +35,9 @@ static void split_scan(stage *s, stage_list *before, const void *context) {
     routine *r = s->owner;
     loop whole = s->reduce.at[0];
     expr length = size_of(r, PART_STEPS), count = ceil_div(maximum(whole.end, whole.begin), length);
-    loop parts = {axis_new(count), whole.begin, count};
+    loop parts = loop_over(count);
     expr start = mul(parts.axis, length), extent = minimum(length, sub(whole.end, start));
-    s->reduce.at[0] = (loop){axis_new(extent), whole.begin, extent};
+    s->reduce.at[0] = loop_over(extent);
     rewriter within = {0};
     rewriter_replace(&within, whole.axis, add(start, s->reduce.at[0].axis));
     stage_rewrite(s, &within);

@@ -24,18 +24,15 @@ expr stage_reduce(stage *s, expr extent) {
     return stage_reduce_range(s, size_of(s->owner, 0), extent);
 }
 
-projection stage_project(routine *r, loop_list loops, expr part) {
-    projection made = {0};
-    dims shape = {0};
-    EACH (range, loops)
-        if (depends_on(part, range->axis)) {
-            shape.at[shape.rank++] = range->end;
-            made.index.at[made.index.rank++] = range->axis;
-        }
-    made.s = stage_begin(r, shape);
-    for (int d = 0; d < shape.rank; d++)
+static projection project_onto(routine *r, loop_list loops) {
+    projection made = {stage_begin(r, loops_shape(loops)), .index = loops_index(loops)};
+    for (int d = 0; d < loops.count; d++)
         rewriter_replace(&made.own, made.index.at[d], made.s->index.at[d]);
     return made;
+}
+
+projection stage_project(routine *r, loop_list loops, expr part) {
+    return project_onto(r, loops_in(part, loops));
 }
 
 void projection_reduce(projection *over, loop range) {
@@ -111,8 +108,7 @@ void stage_close(stage *s) {
         if (!is_number(sub(range->end, range->begin), 1)) s->reduce.at[kept++] = *range;
     s->reduce.count = kept;
     /* Accumulators and stores at each step are defined by a loop, if only of one step. */
-    bool steps = s->accumulators.count;
-    EACH (out, s->results) steps |= out->each_step;
+    bool steps = s->accumulators.count || stage_stores_steps(s);
     if (steps && !s->reduce.count) stage_reduce(s, size_of(r, 1));
     s->home = LAST(r->current->segments);
     PUSH(r->memory, s->home->stages, s);
@@ -125,13 +121,16 @@ void stage_insert(stage *s, const stage *user, stage_list *stages) {
     PUSH(s->owner->memory, *stages, s);
 }
 
+expr store_over(const stage *user, loop_list loops, expr value, stage_list *stages) {
+    projection copy = project_onto(user->owner, loops);
+    buffer *stored = stage_result(copy.s, value->type, rewrite(&copy.own, value));
+    stage_insert(copy.s, user, stages);
+    return load(stored, copy.index);
+}
+
 void stage_merge_parts(stage *s, stage *parts, loop over) {
     routine *r = s->owner;
-    dims shape = {0}, index = {0};
-    EACH (range, parts->axes) {
-        shape.at[shape.rank++] = range->end;
-        index.at[index.rank++] = range->axis;
-    }
+    dims shape = loops_shape(parts->axes), index = loops_index(parts->axes);
     parts->results.count = 0;
     rewriter totals = {0};
     EACH (total, s->accumulators) {

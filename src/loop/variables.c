@@ -14,10 +14,6 @@ static first_write find_write(const group *kernel, const buffer *next) {
     return (first_write){0};
 }
 
-static expr load_offset(expr read) {
-    return buffer_offset(loaded_buffer(read), loaded_index(read));
-}
-
 /* Whether `read`, by an earlier stage of the writer's kernel, stays within the part that the same
  * point of the shared axes writes. */
 static bool stays_in_own_part(const group *kernel, const result *store, expr read) {
@@ -85,7 +81,7 @@ static bool update_in_place(group_list uses, const variable *held) {
     held->next->shares = held->current;
     /* A scatter into a variable needs no copy of its base. */
     expr value = write.store->value;
-    if (value->op == OP_LOAD && loaded_buffer(value) == held->current && is_true(value->args[0]) &&
+    if (is_plain_load(value) && loaded_buffer(value) == held->current &&
         write.store->target->shares && write.store->target->shares->writer &&
         write.store->target->shares->writer->scatters) {
         write.store->target->writer = NULL;

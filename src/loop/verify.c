@@ -11,8 +11,7 @@ static void verify_leaves(stage *s) {
     arena *memory = s->owner->memory;
     map own = {0};
     EACH (range, s->axes) {
-        expect(s, is_number(range->begin, 0) && is_size(range->end),
-               "has an axis of no fixed size");
+        expect(s, is_plain_loop(range), "has an axis of no fixed size");
         map_put(memory, &own, range->axis, s);
     }
     EACH (range, s->reduce) map_put(memory, &own, range->axis, s);

@@ -105,7 +105,7 @@ static void add_dim(const written_graph *graph, written_dims *tensor, written_di
 }
 
 static written_dims parse_axes(const written_graph *graph, const char *list) {
-    string_list names = split_at_commas(graph->memory, list);
+    string_list names = split_at(graph->memory, list, ',');
     written_dims tensor = {0};
     EACH (name, names) {
         const int *number = map_get_name(&graph->declared->axis_numbers, *name);
@@ -147,7 +147,7 @@ static written_dims choose_axes(const written_graph *graph, const written_node *
 /* One formula an axis, or NULL if there is no list. */
 static const formula *parse_formulas(const written_graph *graph, const char *list, int count) {
     if (!list) return NULL;
-    string_list items = split_at_commas(graph->memory, list);
+    string_list items = split_at(graph->memory, list, ',');
     if (items.count != count)
         REFUSE(graph, "has %d axes, but \"%s\" lists %d", count, list, items.count);
     formula *formulas = NEW_ARRAY(graph->memory, formula, count);
@@ -203,7 +203,7 @@ static void lay_out(const written_graph *graph, written_node *node) {
 static void describe_data(const written_graph *graph, written_node *node) {
     const frit_loop_tensor *declared = &node->declared->tensor;
     if (!declared->extents) return;
-    int rank = split_at_commas(graph->memory, declared->extents).count;
+    int rank = split_at(graph->memory, declared->extents, ',').count;
     const formula *extents = parse_formulas(graph, declared->extents, rank);
     for (int i = 0; i < rank; i++) add_dim(graph, &node->dims, (written_dim){.extent = extents[i]});
 }

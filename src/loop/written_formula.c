@@ -92,23 +92,6 @@ int monomial_power(const monomial *term, int size) {
 
 /* ---- Text ---- */
 
-static char *substring(arena *memory, const char *start, size_t length) {
-    return memcpy(arena_alloc(memory, length + 1, 1), start, length);
-}
-
-string_list split_at_commas(arena *memory, const char *list) {
-    string_list items = {0};
-    if (!list[strspn(list, " ")]) return items;
-    for (const char *at = list;; at++) {
-        at += strspn(at, " ");
-        size_t length = strcspn(at, ","), trimmed = length;
-        while (trimmed && at[trimmed - 1] == ' ') trimmed--;
-        PUSH(memory, items, substring(memory, at, trimmed));
-        at += length;
-        if (!*at) return items;
-    }
-}
-
 bool is_identifier(const char *name) {
     return *name && !strspn(name, DIGITS) && !name[strspn(name, WORD_CHARACTERS)];
 }
@@ -136,7 +119,7 @@ static _Noreturn void malformed(const reader *in) {
 static void read_factor(reader *in, monomial *term) {
     in->at += strspn(in->at, " ");
     size_t length = strspn(in->at, WORD_CHARACTERS);
-    const char *word = substring(in->memory, in->at, length);
+    const char *word = arena_format(in->memory, "%.*s", (int)length, in->at);
     if (is_identifier(word)) {
         const int *size = map_get_name(&in->names->numbers, word);
         if (!size)

@@ -29,7 +29,5 @@ int monomial_power(const monomial *term, int size);
 const char *formula_text(arena *memory, const size_names *names, formula f);
 expr formula_expr(expr_pool *pool, const expr sizes[], formula f);
 
-/* The items of a list with commas, without the spaces around them. "" has none. */
-string_list split_at_commas(arena *memory, const char *list);
 /* Whether a size or an axis may have this name. */
 bool is_identifier(const char *name);

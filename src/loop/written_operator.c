@@ -124,19 +124,14 @@ static const frit_tensor *const *static_shapes(const application *a) {
     return forms;
 }
 
-static void free_error(void *error) { frit_error_free(error); }
-
 static const expr *deduce_sizes(application *a) {
     arena *memory = a->r->memory;
     const size_rules *rules = a->base.rules;
     a->base.inputs = static_shapes(a);
     a->base.sizes = NEW_ARRAY(memory, frit_size, rules->names.count);
     a->deduced = NEW_ARRAY(memory, expr, rules->names.count);
-    frit_error *error = solver_run(&a->base);
-    if (error) {
-        arena_defer(memory, free_error, error);
-        fail(memory, FRIT_BAD_MODEL, "%s", frit_error_message(error));
-    }
+    const frit_error *error = arena_adopt_error(memory, solver_run(&a->base));
+    if (error) fail(memory, FRIT_BAD_MODEL, "%s", frit_error_message(error));
     const expr *sizes = current_sizes(a);
     EACH (f, rules->formulas) require_bounded(a, sizes, f);
     return sizes;

@@ -98,12 +98,9 @@ static input_rule rule_for(const planner *p, const written_node *data) {
 size_rules *size_rules_new(const written_graph *graph, arena *owner) {
     size_rules *rules = NEW(owner, size_rules);
     planner p = {graph, owner, rules};
-    text all_names = {owner};
-    EACH (name, graph->declared->sizes.by_number) {
-        text_add(&all_names, "%s%s", rules->names.count ? ", " : "", *name);
+    EACH (name, graph->declared->sizes.by_number)
         PUSH(owner, rules->names, arena_string(owner, *name));
-    }
-    rules->all_names = rules->names.count ? text_chars(&all_names) : "none";
+    rules->all_names = joined_names(owner, rules->names);
     note_formulas(&p);
     find_families(&p);
     EACH (data, graph->inputs) PUSH(owner, rules->inputs, rule_for(&p, *data));

@@ -141,7 +141,7 @@ void emit_prefetch(emitter *self, expr place) {
 /* A failed check ends the kernel, so what follows it may rely on it. */
 LLVMValueRef emit_check(emitter *self, expr e) {
     LLVMBuilderRef b = self->builder;
-    int lanes = e->args[0]->lanes, number = 0;
+    int lanes = e->args[0]->lanes;
     LLVMValueRef value = emit_lanes(self, e->args[1], e->lanes), found[MAX_DETAILS];
     for (int i = 2; i < e->count; i++) found[i - 2] = emit(self, e->args[i]);
     LLVMTypeRef bits = LLVMIntTypeInContext(self->context, (unsigned)lanes);
@@ -162,8 +162,7 @@ LLVMValueRef emit_check(emitter *self, expr e) {
         LLVMBuildStore(b, detail,
                        LLVMBuildGEP2(b, LLVMTypeOf(position), self->found, &position, 1, ""));
     }
-    while (self->code->messages.at[number] != e->ref) number++;
-    LLVMBuildRet(b, integer_value(self, FRIT_I32, number + 1));
+    LLVMBuildRet(b, integer_value(self, FRIT_I32, INDEX_OF(self->code->messages, e->ref) + 1));
     LLVMPositionBuilderAtEnd(b, passed);
     return value;
 }

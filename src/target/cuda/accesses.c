@@ -7,19 +7,16 @@
 
 enum { LONGEST_VECTOR = 8, SLIGHT_SHARE = 8 };
 
-static dims extents_of(loop_list loops) {
-    dims shape = {0};
-    EACH (range, loops)
-        shape.at[shape.rank++] = maximum(sub(range->end, range->begin), integer(range->end, 0));
-    return shape;
+expr loops_count(const routine *r, loop_list loops) {
+    dims shape = loops_shape(loops);
+    for (int d = 0; d < shape.rank; d++) shape.at[d] = maximum(shape.at[d], size_of(r, 0));
+    return element_count(r, shape);
 }
 
-expr loops_count(const routine *r, loop_list loops) { return element_count(r, extents_of(loops)); }
-
-void place_loops(const routine *r, loop_list loops, expr position, rewriter *digits) {
-    dims index = unflatten_index(r, extents_of(loops), position);
-    for (int d = 0; d < index.rank; d++)
-        rewriter_replace(digits, loops.at[d].axis, add(loops.at[d].begin, index.at[d]));
+void make_last(loop_list *loops, expr axis) {
+    loop *range = find_loop(*loops, axis), moved = *range;
+    REMOVE(*loops, range);
+    loops->at[loops->count++] = moved;
 }
 
 bool is_multiple(expr index, int of) {
@@ -36,17 +33,11 @@ bool is_multiple(expr index, int of) {
     return true;
 }
 
-static bool differs_by_step(const stage *s, expr access) {
-    EACH (range, s->reduce)
-        if (depends_on(access->args[1], range->axis)) return true;
-    return false;
-}
-
 static double bytes_of(const stage *s, expr access) {
     double bytes = loaded_buffer(access)->local ? 0 : dtype_size(access->type);
     EACH (range, s->axes)
         if (depends_on(access->args[1], range->axis)) bytes *= estimate_loop(range);
-    return differs_by_step(s, access) ? bytes * estimate_loops(s->reduce) : bytes;
+    return varies_in(access->args[1], s->reduce) ? bytes * estimate_loops(s->reduce) : bytes;
 }
 
 double bytes_along(stage *s, expr axis) {
@@ -71,8 +62,8 @@ static bool suits_vector(stage *s, loop_list loops, int vector) {
     routine *r = s->owner;
     expr start = times(axis_within(r->pool, NULL, INT64_C(1) << 47), vector);
     rewriter first = {0}, last = {0};
-    place_loops(r, loops, start, &first);
-    place_loops(r, loops, plus(start, vector - 1), &last);
+    replace_loops(r, &first, loops, start);
+    replace_loops(r, &last, loops, plus(start, vector - 1));
     if (!same_ranges(s, &first, &last)) return false;
     expr_list accesses = stage_accesses(s);
     double largest = 0, together = 0, apart = 0;
@@ -83,7 +74,7 @@ static bool suits_vector(stage *s, loop_list loops, int vector) {
         expr offset = rewrite(&first, (*access)->args[1]);
         expr span = sub(rewrite(&last, (*access)->args[1]), offset);
         /* What each step loads for all lanes at once is saved over and over. */
-        if (is_number(span, 0) && differs_by_step(s, *access) &&
+        if (is_number(span, 0) && varies_in((*access)->args[1], s->reduce) &&
             !find_loop(s->reduce, LAST(loops).axis))
             together += estimate_loops(s->axes) * estimate_loops(s->reduce);
         if (is_number(span, 0) || !bytes) continue;

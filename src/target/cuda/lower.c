@@ -107,6 +107,14 @@ static const char *house_locals(gpu_lowering *self, kernel *code) {
     return text_chars(&declared);
 }
 
+/* Whether a thread has to get from memory something that the kernel stores. */
+static bool loads_own_results(const gpu_lowering *self) {
+    EACH (plan, self->whole->stages)
+        EACH (out, plan->source->results)
+            if (self->uses[out->target->id].loaded) return true;
+    return false;
+}
+
 static kernel lower_kernel(const gpu_schedule *whole, int architecture) {
     routine *r = whole->owner;
     kernel code = {whole->arguments, .applies = whole->applies, .scratch_bytes = size_of(r, 0),
@@ -117,7 +125,7 @@ static kernel lower_kernel(const gpu_schedule *whole, int architecture) {
     /* The first time finds what has to be in memory, and so where threads have to wait. */
     lower_once(&self, &code, architecture);
     const char *declarations = house_locals(&self, &code);
-    if (whole->stages.count > 1) lower_once(&self, &code, architecture);
+    if (whole->stages.count > 1 && loads_own_results(&self)) lower_once(&self, &code, architecture);
     code.source = print_kernel(&self.out, declarations);
     return code;
 }

@@ -167,7 +167,8 @@ static sum_bank open_bank(gpu_lowering *self, const team_stage *plan, int count)
     for (int i = 0; most > BANKED_TURNS && (plan->serial.count || !steps->whole) && i < count;
          i++) {
         const accumulator *total = &s->accumulators.at[i % s->accumulators.count];
-        if (is_in_order(s) || total->merge->op != OP_ADD || !dtype_is_float(total->value->type))
+        if (stage_is_in_order(s) || total->merge->op != OP_ADD ||
+            !dtype_is_float(total->value->type))
             continue;
         bank.totals[i] =
             print_register(&self->out, variable_new(s->owner->pool, total->value->type, 1), "0");

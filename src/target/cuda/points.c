@@ -21,7 +21,7 @@ point point_with(arena *memory, point start, expr axis, expr value) {
 point point_in(const routine *r, point start, loop_list loops, expr first, int lane, int vector) {
     expr count = loops_count(r, loops);
     rewriter digits = {0};
-    place_loops(r, loops, plus(first, lane), &digits);
+    replace_loops(r, &digits, loops, plus(first, lane));
     EACH (range, loops)
         start = point_with(r->memory, start, range->axis, rewrite(&digits, range->axis));
     start.valid =
@@ -53,7 +53,7 @@ static expr place_of(const instance *at, const buffer *flat, expr offset) {
         offset = whole->rows.stride == 1 ? add(mul(offset, rows), row)
                                          : add(mul(row, flat->shape.at[0]), offset);
     }
-    return flat_load(flat, bool_constant(offset->pool, true), offset, 0);
+    return flat_element(flat, offset);
 }
 
 static bool implies(expr known, expr wanted) {

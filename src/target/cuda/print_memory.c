@@ -4,18 +4,11 @@
 #include "kernel/schedule.h"
 #include "target/cuda/printer.h"
 
-#define TEXT(...) arena_format(self->r->memory, __VA_ARGS__)
-
 /* Neighbours in memory, the lowest first. A load has no value. */
 typedef struct run {
     int length;
     const store *at[VECTOR_BYTES];
 } run;
-
-static expr address_of(expr place, int64_t further) {
-    return flat_load(loaded_buffer(place), bool_constant(place->pool, true),
-                     plus(place->args[1], further), 0);
-}
 
 static int64_t constant_part(expr offset) {
     int count = term_count(offset);
@@ -36,12 +29,12 @@ static run take_run(printer *self, map *waiting, const store *one) {
         run tried = {0};
         while (is_multiple(plus(offset, -lane), length) && tried.length < length &&
                (tried.at[tried.length] =
-                    map_get(waiting, address_of(one->place, tried.length - lane))))
+                    map_get(waiting, element_beside(one->place, tried.length - lane))))
             tried.length++;
         if (tried.length == length && tried.at[lane] == one) found = tried;
     }
     for (int i = 0; i < found.length; i++)
-        map_put(self->r->memory, waiting, address_of(found.at[i]->place, 0), NULL);
+        map_put(self->r->memory, waiting, element_beside(found.at[i]->place, 0), NULL);
     return found;
 }
 
@@ -116,7 +109,7 @@ static void store_run(printer *self, run whole) {
 static void print_runs(printer *self, store_list accesses, void (*print_run)(printer *, run)) {
     map waiting = {0}, done = {0};
     EACH (access, accesses)
-        map_put(self->r->memory, &waiting, address_of(access->place, 0), access);
+        map_put(self->r->memory, &waiting, element_beside(access->place, 0), access);
     EACH (access, accesses) {
         if (map_get(&done, access)) continue;
         run whole = take_run(self, &waiting, access);

@@ -6,8 +6,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define TEXT(...) arena_format(self->r->memory, __VA_ARGS__)
-
 const char *type_text(frit_dtype type) { return dtype_name(type == DTYPE_INDEX ? FRIT_I64 : type); }
 
 static frit_dtype held_as(expr e) {
@@ -152,8 +150,7 @@ static const char *operation(printer *self, expr e, const char *const x[]) {
 /* A thread that fails goes on with 0, since others wait for it, and reports as it ends. */
 static const char *check(printer *self, expr e, const char *const x[]) {
     string_list *messages = &self->code->messages;
-    int number = 0;
-    while (number < messages->count && messages->at[number] != e->ref) number++;
+    int number = INDEX_OF(*messages, e->ref);
     if (number == messages->count) PUSH(self->r->memory, *messages, e->ref);
     const char *found[MAX_DETAILS];
     for (int i = 0; i < MAX_DETAILS; i++) found[i] = 2 + i < e->count ? x[2 + i] : "0";

@@ -16,6 +16,9 @@ typedef struct printer {
     text types;
 } printer;
 
+/* In a function of the printer `self`. */
+#define TEXT(...) arena_format(self->r->memory, __VA_ARGS__)
+
 /* The place is a load from flat memory, whose guard says whether to store. */
 typedef struct store {
     expr place, value;

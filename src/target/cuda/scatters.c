@@ -17,12 +17,8 @@ static expr moving_part(const stage *s, expr offset) {
     term terms[count];
     terms_of(offset, terms);
     expr sum = size_of(s->owner, 0);
-    for (int i = 0; i < count; i++) {
-        bool moves = false;
-        EACH (range, s->reduce)
-            moves |= terms[i].product && depends_on(terms[i].product, range->axis);
-        if (moves) sum = add(sum, term_value(sum->pool, terms[i]));
-    }
+    for (int i = 0; i < count; i++)
+        if (varies_in(terms[i].product, s->reduce)) sum = add(sum, term_value(sum->pool, terms[i]));
     return sum;
 }
 
@@ -48,15 +44,13 @@ void deal_out_scatter(gpu_schedule *whole) {
     for (int i = 0; i < COUNT_OF(counts); i++) {
         if (estimate_loops(whole->rows.loops) * counts[i] > MOST_THREADS) continue;
         expr count = size_of(s->owner, counts[i]);
-        loop owners = {axis_new(count), size_of(s->owner, 0), count};
+        loop owners = loop_over(count);
         plan->own_steps =
             equal(mod(moving_part(s, s->results.at[0].index.at[0]), count), owners.axis);
         /* A warp that had several owners would wait for the steps of them all. */
         whole->most_row_threads = power_of_two_from(estimate_loops(whole->rows.loops) / 4);
-        loop_list rows = {0};
-        PUSH(s->owner->memory, rows, owners);
-        EACH (range, whole->rows.loops) PUSH(s->owner->memory, rows, *range);
-        whole->rows.loops = rows;
+        whole->rows.loops =
+            joined_loops(s->owner->memory, (loop_list){&owners, 1}, whole->rows.loops);
         return;
     }
 }

@@ -37,22 +37,8 @@ static int clamped_power(double wanted, int least, int most) {
     return power > most ? most : power < least ? least : power;
 }
 
-bool is_in_order(const stage *s) {
-    EACH (total, s->accumulators)
-        if (!total->merge) return true;
-    EACH (out, s->results) {
-        if (out->each_step && has_op(out->value, OP_VARIABLE)) return true;
-        for (int d = 0; out->each_step && d < out->index.rank; d++)
-            if (has_op(out->index.at[d], OP_VARIABLE)) return true;
-    }
-    return s->scatters;
-}
-
 static loop_list own_axes(const gpu_schedule *whole, const stage *s) {
-    loop_list own = {0};
-    EACH (range, s->axes)
-        if (!find_loop(whole->rows.loops, range->axis)) PUSH(s->owner->memory, own, *range);
-    return own;
+    return loops_without(s->axes, whole->rows.loops);
 }
 
 /* The innermost reductions that are a box, or else the last. */
@@ -67,7 +53,7 @@ static loop_list inner_steps(const stage *s) {
 }
 
 static loop_list shared_steps(const stage *s) {
-    return is_in_order(s) ? (loop_list){0} : inner_steps(s);
+    return stage_is_in_order(s) ? (loop_list){0} : inner_steps(s);
 }
 
 static double typical_count(const scheduler *self, loop_list loops) {
@@ -80,12 +66,6 @@ static double bytes_along_any(stage *s, loop_list loops) {
     double bytes = 0;
     EACH (range, loops) bytes = fmax(bytes, bytes_along(s, range->axis));
     return bytes;
-}
-
-static void make_last(loop_list *loops, const loop *range) {
-    loop moved = *range;
-    REMOVE(*loops, range);
-    loops->at[loops->count++] = moved;
 }
 
 /* Whether neighbouring threads are to take neighbouring rows, whose fastest axis it puts last. */
@@ -103,7 +83,7 @@ static bool walks_columns(gpu_schedule *whole) {
         fastest = range;
     }
     if (!fastest || most < own) return false;
-    make_last(&whole->rows.loops, fastest);
+    make_last(&whole->rows.loops, fastest->axis);
     return true;
 }
 

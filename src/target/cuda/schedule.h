@@ -42,9 +42,6 @@ typedef LIST(gpu_schedule) gpu_schedule_list;
 /* The first that applies is to be run; the last always does. */
 gpu_schedule_list gpu_schedules_for(const group *source, rewriter *assumptions);
 
-/* Whether one thread has to take all the steps of a point. */
-bool is_in_order(const stage *s);
-
 static inline int block_threads(const gpu_schedule *whole) {
     return whole->rows.threads * whole->team;
 }
@@ -56,9 +53,9 @@ static inline int power_of_two_from(double least) {
 
 /* ---- accesses.c ---- */
 
+/* As loops_extent, for loops that may end below their beginnings. */
 expr loops_count(const routine *r, loop_list loops);
-/* Has `digits` turn each loop's axis into its index at this position among them all. */
-void place_loops(const routine *r, loop_list loops, expr position, rewriter *digits);
+void make_last(loop_list *loops, expr axis);
 bool is_multiple(expr index, int of);
 /* About how many bytes the stage reads and writes outside the kernel with a stride of 1 along
  * `axis`. */

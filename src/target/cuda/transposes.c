@@ -9,11 +9,6 @@
 
 enum { MOST_SHORT = 4, FEWEST_TILED = 8, TILE_BYTES = 8 << 10, TILE_THREADS = 128, MOST_TILES = 4 };
 
-static bool moves_by_one(expr offset, expr axis) {
-    expr stride = stride_along(offset, axis);
-    return stride && is_number(stride, 1);
-}
-
 /* Whether neighbours along `down` are neighbours in memory, and those along `across` are not. */
 static bool reads_down(expr read, loop down, loop across) {
     expr offset = read->args[1];
@@ -32,8 +27,7 @@ static void unroll_short_axis(gpu_schedule *whole, loop brief, loop other) {
     arena *memory = whole->owner->memory;
     team_stage *plan = &whole->stages.at[0];
     take_out(&whole->rows.loops, brief.axis);
-    take_out(&whole->rows.loops, other.axis);
-    PUSH(memory, whole->rows.loops, other);
+    make_last(&whole->rows.loops, other.axis);
     plan->axes = (spread){.threads = 1, 1, 1, (int)brief.end->value.i, true};
     PUSH(memory, plan->axes.loops, brief);
     plan->steps = (spread){.threads = 1, 1, 1, 1, true};
@@ -50,8 +44,8 @@ typedef struct tile_side {
 static tile_side cut_side(gpu_schedule *whole, loop range, int length) {
     routine *r = whole->owner;
     expr extent = size_of(r, length), count = ceil_div(range.end, extent);
-    tile_side side = {
-        range, {axis_new(count), range.begin, count}, {axis_new(extent), range.begin, extent}};
+    tile_side side = {range, loop_over(count)};
+    side.within = loop_over(extent);
     side.index = add(times(side.tiles.axis, length), side.within.axis);
     take_out(&whole->rows.loops, range.axis);
     PUSH(r->memory, whole->rows.loops, side.tiles);
@@ -70,9 +64,7 @@ static team_stage over_tile(const gpu_schedule *whole, stage *s, tile_side outer
                        .steps = {.threads = 1, 1, 1, 1, true}};
     PUSH(memory, plan.axes.loops, outer.within);
     PUSH(memory, plan.axes.loops, inner.within);
-    s->axes = whole->rows.loops;
-    DETACH(memory, s->axes);
-    EACH (range, plan.axes.loops) PUSH(memory, s->axes, *range);
+    s->axes = joined_loops(memory, whole->rows.loops, plan.axes.loops);
     plan.axes.vector = vector_along(s, plan.axes.loops);
     plan.axes.unroll = (int)ceil_div(loops_count(s->owner, plan.axes.loops),
                                      size_of(s->owner, (int64_t)TILE_THREADS * plan.axes.vector))
@@ -99,13 +91,10 @@ static void turn_in_tiles(gpu_schedule *whole, expr_list turned, loop down, loop
     copy->results.count = 0;
     rewriter from_tiles = {0};
     EACH (read, turned) {
-        buffer *tile = NEW(r->memory, buffer);
-        *tile = (buffer){r, whole->arguments.count, .dtype = (*read)->type,
-                         .shape = {1, {size_of(r, (int64_t)width * pitch)}}, .local = true};
-        PUSH(r->memory, whole->arguments, (argument){tile});
+        buffer *tile =
+            local_argument(r, &whole->arguments, (*read)->type, size_of(r, (int64_t)width * pitch));
         PUSH(r->memory, copy->results, (result){tile, {1, {place}}, *read});
-        rewriter_replace(&from_tiles, *read,
-                         flat_load(tile, bool_constant(r->pool, true), place, 0));
+        rewriter_replace(&from_tiles, *read, flat_element(tile, place));
     }
     stage_rewrite(s, &from_tiles);
     whole->stages.count = 0;
@@ -122,8 +111,7 @@ bool schedule_transposes(gpu_schedule *whole) {
     EACH (range, whole->rows.loops)
         if (moves_by_one(s->results.at[0].index.at[0], range->axis)) across = *range;
     if (!across.axis) return false;
-    take_out(&whole->rows.loops, across.axis);
-    PUSH(memory, whole->rows.loops, across);
+    make_last(&whole->rows.loops, across.axis);
     expr_list loads = stage_loads(s);
     EACH (down, whole->rows.loops) {
         expr_list turned = {0};

@@ -24,16 +24,14 @@ typedef struct sorted {
 /* Exporters scale queries and keys apart. The library's scores are too wide to overflow. */
 static expr without_scale(expr factor, double *scale, stage *user) {
     expr seen = through_views(factor, user);
-    const buffer *source = seen->op == OP_LOAD ? loaded_buffer(seen) : NULL;
-    if (!source || !source->writer || !stage_is_map(source->writer) || source->kept ||
-        !is_true(seen->args[0]))
-        return seen;
-    expr value = result_at(stage_result_for(source->writer, source), loaded_index(seen));
+    const stage *scaling = map_behind(seen);
+    if (!scaling || !is_plain_load(seen) || loaded_buffer(seen)->kept) return seen;
+    expr value = value_behind(seen);
     if (value->op != OP_MUL || !is_constant(value->args[1]) || !(value->args[1]->value.f > 0))
         return seen;
     expr plain = through_views(value->args[0], user);
     if (!is_half(held_type(plain))) return seen;
-    if (user) stage_adopt_nodes(user, source->writer);
+    if (user) stage_adopt_nodes(user, scaling);
     *scale *= value->args[1]->value.f;
     return plain;
 }
@@ -42,7 +40,7 @@ static expr without_scale(expr factor, double *scale, stage *user) {
 static bool split_divided(sorted *self, loop_list *outer, expr read) {
     if (read->op != OP_LOAD) return false;
     expr_walk divisions = {OP_BIT(OP_FLOOR_DIV) | OP_BIT(OP_MOD)};
-    walk_add(&divisions, buffer_offset(loaded_buffer(read), loaded_index(read)));
+    walk_add(&divisions, load_offset(read));
     EACH (division, divisions.nodes) {
         const loop *whole = find_loop(*outer, (*division)->args[0]);
         expr size = (*division)->args[1], count, rest;
@@ -155,9 +153,7 @@ static strided_view heads_view(matcher *m, expr value, frit_dtype dtype, tensor_
 }
 
 static loop_list if_moved_by(expr value, loop_list loops) {
-    EACH (range, loops)
-        if (depends_on(value, range->axis)) return loops;
-    return (loop_list){0};
+    return varies_in(value, loops) ? loops : (loop_list){0};
 }
 
 static void add_mask(matcher *m, const sorted *self, vendor_call *call) {

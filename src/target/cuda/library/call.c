@@ -3,11 +3,6 @@
 
 #include <inttypes.h>
 
-static void describe_dims(text *out, dims all) {
-    for (int d = 0; d < all.rank; d++) text_add(out, "%s%s", d ? "," : "[", expr_text(all.at[d]));
-    text_add(out, "]");
-}
-
 static const char *described(arena *memory, const vendor_call *call) {
     static const char *const routines[] = {"product", "convolution", "attention"};
     static const char *const roles[] = {"left", "right", "values", "bias", "addend", "result"};
@@ -27,10 +22,8 @@ static const char *described(arena *memory, const vendor_call *call) {
     for (int role = 0; role < VENDOR_ROLES; role++) {
         const strided_view *view = &call->views[role];
         if (!view->tensor) continue;
-        text_add(&out, "\n  %s: %s", roles[role], dtype_name(view->tensor->dtype));
-        describe_dims(&out, view->sizes);
-        text_add(&out, " by ");
-        describe_dims(&out, view->strides);
+        text_add(&out, "\n  %s: %s[%s] by [%s]", roles[role], dtype_name(view->tensor->dtype),
+                 dims_text(memory, view->sizes), dims_text(memory, view->strides));
         if (!is_number(view->start, 0)) text_add(&out, " from %s", expr_text(view->start));
     }
     return text_chars(&out);

@@ -15,7 +15,7 @@ static expr copied_value(const stage *copy, expr value, const tensor_loops *loop
     replace_loops(r, &own, fastest, *index);
     value = rewrite(&own, value);
     expr inside = less(*index, loops_extent(r, fastest));
-    return value->op == OP_LOAD ? guarded(value, inside) : zero_unless(inside, value);
+    return zero_outside(inside, value);
 }
 
 static bool stores_the_same(const stage *earlier, const result *wanted) {
@@ -59,11 +59,11 @@ static bool copies_to_output(const stage *s, const buffer *source) {
 }
 
 expr from_output(matcher *m, expr value) {
-    const buffer *source = value->op == OP_LOAD ? loaded_buffer(value) : NULL;
-    if (!source || !source->writer || !stage_is_map(source->writer) || source->kept ||
-        !is_true(value->args[0]) || has_op(value, OP_CHECK))
+    if (!map_behind(value) || !is_plain_load(value) || has_op(value, OP_CHECK) ||
+        loaded_buffer(value)->kept)
         return value;
-    stage_list readers = readers_of(m, source);
+    const buffer *source = loaded_buffer(value);
+    stage_list readers = readers_of(&m->readers, source);
     EACH (s, readers) {
         if ((*s)->home != m->at->home || !copies_to_output(*s, source)) continue;
         const result *out = &(*s)->results.at[0];

@@ -29,10 +29,19 @@ int sole_operand_with(expr e, expr part) {
     return found;
 }
 
+bool scales_or_shifts(expr e, int side, expr *out_factor, expr *out_amount) {
+    expr other = e->args[!side];
+    *out_factor = *out_amount = NULL;
+    if (e->op == OP_ADD) *out_amount = other;
+    if (e->op == OP_SUB && !side) *out_amount = negate(other);
+    if (e->op == OP_MUL || (e->op == OP_FMA && side != 2)) *out_factor = other;
+    if (e->op == OP_DIV && !side) *out_factor = divide(number(other, 1), other);
+    if (e->op == OP_FMA) *out_amount = side == 2 ? mul(e->args[0], e->args[1]) : e->args[2];
+    return *out_factor || *out_amount;
+}
+
 static bool varies_only_along(const follower *self, expr value, loop_list loops) {
-    EACH (range, self->sum->s->axes)
-        if (depends_on(value, range->axis) && !find_loop(loops, range->axis)) return false;
-    return true;
+    return !varies_in(value, loops_without(self->sum->s->axes, loops));
 }
 
 static bool is_fixed(const follower *self, expr value) {
@@ -49,7 +58,7 @@ static bool is_ready(const follower *self, expr value) {
 /* Else a launch would be added to store it. */
 static bool is_stored_anyway(const follower *self, const buffer *tensor) {
     return !tensor->writer || tensor->kept || !stage_is_map(tensor->writer) ||
-           self->m->constant[tensor->id] || readers_of(self->m, tensor).count > 1;
+           self->m->constant[tensor->id] || readers_of(&self->m->readers, tensor).count > 1;
 }
 
 static bool is_open(const follower *self) { return !self->rounded && !self->found.relu; }
@@ -92,24 +101,17 @@ static bool shift_by(follower *self, expr amount) {
 static bool absorb(follower *self, expr e, frit_dtype stored) {
     if (e == self->carried) return true;
     self->worked = true;
-    if (e->op == OP_DECODE && e->args[0]->op == OP_ENCODE)
+    if (rounded_from(e))
         return (frit_dtype)e->value.i == stored && stored == self->sum->type &&
-               absorb(self, e->args[0]->args[0], stored) && (self->rounded = true);
+               absorb(self, rounded_from(e), stored) && (self->rounded = true);
     int side = sole_operand_with(e, self->carried);
     if (side < 0 || e->count < 2 || e->op == OP_LOAD || !absorb(self, e->args[side], stored))
         return false;
-    expr other = e->args[!side];
-    switch (e->op) {
-    case OP_ADD: return shift_by(self, other);
-    case OP_SUB: return !side && shift_by(self, negate(other));
-    case OP_MUL: return scale_by(self, other);
-    case OP_DIV: return !side && scale_by(self, divide(number(other, 1), other));
-    case OP_FMA:
-        return side == 2 ? shift_by(self, mul(e->args[0], e->args[1]))
-                         : scale_by(self, other) && shift_by(self, e->args[2]);
-    case OP_MAX: return self->limits.rectifies && is_number(other, 0) && (self->found.relu = true);
-    default: return false;
-    }
+    if (e->op == OP_MAX)
+        return self->limits.rectifies && is_number(e->args[!side], 0) && (self->found.relu = true);
+    expr factor, amount;
+    return scales_or_shifts(e, side, &factor, &amount) && (!factor || scale_by(self, factor)) &&
+           (!amount || shift_by(self, amount));
 }
 
 static bool is_allowed(const follower *self, frit_dtype dtype) {
@@ -123,7 +125,7 @@ static bool is_allowed(const follower *self, frit_dtype dtype) {
 
 /* The load by which the one reader of `tensor`, a map, takes it; or NULL. */
 static expr only_load(matcher *m, const buffer *tensor, stage **out_reader) {
-    stage_list readers = readers_of(m, tensor);
+    stage_list readers = readers_of(&m->readers, tensor);
     if (tensor->kept || tensor->shares || readers.count != 1) return NULL;
     stage *reader = *out_reader = readers.at[0];
     if (!stage_is_map(reader) || reader->results.count != 1 || reader->home != m->at->home ||

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { F32_FRACTION_BITS = 23, MOST_WRITTEN_OUT = 32 /* maps, and operations deep in each */ };
+enum { MOST_WRITTEN_OUT = 32 /* maps, and operations deep in each */ };
 
 /* ---- Causality ---- */
 
@@ -18,14 +18,11 @@ static expr as_index(expr e) {
 static expr write_out(rewriter *self, expr e) {
     int *budget = self->context;
     if (e->op == OP_LOAD) {
-        const buffer *source = loaded_buffer(e);
-        if (!source->writer || !stage_is_map(source->writer) || !is_true(e->args[0]) ||
-            has_op(e, OP_CHECK))
-            return e;
-        const result *out = stage_result_for(source->writer, source);
+        if (!map_behind(e) || !is_plain_load(e) || has_op(e, OP_CHECK)) return e;
+        const result *out = stage_result_for(map_behind(e), loaded_buffer(e));
         return out->value->depth > MOST_WRITTEN_OUT || --*budget < 0
                    ? e
-                   : rewrite(self, result_at(out, loaded_index(e)));
+                   : rewrite(self, value_behind(e));
     }
     bool exact = e->op == OP_ADD || e->op == OP_SUB || e->op == OP_LT || e->op == OP_LE;
     if (!exact || !as_index(e->args[0]) || !as_index(e->args[1])) return e;

@@ -4,27 +4,9 @@
 #include "loop/fusion.h"
 #include "target/cuda/library/attention.h"
 
-stage_list *stages_for(arena *memory, map *lists, const void *key) {
-    stage_list *found = map_get(lists, key);
-    if (!found) map_put(memory, lists, key, found = NEW(memory, stage_list));
-    return found;
-}
-
 void matcher_add(matcher *m, stage *s) {
     stage_insert(s, m->at, &m->out);
     map_put(m->r->memory, &m->passed, s, s);
-}
-
-static void find_readers(matcher *m) {
-    arena *memory = m->r->memory;
-    stage_list stages = routine_stages(m->r);
-    EACH (s, stages) {
-        expr_list loads = stage_loads(*s);
-        EACH (read, loads) {
-            stage_list *readers = stages_for(memory, &m->readers, loaded_buffer(*read));
-            if (!readers->count || LAST(*readers) != *s) PUSH(memory, *readers, *s);
-        }
-    }
 }
 
 static void match_stage(matcher *m, stage_list later) {
@@ -57,8 +39,8 @@ static void match_segment(matcher *m, segment *part) {
 }
 
 void use_libraries(routine *r, library_options options) {
-    matcher m = {r, options, find_constant_buffers(r), name_set(r->memory, options.exact_nodes)};
-    find_readers(&m);
+    matcher m = {r, options, find_constant_buffers(r), name_set(r->memory, options.exact_nodes),
+                 find_readers(r)};
     segment_list segments = routine_segments(r);
     EACH (part, segments) match_segment(&m, *part);
     routine_prune(r);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "loop/build.h"
+#include "loop/uses.h"
 #include "program/gpu.h"
 #include "target/cuda/library/library.h"
 
@@ -20,17 +21,16 @@ typedef struct matcher {
     stage_list out; /* and what comes before it in its segment */
 } matcher;
 
-/* The list that `lists` has for `key`, which is added if need be. */
-stage_list *stages_for(arena *memory, map *lists, const void *key);
-static inline stage_list readers_of(matcher *m, const buffer *tensor) {
-    return *stages_for(m->r->memory, &m->readers, tensor);
-}
 /* Closes a stage, which comes just before the one that is being matched. */
 void matcher_add(matcher *m, stage *s);
 
 /* ---- Operands (views.c, copies.c) ---- */
 
 static inline bool is_half(frit_dtype dtype) { return dtype == FRIT_F16 || dtype == FRIT_BF16; }
+/* What `e` casts to a narrow float, which is then its `value`; or NULL. */
+static inline expr rounded_from(expr e) {
+    return e->op == OP_DECODE && e->args[0]->op == OP_ENCODE ? e->args[0]->args[0] : NULL;
+}
 /* `value`, with loads of views replaced by loads of what they show. `user` may be NULL, or adopts
  * the nodes of those views. */
 expr through_views(expr value, stage *user);
@@ -51,9 +51,7 @@ typedef struct tensor_layout {
     expr pitch;                  /* the room for the fastest, or NULL if there is none to spare */
 } tensor_layout;
 
-loop loop_over(expr extent);
 loop_list one_loop(loop range);
-loop_list joined_loops(arena *memory, loop_list outer, loop_list inner);
 /* Puts loops that are no even walk through the load `value` in the order in which it lies. */
 void order_by_memory(loop_list *loops, expr value);
 
@@ -126,6 +124,8 @@ bool is_point_of(const stage *s, dims index);
 bool stores_at_its_point(const stage *s);
 /* The position of the one operand of `e` that has `part` in it, or -1. */
 int sole_operand_with(expr e, expr part);
+/* Whether `e` is its operand at `side` times a factor, plus an amount. One of those may be NULL. */
+bool scales_or_shifts(expr e, int side, expr *out_factor, expr *out_amount);
 /* The longest that is within the limits. */
 epilogue find_epilogue(matcher *m, const product_sum *sum, epilogue_limits limits);
 /* Makes the sum and its epilogue views of `element`, a load of the call's result. */

@@ -35,7 +35,7 @@ static bool gather_stages(matcher *m, formula *self, stage *scores) {
         if (i == MOST_STAGES || !stores_at_its_point(s) || s->scatters || target->kept ||
             target->shares)
             return false;
-        stage_list readers = readers_of(m, target);
+        stage_list readers = readers_of(&m->readers, target);
         EACH (reader, readers) {
             if ((*reader)->home != scores->home) return false;
             if (map_get(&self->inside, *reader) || *reader == found->mix) continue;
@@ -105,8 +105,7 @@ static expr write_out(rewriter *all, expr e) {
 
 /* The library rounds at places of its own. */
 static expr unrounded(expr e) {
-    while (e->op == OP_DECODE && e->args[0]->op == OP_ENCODE && is_half((frit_dtype)e->value.i))
-        e = e->args[0]->args[0];
+    while (rounded_from(e) && is_half((frit_dtype)e->value.i)) e = rounded_from(e);
     return e;
 }
 
@@ -208,20 +207,12 @@ static bool read_scores(formula *self, expr e) {
     int side = sole_operand_with(e, self->score);
     if (side < 0 || e->count < 2 || e->op == OP_LOAD || !read_scores(self, e->args[side]))
         return false;
-    expr other = e->args[!side];
-    switch (e->op) {
-    case OP_ADD: return shift_scores(self, other);
-    case OP_SUB: return !side && shift_scores(self, negate(other));
-    case OP_MUL: return scale_scores(self, other);
-    case OP_DIV: return !side && scale_scores(self, divide(number(other, 1), other));
-    case OP_FMA:
-        return side == 2 ? shift_scores(self, mul(e->args[0], e->args[1]))
-                         : scale_scores(self, other) && shift_scores(self, e->args[2]);
-    case OP_SELECT:
+    if (e->op == OP_SELECT)
         return side &&
                hide_scores(self, side == 1 ? e->args[0] : invert(e->args[0]), e->args[3 - side]);
-    default: return false;
-    }
+    expr factor, amount;
+    return scales_or_shifts(e, side, &factor, &amount) && (!factor || scale_scores(self, factor)) &&
+           (!amount || shift_scores(self, amount));
 }
 
 static bool reads_inside(const formula *self, expr value) {

@@ -6,7 +6,7 @@
 
 /* A cast to the dtype that a value is held in does nothing. */
 static expr without_idle_rounding(expr e) {
-    expr rounded = e->op == OP_DECODE && e->args[0]->op == OP_ENCODE ? e->args[0]->args[0] : NULL;
+    expr rounded = rounded_from(e);
     return rounded && held_type(rounded) == (frit_dtype)e->value.i ? rounded : e;
 }
 
@@ -27,8 +27,7 @@ static expr see_through(rewriter *self, expr e) {
         result view = *stage_result_for(source->writer, source);
         view.value = shown;
         if (self->context) stage_adopt_nodes(self->context, source->writer);
-        expr value = result_at(&view, loaded_index(e));
-        e = value->op == OP_LOAD ? guarded(value, e->args[0]) : zero_unless(e->args[0], value);
+        e = zero_outside(e->args[0], result_at(&view, loaded_index(e)));
     }
     return without_idle_rounding(e);
 }
@@ -39,16 +38,8 @@ expr through_views(expr value, stage *user) {
 
 /* ---- Loops ---- */
 
-loop loop_over(expr extent) { return (loop){axis_new(extent), integer(extent, 0), extent}; }
-
 loop_list one_loop(loop range) {
     return (loop_list){arena_copy(expr_arena(range.end), &range, 1, sizeof range), 1, 1};
-}
-
-loop_list joined_loops(arena *memory, loop_list outer, loop_list inner) {
-    DETACH(memory, outer);
-    EACH (range, inner) PUSH(memory, outer, *range);
-    return outer;
 }
 
 /* How far the load moves with each step through all the loops; NULL unless always the same. */
@@ -64,6 +55,10 @@ static expr even_stride(expr read, loop_list loops) {
     return first;
 }
 
+static double nearness(expr axis, const void *read) {
+    return -estimate(stride_of_load(read, axis));
+}
+
 void order_by_memory(loop_list *loops, expr value) {
     if (value->op != OP_LOAD || even_stride(value, *loops)) return;
     EACH (range, *loops) {
@@ -71,15 +66,7 @@ void order_by_memory(loop_list *loops, expr value) {
         if (!stride || !is_size(stride)) return;
     }
     DETACH(expr_arena(value), *loops);
-    for (int i = 1; i < loops->count; i++)
-        for (loop *at = &loops->at[i];
-             at > loops->at && estimate(stride_of_load(value, at[-1].axis)) <
-                                   estimate(stride_of_load(value, at->axis));
-             at--) {
-            loop moved = at[0];
-            at[0] = at[-1];
-            at[-1] = moved;
-        }
+    sort_loops_by(*loops, nearness, value);
 }
 
 /* ---- Views ---- */
@@ -98,9 +85,7 @@ expr aligned_up(expr size, frit_dtype dtype) {
 }
 
 bool view_in_place(expr value, frit_dtype dtype, const tensor_loops *loops, strided_view *out) {
-    if (value->op != OP_LOAD || !is_true(value->args[0]) || held_type(value) != dtype ||
-        has_op(value, OP_CHECK))
-        return false;
+    if (!is_plain_load(value) || held_type(value) != dtype || has_op(value, OP_CHECK)) return false;
     buffer *tensor = loaded_buffer(value);
     *out = (strided_view){tensor, .sizes = {loops->rank}, .strides = {loops->rank}};
     rewriter origin = {0};
@@ -110,7 +95,7 @@ bool view_in_place(expr value, frit_dtype dtype, const tensor_loops *loops, stri
         if (!out->strides.at[d]) return false;
         EACH (range, loops->axes[d]) rewriter_replace(&origin, range->axis, range->begin);
     }
-    out->start = rewrite(&origin, buffer_offset(tensor, loaded_index(value)));
+    out->start = rewrite(&origin, load_offset(value));
     return is_size(out->start);
 }
 
