@@ -1,11 +1,25 @@
 /* frit compile: a model's graph, weights and code in one file. */
 #include "job.h"
+#include "json.h"
+#include "progress.h"
 #include "report.h"
 #include "signals.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
+
+static void say_summary(const char *path, double seconds) {
+    struct stat facts;
+    json_object *report = new_table();
+    put_text(report, "file", path);
+    put_integer(report, "bytes", stat(path, &facts) ? 0 : facts.st_size);
+    put_real(report, "seconds", seconds);
+    say_json(report);
+    json_object_put(report);
+}
 
 static void write_file(const request *asked, const frit_tensor fixed[], int fixed_count) {
+    double start = seconds_now();
     frit_options options = asked->options;
     options.target = asked->targets;
     options.fixed_inputs = fixed;
@@ -14,13 +28,14 @@ static void write_file(const request *asked, const frit_tensor fixed[], int fixe
     frit_graph *graph;
     die_on(frit_graph_open(asked->model_path, &graph));
     frit_watch watch = signals_defer();
-    frit_watch_calls(&watch);
+    frit_watch *outer = frit_watch_calls(&watch);
     frit_error *error = frit_session_compile(session, graph, &options, asked->output);
-    frit_watch_calls(NULL);
+    frit_watch_calls(outer);
     signals_obey();
     die_on(error);
     frit_graph_free(graph);
     frit_session_free(session);
+    if (asked->json) say_summary(asked->output, seconds_now() - start);
 }
 
 void command_compile(const request *asked) {

@@ -5,7 +5,8 @@
 #include "signals.h"
 
 #include <errno.h>
-#include <stdbool.h>
+#include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,11 @@
 
 static _Noreturn void die_of_errno(const char *action, const char *path) {
     die(EXIT_BAD_INPUT, "cannot %s %s: %s", action, path, strerror(errno));
+}
+
+bool has_suffix(const char *path, const char *suffix) {
+    const char *dot = strrchr(path, '.');
+    return dot && !strcmp(dot, suffix);
 }
 
 bytes file_read(const char *path) {
@@ -90,4 +96,20 @@ void files_commit(void) {
         free(item->path);
     }
     signals_obey();
+}
+
+void file_write(const char *path, const char *text) {
+    bytes content = {(char *)text, strlen(text)};
+    struct stat facts;
+    if (!stat(path, &facts) && !S_ISREG(facts.st_mode)) {
+        int descriptor = open(path, O_WRONLY | O_CLOEXEC);
+        if (descriptor < 0 || !write_all(descriptor, content) || close(descriptor))
+            die_of_errno("write", path);
+        return;
+    }
+    char *folder = format_text("%s", path), *name = format_text("%s", path);
+    file_draft(dirname(folder), basename(name), (bytes){0}, content);
+    files_commit();
+    free(folder);
+    free(name);
 }

@@ -1,6 +1,7 @@
 /* Reading and writing whole files. A failure ends the command. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct bytes {
@@ -8,6 +9,7 @@ typedef struct bytes {
     size_t size;
 } bytes;
 
+bool has_suffix(const char *path, const char *suffix);
 /* Also reads pipes. Free the data. */
 bytes file_read(const char *path);
 /* Makes the folder and any missing folders above it. */
@@ -16,3 +18,5 @@ void folder_make(const char *path);
  * files_commit has put all such drafts in their places, they are removed. */
 void file_draft(const char *folder, const char *name, bytes header, bytes body);
 void files_commit(void);
+/* One file, whole or not at all. A device or a pipe is written as it is. */
+void file_write(const char *path, const char *text);

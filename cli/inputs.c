@@ -1,4 +1,5 @@
 /* Values for a model's inputs, from files or made up. */
+#include "files.h"
 #include "job.h"
 #include "npy.h"
 #include "report.h"
@@ -79,11 +80,6 @@ static void settle_type(job *work, int input, int64_t open_size) {
             port_type(port), port->name);
     tensor->rank = port->rank;
     tensor->dtype = port->dtype;
-}
-
-static bool has_suffix(const char *path, const char *suffix) {
-    const char *dot = strrchr(path, '.');
-    return dot && !strcmp(dot, suffix);
 }
 
 static void read_raw(job *work, int input, const char *path) {
@@ -170,4 +166,19 @@ void inputs_invent(job *work) {
     }
     free(invented);
     die_on(error);
+}
+
+void say_inputs(const job *work) {
+    for (int i = 0; i < work->input_count; i++) {
+        if (!work->inputs[i].name) continue;
+        char *type = tensor_type(&work->inputs[i]);
+        say("input %s %s\n", work->inputs[i].name, type);
+        free(type);
+    }
+}
+
+void put_inputs(json_object *parent, const char *key, const job *work) {
+    json_object *list = put_list(parent, key);
+    for (int i = 0; i < work->input_count; i++)
+        if (work->inputs[i].name) put_tensor(list, work->inputs[i].name, &work->inputs[i]);
 }

@@ -1,38 +1,31 @@
-/* frit inspect: a model's inputs, outputs, operators and plan, as text or JSON. */
+/* frit inspect: a model's inputs, outputs, operators and plan, as text, JSON or a page. */
 #include "job.h"
+#include "page.h"
 #include "report.h"
 #include "types.h"
 
-#include <json-c/json.h>
 #include <stdlib.h>
 #include <string.h>
 
 typedef const frit_port *port_reader(const frit_model *model, int index);
 
-static json_object *shape_json(const frit_port *port) {
-    if (port->rank < 0) return NULL;
-    json_object *shape = json_object_new_array();
-    for (int axis = 0; axis < port->rank; axis++) {
-        const char *symbol = port->symbols[axis];
-        json_object_array_add(shape, port->shape[axis] >= 0
-                                         ? json_object_new_int64(port->shape[axis])
-                                         : (symbol ? json_object_new_string(symbol) : NULL));
-    }
-    return shape;
+static void put_ports(json_object *list, const frit_model *model, port_reader *port_at) {
+    for (int i = 0; port_at(model, i); i++) put_port(list, port_at(model, i));
 }
 
-static json_object *ports_json(const frit_model *model, port_reader *port_at) {
-    json_object *ports = json_object_new_array();
-    for (int i = 0; port_at(model, i); i++) {
-        const frit_port *port = port_at(model, i);
-        const char *dtype = frit_dtype_name(port->dtype);
-        json_object *entry = json_object_new_object();
-        json_object_object_add(entry, "name", json_object_new_string(port->name));
-        json_object_object_add(entry, "dtype", dtype ? json_object_new_string(dtype) : NULL);
-        json_object_object_add(entry, "shape", shape_json(port));
-        json_object_array_add(ports, entry);
+/* By kernel. A GPU's cannot be had, which only --assembly takes for an error. */
+static void put_assembly(json_object *list, const job *work, json_object *plan) {
+    if (frit_model_gpu(work->model) >= 0 && !work->asked->assembly) return;
+    int count = 0;
+    EACH_ITEM (task, member(plan, "tasks"))
+        EACH_ITEM (kernel, member(task, "kernels"))
+            if (json_object_get_int(kernel) >= count) count = json_object_get_int(kernel) + 1;
+    for (int kernel = 0; kernel < count; kernel++) {
+        char *text;
+        die_on(frit_model_assembly(work->model, kernel, &text));
+        put_text(list, NULL, text);
+        free(text);
     }
-    return ports;
 }
 
 static void say_ports(const char *heading, const frit_model *model, port_reader *port_at) {
@@ -45,15 +38,12 @@ static void say_ports(const char *heading, const frit_model *model, port_reader 
 }
 
 static void say_list(const char *label, json_object *list) {
-    size_t count = json_object_array_length(list);
-    for (size_t i = 0; i < count; i++)
-        say("%s%s", i ? ", " : label, json_object_get_string(json_object_array_get_idx(list, i)));
-    if (count) say("\n");
+    EACH_ITEM (item, list) say("%s%s", item_index ? ", " : label, json_object_get_string(item));
+    if (json_object_array_length(list)) say("\n");
 }
 
 static void say_tensors(const char *label, json_object *list) {
-    for (size_t i = 0; i < json_object_array_length(list); i++) {
-        json_object *tensor = json_object_array_get_idx(list, i);
+    EACH_ITEM (tensor, list) {
         const char *name = member_text(tensor, "name"), *offset = member_text(tensor, "offset");
         say("    %s %s: %s%s%s\n", label, member_text(tensor, "type"), member_text(tensor, "place"),
             offset ? " at "
@@ -68,30 +58,34 @@ static void say_tensors(const char *label, json_object *list) {
 static void say_indented(const char *text) {
     while (*text) {
         int length = (int)strcspn(text, "\n");
-        say("      %.*s\n", length, text);
+        say("      ");
+        /* `say` would escape the tabs of assembly. */
+        for (int at = 0, word; at < length; at += word + 1) {
+            word = (int)strcspn(text + at, "\t\n");
+            say("%s%.*s", at ? "  " : "", word, text + at);
+        }
+        say("\n");
         text += length + (text[length] == '\n');
     }
 }
 
 static void say_plan(json_object *plan) {
-    json_object *tasks = json_object_object_get(plan, "tasks");
-    size_t count = json_object_array_length(tasks);
+    json_object *tasks = member(plan, "tasks");
     say("plan for %s: tasks %zu, kernels compiled %s, arena %s bytes\n",
-        member_text(plan, "target"), count, member_text(plan, "kernels_compiled"),
-        member_text(plan, "arena_bytes"));
-    for (size_t i = 0; i < count; i++) {
-        json_object *task = json_object_array_get_idx(tasks, i);
+        member_text(plan, "target"), json_object_array_length(tasks),
+        member_text(plan, "kernels_compiled"), member_text(plan, "arena_bytes"));
+    EACH_ITEM (task, tasks) {
         const char *border = member_text(task, "border"), *loops = member_text(task, "loops");
         const char *package = member_text(task, "package");
-        say("  task %zu (%s%s%s)\n", i, member_text(task, "engine"), package ? " " : "",
+        say("  task %zu (%s%s%s)\n", task_index, member_text(task, "engine"), package ? " " : "",
             package ? package : "");
-        say_list("    nodes: ", json_object_object_get(task, "nodes"));
-        say_list("    after: ", json_object_object_get(task, "after"));
+        say_list("    nodes: ", member(task, "nodes"));
+        say_list("    kernels: ", member(task, "kernels"));
+        say_list("    after: ", member(task, "after"));
         if (member_text(task, "stream")) say("    stream: %s\n", member_text(task, "stream"));
-        if (json_object_object_get(task, "copies"))
-            say("    on the host: what it reads and writes is copied\n");
-        say_tensors("reads", json_object_object_get(task, "inputs"));
-        say_tensors("writes", json_object_object_get(task, "outputs"));
+        if (member(task, "copies")) say("    on the host: what it reads and writes is copied\n");
+        say_tensors("reads", member(task, "inputs"));
+        say_tensors("writes", member(task, "outputs"));
         if (border) say("    border: %s\n", border);
         if (loops) say_indented(loops);
     }
@@ -103,29 +97,39 @@ static void say_text(const job *work, json_object *facts) {
     say_ports("outputs", work->model, frit_model_output);
     say("operators\n");
     json_object_iter entry;
-    json_object_object_foreachC(json_object_object_get(facts, "operators"), entry) {
+    json_object_object_foreachC(member(facts, "operators"), entry) {
         say("  %s %s\n", entry.key, json_object_get_string(entry.val));
     }
-    say_plan(json_object_object_get(facts, "plan"));
+    say_plan(member(facts, "plan"));
+    if (!work->asked->assembly) return;
+    EACH_ITEM (listing, member(facts, "assembly")) {
+        say("kernel %zu\n", listing_index);
+        say_indented(json_object_get_string(listing));
+    }
 }
 
-void command_inspect(job *work) {
+int command_inspect(job *work) {
+    const request *asked = work->asked;
     /* A plan describes the latest run, so given sizes take a run to show. */
-    if (work->asked->files.count || work->asked->shapes.count) {
+    if (asked->files.count || asked->shapes.count) {
         inputs_read(work);
         inputs_invent(work);
     }
     die_on(frit_model_verify(work->model));
-    char *plan;
-    die_on(frit_model_plan(work->model, work->asked->loops, &plan));
+    char *text;
     json_object *facts = parse_json(frit_model_description(work->model));
-    json_object_object_add(facts, "inputs", ports_json(work->model, frit_model_input));
-    json_object_object_add(facts, "outputs", ports_json(work->model, frit_model_output));
-    json_object_object_add(facts, "plan", parse_json(plan));
-    free(plan);
-    if (work->asked->json)
+    put_ports(put_list(facts, "inputs"), work->model, frit_model_input);
+    put_ports(put_list(facts, "outputs"), work->model, frit_model_output);
+    json_object *plan =
+        put(facts, "plan",
+            parse_result(frit_model_plan(work->model, asked->loops || asked->html, &text), &text));
+    if (asked->assembly || asked->html) put_assembly(put_list(facts, "assembly"), work, plan);
+    if (asked->html)
+        write_page(work, facts);
+    else if (asked->json)
         say_json(facts);
     else
         say_text(work, facts);
     json_object_put(facts);
+    return 0;
 }

@@ -1,16 +1,10 @@
 /* Loading a model and running it. */
 #include "job.h"
 
+#include "progress.h"
 #include "report.h"
 
 #include <stdlib.h>
-#include <time.h>
-
-double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 const frit_port *job_input(const job *work, int index) {
     int listed = frit_model_input_count(work->model);
@@ -37,15 +31,19 @@ static void clear_tensors(frit_tensor *tensors, int count) {
     }
 }
 
-frit_error *job_run(job *work) {
-    /* The library words the error for a missing input, so pass it only those that exist. */
+frit_tensor *job_given(const job *work, int *out_count) {
     frit_tensor *given = allocate((size_t)work->input_count, sizeof(frit_tensor));
-    int given_count = 0;
+    *out_count = 0;
     for (int i = 0; i < work->input_count; i++)
-        if (work->inputs[i].name) given[given_count++] = work->inputs[i];
+        if (work->inputs[i].name) given[(*out_count)++] = work->inputs[i];
+    return given;
+}
+
+frit_error *job_run(job *work) {
+    int count;
+    frit_tensor *given = job_given(work, &count);
     clear_tensors(work->outputs, work->output_count);
-    frit_error *error =
-        frit_run(work->model, given, given_count, work->outputs, work->output_count);
+    frit_error *error = frit_run(work->model, given, count, work->outputs, work->output_count);
     free(given);
     return error;
 }

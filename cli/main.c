@@ -1,5 +1,6 @@
 /* The `frit` command. */
 #include "job.h"
+#include "progress.h"
 #include "report.h"
 
 #include <errno.h>
@@ -9,10 +10,11 @@
 #include <string.h>
 
 int main(int argc, char **argv) {
-    static void (*const commands[COMMAND_COUNT])(job *) = {
+    static int (*const commands[COMMAND_COUNT])(job *) = {
         [COMMAND_RUN] = command_run,
         [COMMAND_BENCH] = command_bench,
         [COMMAND_INSPECT] = command_inspect,
+        [COMMAND_CHECK] = command_check,
     };
     /* ONNX names are UTF-8 whatever the user's locale is. */
     setlocale(LC_CTYPE, "C.UTF-8");
@@ -20,6 +22,8 @@ int main(int argc, char **argv) {
     signal(SIGXFSZ, SIG_IGN);
 
     request asked = request_parse(argc, argv);
+    int status = 0;
+    progress_start();
     for (int i = 0; i < asked.packages.count; i++)
         die_on(frit_package_load(asked.packages.items[i]));
     if (asked.command == COMMAND_OPS) {
@@ -28,11 +32,12 @@ int main(int argc, char **argv) {
         command_compile(&asked);
     } else {
         job work = job_open(&asked);
-        commands[asked.command](&work);
+        status = commands[asked.command](&work);
         job_close(&work);
     }
+    progress_clear();
     request_free(&asked);
     if (fflush(stdout) || ferror(stdout))
         die(EXIT_BAD_INPUT, "cannot write to standard output: %s", strerror(errno));
-    return 0;
+    return status;
 }

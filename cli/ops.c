@@ -1,8 +1,8 @@
 /* frit ops: the operators and passes, and who supplies each. */
 #include "job.h"
+#include "json.h"
 #include "report.h"
 
-#include <json-c/json.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,11 +18,10 @@ static char *full_name(json_object *entry) {
 
 static void say_operators(json_object *list) {
     say("%-44s %-10s %s\n", "operator", "engine", "supplier");
-    for (size_t i = 0; i < json_object_array_length(list); i++) {
-        json_object *entry = json_object_array_get_idx(list, i);
+    EACH_ITEM (entry, list) {
         char *name = full_name(entry);
         const char *winner = NULL;
-        for (size_t earlier = i; earlier--;) {
+        for (size_t earlier = entry_index; earlier--;) {
             char *other = full_name(json_object_array_get_idx(list, earlier));
             if (!strcmp(name, other)) winner = supplier(json_object_array_get_idx(list, earlier));
             free(other);
@@ -35,18 +34,14 @@ static void say_operators(json_object *list) {
 
 void command_ops(const request *asked) {
     char *text;
-    die_on(frit_registry_describe(&text));
-    json_object *registry = parse_json(text), *passes = json_object_object_get(registry, "passes");
-    free(text);
+    json_object *registry = parse_result(frit_registry_describe(&text), &text);
     if (asked->json) {
         say_json(registry);
     } else {
-        say_operators(json_object_object_get(registry, "operators"));
+        say_operators(member(registry, "operators"));
         say("\n%-55s %s\n", "pass", "supplier");
-        for (size_t i = 0; i < json_object_array_length(passes); i++) {
-            json_object *entry = json_object_array_get_idx(passes, i);
+        EACH_ITEM (entry, member(registry, "passes"))
             say("%-55s %s\n", member_text(entry, "name"), supplier(entry));
-        }
     }
     json_object_put(registry);
 }

@@ -1,6 +1,8 @@
 /* Printing, and ending the command with a message. */
 #include "report.h"
 
+#include "progress.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +10,8 @@
 #include <wchar.h>
 #include <wctype.h>
 
-static _Noreturn void die_of_memory(void) {
+void die_of_memory(void) {
+    progress_clear();
     fputs("frit: out of memory\n", stderr);
     exit(EXIT_BAD_INPUT);
 }
@@ -34,21 +37,30 @@ char *format_text(const char *format, ...) {
 }
 
 /* Names come from models that people download, and must not drive their terminal. */
-static void print_escaped(FILE *stream, const char *format, va_list arguments) {
-    char *text = format_list(format, arguments);
-    for (const char *at = text, *end = text + strlen(text); at < end;) {
+char *escaped(const char *text, const char *also) {
+    const char *end = text + strlen(text);
+    char *made = allocate((size_t)(end - text) + 1, sizeof "\\u0000"), *out = made;
+    for (const char *at = text; at < end;) {
         wchar_t character;
         size_t length = mbrtowc(&character, at, (size_t)(end - at), &(mbstate_t){0});
         if (length > (size_t)(end - at) || character > 0x10FFFF) {
-            fputs("\\ufffd", stream);
+            out = stpcpy(out, "\\ufffd");
             length = 1;
-        } else if (iswcntrl((wint_t)character) && character != L'\n') {
-            fprintf(stream, "\\u%04x", (unsigned)character);
+        } else if ((iswcntrl((wint_t)character) && character != L'\n') || strchr(also, *at)) {
+            out += sprintf(out, "\\u%04x", (unsigned)character);
         } else {
-            fwrite(at, 1, length, stream);
+            out = mempcpy(out, at, length);
         }
         at += length;
     }
+    return made;
+}
+
+static void print_escaped(FILE *stream, const char *format, va_list arguments) {
+    char *text = format_list(format, arguments), *safe = escaped(text, "");
+    progress_clear();
+    fputs(safe, stream);
+    free(safe);
     free(text);
 }
 
@@ -60,6 +72,7 @@ void say(const char *format, ...) {
 }
 
 void die(int exit_status, const char *format, ...) {
+    progress_clear();
     fputs("frit: ", stderr);
     va_list arguments;
     va_start(arguments, format);
@@ -71,19 +84,4 @@ void die(int exit_status, const char *format, ...) {
 
 void die_on(frit_error *error) {
     if (error) die(EXIT_BAD_INPUT, "%s", frit_error_message(error));
-}
-
-json_object *parse_json(const char *json) {
-    json_object *object = json_tokener_parse(json);
-    if (!object) die(EXIT_BAD_INPUT, "the library gave JSON that cannot be read");
-    return object;
-}
-
-const char *member_text(json_object *object, const char *key) {
-    return json_object_get_string(json_object_object_get(object, key));
-}
-
-void say_json(json_object *object) {
-    int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
-    say("%s\n", json_object_to_json_string_ext(object, style));
 }

@@ -1,106 +1,20 @@
 /* Parsing the command line. */
 #include "request.h"
 
+#include "files.h"
 #include "report.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const char usage[] =
-    "Usage: frit run MODEL -i NAME=FILE... [-o DIR] [--raw]\n"
-    "       frit compile MODEL -o OUT.frit [--target NAME]... [--shape NAME=1x128]...\n"
-    "       frit bench MODEL [-i NAME=FILE...] [--runs N]\n"
-    "       frit inspect MODEL [--json] [--loops]\n"
-    "       frit ops [--json]\n"
-    "\n"
-    "  run       run an ONNX or .frit model and write each output to DIR/OUTPUT.npy\n"
-    "  compile   write its graph, weights and code to one file; -i and --shape fix inputs\n"
-    "  bench     measure its latency, making up the inputs that are not given\n"
-    "  inspect   show its inputs, outputs, operators and plan\n"
-    "  ops       list the operators and passes, and who supplies each\n"
-    "\n"
-    "  -i, --input NAME=FILE   an input: .npy, .pb (ONNX TensorProto) or raw .bin\n"
-    "      --shape NAME=1x128  the shape of a raw or made-up input\n"
-    "  -o, --output DIR        where outputs go (default: the current folder)\n"
-    "      --raw               write raw .bin files\n"
-    "      --runs N            timed runs (default: as many as fit in a second)\n"
-    "      --json              print JSON\n"
-    "      --loops             show each task's loops\n"
-    "      --threads N         default: every core that the process may use\n"
-    "      --device NAME       cpu, cuda or cuda:N\n"
-    "      --target NAME       such as x86-64-v3, x86-64-v4+vnni or cuda:sm_90 (default: the\n"
-    "                          best; for compile, which may have several, every level)\n"
-    "      --precision NAME    f32, or bf16 to let products round their factors, or\n"
-    "                          declared to let only those of two bf16 tensors; on a GPU, tf32\n"
-    "      --exact NODE        a node that --precision does not apply to; may be repeated\n"
-    "      --gear SYMBOL=1,8   sizes that each get code of their own; may be repeated\n"
-    "      --state IN=OUT      an output that is kept as the next run's input\n"
-    "      --layout NAME=NHWC  the layout in which an input or output is held\n"
-    "      --engine NODE=NAME  generated, library, package or a package's name\n"
-    "      --disable-pass NAME\n"
-    "      --package FILE      an operator package, after those of FRIT_OP_PATH\n"
-    "      --no-cache          neither read nor write the compile cache\n"
-    "      --interpret         use the reference interpreter, which is slow\n"
-    "  -h, --help\n"
-    "      --version\n"
-    "\n"
-    "Exit status: 0; 1 for a bad model or input; 2 for bad usage.\n";
-
-static const char *const command_names[COMMAND_COUNT] = {"run", "compile", "bench", "inspect",
-                                                         "ops"};
-
 enum { OPERAND = 1 };
-enum {
-    SHAPE = 256,
-    RAW,
-    RUNS,
-    JSON,
-    LOOPS,
-    THREADS,
-    DEVICE,
-    TARGET,
-    PRECISION,
-    EXACT,
-    GEAR,
-    STATE,
-    LAYOUT,
-    ENGINE,
-    DISABLE_PASS,
-    PACKAGE,
-    NO_CACHE,
-    INTERPRET,
-    VERSION
-};
 
-static const struct option long_options[] = {
-    {"input", required_argument, NULL, 'i'},
-    {"shape", required_argument, NULL, SHAPE},
-    {"output", required_argument, NULL, 'o'},
-    {"raw", no_argument, NULL, RAW},
-    {"runs", required_argument, NULL, RUNS},
-    {"json", no_argument, NULL, JSON},
-    {"loops", no_argument, NULL, LOOPS},
-    {"threads", required_argument, NULL, THREADS},
-    {"device", required_argument, NULL, DEVICE},
-    {"target", required_argument, NULL, TARGET},
-    {"precision", required_argument, NULL, PRECISION},
-    {"exact", required_argument, NULL, EXACT},
-    {"gear", required_argument, NULL, GEAR},
-    {"state", required_argument, NULL, STATE},
-    {"layout", required_argument, NULL, LAYOUT},
-    {"engine", required_argument, NULL, ENGINE},
-    {"disable-pass", required_argument, NULL, DISABLE_PASS},
-    {"package", required_argument, NULL, PACKAGE},
-    {"no-cache", no_argument, NULL, NO_CACHE},
-    {"interpret", no_argument, NULL, INTERPRET},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, VERSION},
-    {0},
-};
+#define COMMANDS "run, compile, bench, inspect, check"
 
 /* Moves `*text` past a number; gives -1 if there is none or it is too large. */
 static int64_t take_number(const char **text) {
@@ -116,6 +30,14 @@ static int parse_count(const char *option, const char *text, int least) {
     if (*at || value < least || value > INT_MAX)
         die(EXIT_BAD_USAGE, "%s takes a whole number from %d up, not \"%s\"", option, least, text);
     return (int)value;
+}
+
+static double parse_tolerance(const char *text) {
+    char *end;
+    double value = strtod(text, &end);
+    if (*end || !(value > 0) || isinf(value))
+        die(EXIT_BAD_USAGE, "--tolerance takes a number above 0, such as 1e-3, not \"%s\"", text);
+    return value;
 }
 
 void parse_shape(const char *text, frit_tensor *out_tensor) {
@@ -171,9 +93,8 @@ static void add_target(request *asked, const char *name) {
 
 static command find_command(const char *name) {
     for (int i = 0; i < COMMAND_COUNT; i++)
-        if (!strcmp(name, command_names[i])) return i;
-    die(EXIT_BAD_USAGE, "\"%s\" is not a command; there are run, compile, bench, inspect and ops",
-        name);
+        if (!strcmp(name, command_table[i].name)) return i;
+    die(EXIT_BAD_USAGE, "\"%s\" is not a command; there are " COMMANDS " and ops", name);
 }
 
 static void take_operand(request *asked, const char *text) {
@@ -183,6 +104,8 @@ static void take_operand(request *asked, const char *text) {
         die(EXIT_BAD_USAGE, "unexpected \"%s\": frit ops takes no model", text);
     else if (!asked->model_path)
         asked->model_path = text;
+    else if (asked->html && !asked->output && !strchr(text, '=') && has_suffix(text, ".html"))
+        asked->output = text;
     else if (asked->files.count)
         add_assignment(&asked->files, text, "NAME=FILE");
     else
@@ -202,6 +125,12 @@ static void take_option(request *asked, int option, const char *typed) {
     case RUNS: asked->runs = parse_count("--runs", optarg, 1); break;
     case JSON: asked->json = true; break;
     case LOOPS: asked->loops = true; break;
+    case ASSEMBLY: asked->assembly = true; break;
+    case HTML: asked->html = true; break;
+    case PROFILE: asked->profile = true; break;
+    case TOLERANCE: asked->tolerance = parse_tolerance(optarg); break;
+    case FETCH: asked->extra_outputs[asked->options.extra_output_count++] = optarg; break;
+    case DUMP: asked->options.dump_folder = optarg; break;
     case THREADS: asked->options.threads = parse_count("--threads", optarg, 0); break;
     case DEVICE: asked->options.device = optarg; break;
     case TARGET: add_target(asked, optarg); break;
@@ -221,16 +150,70 @@ static void take_option(request *asked, int option, const char *typed) {
     case PACKAGE: asked->packages.items[asked->packages.count++] = optarg; break;
     case NO_CACHE: asked->options.no_cache = true; break;
     case INTERPRET: asked->options.interpret = true; break;
-    case 'h': say("%s", usage); exit(EXIT_SUCCESS);
+    case 'h': break;
     case VERSION: say("frit %s\n", frit_version()); exit(EXIT_SUCCESS);
     case ':': die(EXIT_BAD_USAGE, "%s needs a value", typed);
     default: die(EXIT_BAD_USAGE, "unknown option %s", typed);
     }
 }
 
-static void allow_only_in(command owner, const request *asked, bool used, const char *options) {
-    if (used && asked->command != owner)
-        die(EXIT_BAD_USAGE, "only frit %s takes %s", command_names[owner], options);
+static void refuse_unless_taken(command which, int code) {
+    const option_facts *found = NULL;
+    for (const option_facts *option = option_table; option->name; option++) {
+        if (option->code != code) continue;
+        if (!option->strict || option->commands >> which & 1) return;
+        found = option;
+    }
+    if (found)
+        die(EXIT_BAD_USAGE, "frit %s does not take --%s", command_table[which].name, found->name);
+}
+
+static void check_usage(const request *asked) {
+    command which = asked->command;
+    if (!asked->model_path && which != COMMAND_OPS)
+        die(EXIT_BAD_USAGE, "%s needs a model", command_table[which].name);
+    if (which == COMMAND_COMPILE && !asked->output)
+        die(EXIT_BAD_USAGE, "compile needs -o OUT.frit");
+    if (which == COMMAND_BENCH && asked->output && !asked->profile)
+        die(EXIT_BAD_USAGE, "frit bench takes -o only with --profile, for its trace");
+    if (which == COMMAND_INSPECT && asked->output && !asked->html)
+        die(EXIT_BAD_USAGE, "frit inspect takes -o only with --html, for its page");
+    if (asked->html && asked->json) die(EXIT_BAD_USAGE, "give --html or --json, not both");
+    if (which == COMMAND_CHECK && asked->options.interpret)
+        die(EXIT_BAD_USAGE, "frit check compares with the interpreter, so it takes no --interpret");
+}
+
+static struct option *long_options(void) {
+    size_t count = 0;
+    while (option_table[count].name) count++;
+    struct option *all = allocate(count + 1, sizeof *all);
+    for (size_t i = 0; i < count; i++)
+        all[i] = (struct option){option_table[i].name,
+                                 option_table[i].value ? required_argument : no_argument, NULL,
+                                 option_table[i].code};
+    return all;
+}
+
+/* Exits after --help, which may come before the command. */
+static void take_arguments(request *asked, int argc, char **argv) {
+    struct option *known = long_options();
+    bool used[VERSION + 1] = {0};
+    for (;;) {
+        const char *typed = argv[optind];
+        int option = getopt_long(argc, argv, "-:i:o:h", known, NULL);
+        if (option < 0) break;
+        take_option(asked, option, typed);
+        used[option] = true;
+    }
+    free(known);
+    while (optind < argc) take_operand(asked, argv[optind++]);
+    if (used['h']) {
+        say_help(asked->command);
+        exit(EXIT_SUCCESS);
+    }
+    if (asked->command == COMMAND_COUNT) die(EXIT_BAD_USAGE, "name a command: " COMMANDS " or ops");
+    for (int code = 0; code <= VERSION; code++)
+        if (used[code]) refuse_unless_taken(asked->command, code);
 }
 
 request request_parse(int argc, char **argv) {
@@ -240,6 +223,7 @@ request request_parse(int argc, char **argv) {
                      .packages.items = allocate((size_t)argc, sizeof(char *)),
                      .exact_nodes = allocate((size_t)argc, sizeof(char *)),
                      .disabled_passes = allocate((size_t)argc, sizeof(char *)),
+                     .extra_outputs = allocate((size_t)argc, sizeof(char *)),
                      .gears = allocate((size_t)argc, sizeof(frit_gear)),
                      .states = allocate((size_t)argc, sizeof(frit_state)),
                      .layouts = allocate((size_t)argc, sizeof(frit_port_layout)),
@@ -251,25 +235,9 @@ request request_parse(int argc, char **argv) {
     asked.options.states = asked.states;
     asked.options.layouts = asked.layouts;
     asked.options.engines = asked.engines;
-    for (;;) {
-        const char *typed = argv[optind];
-        int option = getopt_long(argc, argv, "-:i:o:h", long_options, NULL);
-        if (option < 0) break;
-        take_option(&asked, option, typed);
-    }
-    while (optind < argc) take_operand(&asked, argv[optind++]);
-    if (asked.command == COMMAND_COUNT)
-        die(EXIT_BAD_USAGE, "name a command: run, compile, bench, inspect or ops");
-    if (!asked.model_path && asked.command != COMMAND_OPS)
-        die(EXIT_BAD_USAGE, "%s needs a model", command_names[asked.command]);
-    bool compiles = asked.command == COMMAND_COMPILE;
-    if (compiles && !asked.output) die(EXIT_BAD_USAGE, "compile needs -o OUT.frit");
-    allow_only_in(COMMAND_RUN, &asked, (asked.output && !compiles) || asked.raw,
-                  "-o DIR and --raw");
-    allow_only_in(COMMAND_BENCH, &asked, asked.runs, "--runs");
-    allow_only_in(COMMAND_INSPECT, &asked,
-                  (asked.json && asked.command != COMMAND_OPS) || asked.loops,
-                  "--json and --loops");
+    asked.options.extra_outputs = asked.extra_outputs;
+    take_arguments(&asked, argc, argv);
+    check_usage(&asked);
     return asked;
 }
 
@@ -279,6 +247,7 @@ void request_free(request *asked) {
     free(asked->packages.items);
     free(asked->exact_nodes);
     free(asked->disabled_passes);
+    free(asked->extra_outputs);
     for (int i = 0; i < asked->options.gear_count; i++) free((void *)asked->gears[i].sizes);
     free(asked->gears);
     free(asked->targets);

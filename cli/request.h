@@ -1,6 +1,8 @@
 /* The command line, parsed. */
 #pragma once
 
+#include "options.h"
+
 #include <frit/frit.h>
 
 /* Each is NAME=VALUE as typed: only the model can tell where a name that contains = ends. */
@@ -9,29 +11,21 @@ typedef struct assignments {
     int count;
 } assignments;
 
-typedef enum command {
-    COMMAND_RUN,
-    COMMAND_COMPILE,
-    COMMAND_BENCH,
-    COMMAND_INSPECT,
-    COMMAND_OPS,
-    COMMAND_COUNT
-} command;
-
 typedef struct request {
     command command;
     const char *model_path, *output;
     char *targets; /* all that are named, between commas; `options` has the last */
     assignments files, shapes, packages;
     /* The lists of `options`. */
-    const char **exact_nodes, **disabled_passes;
+    const char **exact_nodes, **disabled_passes, **extra_outputs;
     frit_gear *gears;
     frit_state *states;
     frit_port_layout *layouts;
     frit_node_engine *engines;
     frit_options options;
     int runs; /* 0: as many as fit in a second */
-    bool raw, json, loops;
+    double tolerance;
+    bool raw, json, loops, assembly, html, profile;
 } request;
 
 /* Exits after --help, --version or bad usage. */

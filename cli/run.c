@@ -21,22 +21,28 @@ static char *file_name(const char *output, int index, const char *suffix) {
     return *at ? format_text("%s%%~%d%s", stem, index, suffix) : format_text("%s%s", stem, suffix);
 }
 
-/* Gives the line that reports it. */
-static char *draft_output(const job *work, int index, const char *folder) {
+static void draft_output(const job *work, int index, const char *folder, json_object *written) {
     const frit_tensor *tensor = &work->outputs[index];
     const char *output = frit_model_output(work->model, index)->name;
     char *name = file_name(output, index, work->asked->raw ? ".bin" : ".npy");
-    char room[NPY_HEADER_ROOM], *type = tensor_type(tensor);
+    char room[NPY_HEADER_ROOM], *path = format_text("%s/%s", folder, name);
     size_t size = (size_t)frit_tensor_count(tensor) * frit_dtype_size(tensor->dtype);
     file_draft(folder, name, work->asked->raw ? (bytes){0} : npy_header(tensor, room),
                (bytes){tensor->data, size});
-    char *line = format_text("%s %s -> %s/%s", output, type, folder, name);
-    free(type);
+    put_text(put_tensor(written, output, tensor), "file", path);
+    free(path);
     free(name);
-    return line;
 }
 
-void command_run(job *work) {
+static void say_written(const job *work, json_object *written) {
+    EACH_ITEM (entry, written) {
+        char *type = tensor_type(&work->outputs[entry_index]);
+        say("%s %s -> %s\n", member_text(entry, "name"), type, member_text(entry, "file"));
+        free(type);
+    }
+}
+
+int command_run(job *work) {
     const char *folder = work->asked->output;
     if (!folder || !*folder) folder = ".";
     for (int i = 0; i < work->output_count; i++) {
@@ -51,12 +57,13 @@ void command_run(job *work) {
     die_on(job_run(work));
     folder_make(folder);
     /* A full disk must not leave the outputs of two runs side by side. */
-    char **lines = (char **)allocate((size_t)work->output_count, sizeof *lines);
-    for (int i = 0; i < work->output_count; i++) lines[i] = draft_output(work, i, folder);
+    json_object *report = new_table(), *written = put_list(report, "outputs");
+    for (int i = 0; i < work->output_count; i++) draft_output(work, i, folder, written);
     files_commit();
-    for (int i = 0; i < work->output_count; i++) {
-        say("%s\n", lines[i]);
-        free(lines[i]);
-    }
-    free((void *)lines);
+    if (work->asked->json)
+        say_json(report);
+    else
+        say_written(work, written);
+    json_object_put(report);
+    return 0;
 }

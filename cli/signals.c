@@ -1,6 +1,8 @@
 /* Noting a signal, and raising it again. */
 #include "signals.h"
 
+#include "progress.h"
+
 #include <signal.h>
 #include <stddef.h>
 
@@ -11,7 +13,11 @@ static struct sigaction inherited[COUNT];
 static volatile sig_atomic_t noted;
 
 static void note(int number) { noted = number; }
-static bool was_noted(__attribute__((unused)) void *context) { return noted; }
+
+static bool was_noted(__attribute__((unused)) void *context) {
+    progress_show(frit_watch_progress());
+    return noted;
+}
 
 frit_watch signals_defer(void) {
     struct sigaction once = {.sa_handler = note, .sa_flags = (int)SA_RESETHAND | SA_RESTART};
@@ -24,5 +30,7 @@ frit_watch signals_defer(void) {
 
 void signals_obey(void) {
     for (int i = 0; i < COUNT; i++) sigaction(stopping[i], &inherited[i], NULL);
-    if (noted) raise(noted);
+    if (!noted) return;
+    progress_clear();
+    raise(noted);
 }

@@ -1,4 +1,4 @@
-/* Types as text. */
+/* Types as text and JSON. */
 #include "types.h"
 
 #include "report.h"
@@ -22,9 +22,14 @@ char *port_type(const frit_port *port) {
     return text;
 }
 
-char *tensor_type(const frit_tensor *tensor) {
+static frit_port port_of(const frit_tensor *tensor) {
     frit_port port = {.dtype = tensor->dtype, .rank = tensor->rank};
     memcpy(port.shape, tensor->shape, sizeof port.shape);
+    return port;
+}
+
+char *tensor_type(const frit_tensor *tensor) {
+    frit_port port = port_of(tensor);
     return port_type(&port);
 }
 
@@ -32,4 +37,23 @@ double tensor_bytes(const frit_tensor *tensor) {
     double bytes = (double)frit_dtype_size(tensor->dtype);
     for (int axis = 0; axis < tensor->rank; axis++) bytes *= (double)tensor->shape[axis];
     return bytes;
+}
+
+json_object *put_port(json_object *list, const frit_port *port) {
+    json_object *entry = put_table(list, NULL);
+    put_text(entry, "name", port->name);
+    put_text(entry, "dtype", frit_dtype_name(port->dtype));
+    json_object *shape = port->rank < 0 ? put(entry, "shape", NULL) : put_list(entry, "shape");
+    for (int axis = 0; axis < port->rank; axis++)
+        if (port->shape[axis] >= 0)
+            put_integer(shape, NULL, port->shape[axis]);
+        else
+            put_text(shape, NULL, port->symbols[axis]);
+    return entry;
+}
+
+json_object *put_tensor(json_object *list, const char *name, const frit_tensor *tensor) {
+    frit_port port = port_of(tensor);
+    port.name = name;
+    return put_port(list, &port);
 }

@@ -19,6 +19,7 @@
 #include <frit/edit.h>
 #include <frit/error.h>
 #include <frit/graph.h>
+#include <frit/inspect.h>
 #include <frit/jobs.h>
 #include <frit/loops.h>
 #include <frit/package.h>

@@ -71,6 +71,13 @@ typedef struct frit_options {
      * changes; one that fails may have changed it. Any other run first copies the input. */
     int in_place_count;
     const frit_state *in_place;
+    /* More outputs, after the graph's own, by the name of a value, a node, or "node:1" for its
+     * second output. They are stored, so less may be fused. */
+    const char *const *extra_outputs;
+    /* A folder for the graph after each pass, the loops after each step, and each kernel's code. It
+     * is made if missing. The compile cache is then not used. */
+    const char *dump_folder;
+    int extra_output_count;
 } frit_options;
 
 #ifdef __cplusplus

@@ -26,4 +26,12 @@ typedef struct frit_watch {
  * session that is at work. NULL ends the watch. Gives the one that the thread had. */
 FRIT_API frit_watch *frit_watch_calls(frit_watch *watch);
 
+typedef struct frit_progress {
+    const char *activity; /* such as "compiling kernels"; it is never freed */
+    int64_t done, total;  /* a total of 0: it is not counted */
+} frit_progress;
+
+/* For `should_stop`: what the call that asks it is doing. */
+FRIT_API frit_progress frit_watch_progress(void);
+
 #endif

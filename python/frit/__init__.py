@@ -7,6 +7,7 @@ outputs = session.run(None, {"input_ids": ids})
 from typing import TYPE_CHECKING
 
 from frit import _lacking
+from frit._check import check
 from frit._device import DeviceArray
 from frit._graph import Graph, op
 from frit._inference_session import InferenceSession
@@ -76,6 +77,7 @@ __all__ = [
     "Value",
     "Variables",
     "__version__",
+    "check",
     "compile",
     "create_and_register_allocator",
     "create_and_register_allocator_v2",

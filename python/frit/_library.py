@@ -67,6 +67,9 @@ _FUNCTIONS = {
     "!e:ppi": "model_read_states model_write_states",
     "!e:spp": "data_files",
     "!e:pbp": "model_plan",
+    "!e:pip": "model_assembly",
+    "!e:ppiip": "model_profile",
+    "!e:ppppidp": "session_compare",
     "!e:psp": "session_read session_write",
     "!e:pzp": "graph_parse graph_view",
     "!e:pppp": "session_add session_add_loops",
@@ -80,7 +83,7 @@ _SIGNATURES = {name: key for key, names in _FUNCTIONS.items() for name in names.
 _LONG = {
     "graph_load", "graph_open", "graph_optimize", "graph_parse", "graph_view", "model_compile",
     "session_add", "session_add_loops", "session_compile", "session_load", "session_load_bytes",
-    "data_files", "model_read_states",
+    "data_files", "model_read_states", "model_profile", "session_compare",
 }  # fmt: skip
 
 
@@ -156,12 +159,16 @@ def given(function: Callable[..., object], *arguments: object, kind: Any = c_voi
     return out.value
 
 
-def given_json(function: Callable[..., object], *arguments: object) -> Any:
+def given_text(function: Callable[..., object], *arguments: object) -> str:
     address = given(function, *arguments)
     try:
-        return json.loads(ctypes.string_at(address).decode(errors="replace"))
+        return ctypes.string_at(address).decode(errors="replace")
     finally:
         free(address)
+
+
+def given_json(function: Callable[..., object], *arguments: object) -> Any:
+    return json.loads(given_text(function, *arguments))
 
 
 def listed(function: Callable[[int, int], Any], address: int) -> Iterator[Any]:

@@ -17,12 +17,12 @@ from frit._arguments import count, named, path_of
 from frit._graph import Graph
 from frit._jobs import Job
 from frit._lacking import Lacking
-from frit._library import c, given, given_json, listed
+from frit._library import c, given, given_json, given_text, listed
 from frit._loops import Loops
 from frit._native import Error
 from frit._ort_value import OrtValue
 from frit._resources import Resources
-from frit._settings import Options, Settings
+from frit._settings import Options, Settings, tensor_list
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Graph | Loops
 
@@ -182,6 +182,28 @@ class Model(_native.Model):
         """
         plan: dict[str, Any] = given_json(c.model_plan, self._address(), bool(loops))
         return plan
+
+    def assembly(self, kernel: int) -> str:
+        """The machine code of one of the `kernels` that the plan's tasks name."""
+        return given_text(c.model_assembly, self._address(), count("a kernel", kernel, 31))
+
+    def profile(self, input_feed: Mapping[str, object], runs: int = 0) -> dict[str, Any]:
+        """Each task's time, work and share of the machine's limit, and a trace for Perfetto.
+
+        It runs the model `runs` times, or by default for a second.
+        """
+        inputs = self._host_tensors(input_feed)
+        profile: dict[str, Any] = given_json(
+            c.model_profile, self._address(), inputs, len(inputs), count("runs", runs, 31)
+        )
+        return profile
+
+    def _host_tensors(self, input_feed: Mapping[str, object]) -> Any:
+        values = {
+            name: self._to_array(name, value, 0) if _inputs.is_plain(value) else value
+            for name, value in named("input_feed", input_feed)
+        }
+        return tensor_list("input_feed", values)
 
     def verify(self) -> None:
         """Proves that no two tasks of that plan that may overlap share bytes."""

@@ -1,11 +1,12 @@
 """Frit's options as C takes them."""
 
 import ctypes
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any, Self, TypedDict, Unpack
 
-from frit._arguments import count, named, names, text
+from frit._arguments import count, named, names, path_of, text
 from frit._descriptions import layout_code
 from frit._library import array_of, structure, tensor_of
 from frit._native import Error
@@ -33,6 +34,8 @@ class Options(TypedDict, total=False):
     shapes: Mapping[str, Sequence[int]] | None
     constants: Mapping[str, object] | None
     cache: bool
+    extra_outputs: Iterable[str]
+    dump: str | os.PathLike[str] | None
 
 
 _Pair = structure(first=c_char_p, second=c_char_p)
@@ -52,7 +55,8 @@ COptions = structure(
     disabled_passes=POINTER(c_char_p), gear_count=c_int, layout_count=c_int, engine_count=c_int,
     pass_count=c_int, disabled_pass_count=c_int, compile_later=c_bool,
     fixed_inputs=POINTER(_Tensor), fixed_input_count=c_int, no_cache=c_bool,
-    in_place_count=c_int, in_place=POINTER(_Pair),
+    in_place_count=c_int, in_place=POINTER(_Pair), extra_outputs=POINTER(c_char_p),
+    dump_folder=c_char_p, extra_output_count=c_int,
 )  # fmt: skip
 
 
@@ -76,10 +80,18 @@ def _shape(name: str, sizes: object) -> Any:
     return _Tensor(rank=len(counts), shape=_Sizes(*counts[:_MOST_AXES]), name=name.encode())
 
 
-def _constant(name: str, value: object) -> Any:
-    tensor = _Tensor.from_buffer(tensor_of(f'constants["{name}"]', value))
+def _named_tensor(what: str, name: str, value: object) -> Any:
+    tensor = _Tensor.from_buffer(tensor_of(f'{what}["{name}"]', value))
     tensor.name = name.encode()
     return tensor
+
+
+def tensor_list(what: str, values: object) -> Any:
+    """A C array of tensors by name, which keeps their data alive."""
+    tensors = [_named_tensor(what, name, value) for name, value in named(what, values)]
+    array = array_of(_Tensor, tensors)
+    array.tensors = tensors
+    return array
 
 
 class Settings:
@@ -132,9 +144,15 @@ class Settings:
         fields.compile_later = bool(given.get("compile_later"))
         fields.no_cache = not given.get("cache", True)
         fixed = [_shape(*pair) for pair in named("shapes", given.get("shapes", {}))]
-        fixed += [_constant(*pair) for pair in named("constants", given.get("constants", {}))]
+        fixed += [
+            _named_tensor("constants", *pair)
+            for pair in named("constants", given.get("constants", {}))
+        ]
         self._set_list("fixed_inputs", "fixed_input_count", _Tensor, fixed)
         self._set_names("exact_nodes", "exact_node_count", given.get("exact_nodes", ()))
+        self._set_names("extra_outputs", "extra_output_count", given.get("extra_outputs", ()))
+        if "dump" in given:
+            fields.dump_folder = path_of(given["dump"])
         self._set_pairs("state", "states", "state_count", given.get("state", {}))
         self._set_pairs("in_place", "in_place", "in_place_count", given.get("in_place", {}))
         self._set_pairs("engines", "engines", "engine_count", given.get("engines", {}))

@@ -72,6 +72,7 @@ frit_options with_settings(frit_options given, const frit_options *stored) {
 
 bool changes_code(frit_options given, const frit_options *stored, arena *memory) {
     return given.interpret || given.pass_count || given.fixed_input_count ||
+           given.extra_output_count || given.dump_folder ||
            !same_digest(digest_of(settings_bytes(with_settings(given, stored), memory)),
                         digest_of(settings_bytes(*stored, memory)));
 }

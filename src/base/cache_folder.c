@@ -46,13 +46,6 @@ span cache_read(arena *memory, const char *path) {
     return (span){bytes, (size_t)facts.st_size};
 }
 
-static void make_folders(arena *memory, const char *folder) {
-    const char *parent = dirname(arena_string(memory, folder));
-    if (!access(folder, F_OK) || !strcmp(parent, folder)) return;
-    make_folders(memory, parent);
-    mkdir(folder, S_IRWXU);
-}
-
 typedef struct kept_file {
     const char *path;
     size_t bytes;
@@ -85,7 +78,7 @@ void cache_write(arena *memory, const char *path, piece_list pieces) {
     size_t bytes = pieces_bytes(pieces);
     if (bytes > SHELF_BYTES) return;
     const char *shelf = dirname(arena_string(memory, path));
-    make_folders(memory, shelf);
+    folder_make(memory, shelf, S_IRWXU);
     make_room(memory, shelf, bytes);
     file_commit(file_prepare(memory, path, pieces, FILE_PRIVATE_SPARE));
 }

@@ -7,12 +7,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+span string_span(const char *string) { return (span){(const uint8_t *)string, strlen(string)}; }
 
 const char *span_string(arena *memory, span source) {
     char *string = arena_alloc(memory, source.bytes + 1, 1);
@@ -165,4 +168,11 @@ const void *library_symbol(arena *memory, const char *path, const char *name) {
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!library) fail(memory, FRIT_SYSTEM_ERROR, "cannot load \"%s\": %s", path, dlerror());
     return dlsym(library, name);
+}
+
+void folder_make(arena *memory, const char *folder, unsigned permissions) {
+    const char *parent = dirname(arena_string(memory, folder));
+    if (!access(folder, F_OK) || !strcmp(parent, folder)) return;
+    folder_make(memory, parent, permissions);
+    mkdir(folder, permissions);
 }

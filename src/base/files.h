@@ -14,6 +14,8 @@ typedef LIST(span) piece_list;
 
 size_t pieces_bytes(piece_list pieces);
 
+/* Without its null character. */
+span string_span(const char *string);
 /* An absent string is "". */
 const char *span_string(arena *memory, span source);
 
@@ -31,6 +33,9 @@ void file_commit(pending_file *file);
 /* If the second fails, freeing the arena takes the first back. Without hard links, that cannot
  * bring back a file that the first replaced. */
 void file_commit_both(pending_file *first, pending_file *second);
+
+/* And those above it, as far as it can. Writing a file there tells whether it could. */
+void folder_make(arena *memory, const char *folder, unsigned permissions);
 
 _Noreturn void fail_to_read(arena *memory, const char *path, const char *cause);
 /* The bytes of a file, until the arena is freed or they are unmapped. */

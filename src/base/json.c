@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <json-c/json.h>
+#include <math.h>
 #include <string.h>
 
 static void release(void *node) { json_object_put(node); }
@@ -48,6 +49,23 @@ void json_text(json parent, const char *key, const char *value) {
 void json_number(json parent, const char *key, int64_t value) {
     key = kept(parent, key);
     put(parent, key, made(parent.memory, json_object_new_int64(value)));
+}
+
+void json_real(json parent, const char *key, double value) {
+    key = kept(parent, key);
+    json_object *node = isfinite(value) ? made(parent.memory, json_object_new_double(value)) : NULL;
+    if (node) json_object_set_serializer(node, json_object_double_to_json_string, "%.9g", NULL);
+    put(parent, key, node);
+}
+
+void json_truth(json parent, const char *key, bool value) {
+    key = kept(parent, key);
+    put(parent, key, made(parent.memory, json_object_new_boolean(value)));
+}
+
+void json_names(json parent, const char *key, string_list names) {
+    json list = json_list(parent, key);
+    EACH (name, names) json_text(list, NULL, *name);
 }
 
 /* json-c leaves out what its buffer cannot grow for, and only errno tells. */

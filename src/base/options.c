@@ -24,6 +24,7 @@ frit_error *options_read(const frit_options *given, frit_options *out) {
     CHECK_LIST(pass_count, passes);
     CHECK_LIST(disabled_pass_count, disabled_passes);
     CHECK_LIST(fixed_input_count, fixed_inputs);
+    CHECK_LIST(extra_output_count, extra_outputs);
     for (int i = 0; i < out->gear_count; i++) CHECK_LIST(gears[i].count, gears[i].sizes);
     return NULL;
 }

@@ -8,11 +8,20 @@
 enum { NANOSECONDS_BETWEEN_QUESTIONS = 100000000 };
 
 static _Thread_local frit_watch *current;
+static _Thread_local frit_progress progress;
 
 frit_watch *frit_watch_calls(frit_watch *watch) {
     frit_watch *outer = current;
     current = watch;
     return outer;
+}
+
+void watch_report(const char *activity, int64_t done, int64_t total) {
+    progress = (frit_progress){activity, done, total};
+}
+
+frit_progress frit_watch_progress(void) {
+    return progress.activity ? progress : (frit_progress){"working"};
 }
 
 frit_error *error_stopped(void) { return error_new(FRIT_CANCELLED, "the call was cancelled"); }

@@ -7,6 +7,9 @@
 /* What a call that is no run then ends with. */
 frit_error *error_stopped(void);
 
+/* Sets what frit_watch_progress gives on this thread. */
+void watch_report(const char *activity, int64_t done, int64_t total);
+
 bool thread_is_watched(void);
 /* It reads the clock, so ask only after some microseconds of work. */
 bool watch_says_stop(void);

@@ -126,30 +126,6 @@ static void record_accesses(assembly *a, segment_work *work, const group *kernel
     }
 }
 
-const char *group_text(const group *kernel, arena *owner) {
-    text loops = {kernel->stages.at[0]->owner->memory};
-    expr_printer printer = {&loops};
-    if (kernel->when) text_add(&loops, "if %s:\n", expr_text(kernel->when));
-    EACH (s, kernel->stages) stage_print(*s, &printer);
-    return arena_string(owner, text_chars(&loops));
-}
-
-static void describe_task(assembly *a, task *made, const group *kernel) {
-    arena *memory = a->source->memory;
-    map named = {0};
-    EACH (s, kernel->stages) {
-        EACH (name, (*s)->nodes) {
-            if (map_get_name(&named, *name)) continue;
-            map_put_name(memory, &named, *name, *name);
-            PUSH(a->owner, made->nodes, arena_string(a->owner, *name));
-        }
-    }
-    const kernel_call *call = kernel->stages.at[0]->call;
-    made->engine = call ? call->engine : a->runs_on.name;
-    made->package = call ? call->package : NULL;
-    made->border = arena_string(a->owner, kernel->border);
-}
-
 static recipe_list recipes_for(assembly *a, group *kernel, const char **out_loops) {
     const stage *first = kernel->stages.at[0];
     if (!calls_out(first)) return a->runs_on.prepare(a->runs_on.context, kernel, out_loops);
@@ -193,6 +169,7 @@ static void add_task(assembly *a, segment_work *work, task *made, group *kernel)
     PUSH(memory, a->first_tasks, work->made->tasks.at[0].id);
     PUSH(memory, a->tasks, made);
     describe_task(a, made, kernel);
+    if (work->source != a->source->init) describe_work(a, made, kernel);
     add_variants(a, work, made, kernel);
     made->alike = (int)(earlier_alike(a, work, made) - work->made->tasks.at);
 }
@@ -353,8 +330,7 @@ void assemble(assembly *a) {
     program *p = a->made;
     p->ports = routine_signature(a->source, a->owner);
     p->symbols = NEW_ARRAY(a->owner, symbol_facts, a->source->symbols.count);
-    EACH (item, a->source->engines)
-        PUSH(a->owner, p->nodes, (program_node){arena_string(a->owner, item->node), item->engine});
+    describe_nodes(a);
     p->init = assemble_segment(a, a->source->init);
     p->root = assemble_block(a, a->source->root);
     plan_memory(a);

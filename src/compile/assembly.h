@@ -45,11 +45,16 @@ typedef struct assembly {
     LIST(usage) usages;   /* by storage */
     LIST(task *) tasks;   /* by id */
     int_list first_tasks; /* by task: the id of the first in its segment */
+    map operators;        /* by the name of a node: its type */
     int latest_effect;    /* one more than the id of the latest task with effects */
     int depth;            /* of the block at hand */
 } assembly;
 
 void assemble(assembly *a);
+/* What plans and profiles say of the program's nodes, and then of each task. */
+void describe_nodes(assembly *a);
+void describe_task(assembly *a, task *made, const group *kernel);
+void describe_work(assembly *a, task *made, const group *kernel);
 /* Fills in the program's states. With `in_place`, it rewrites those that grow or do not change. */
 void plan_states(routine *r, state_list states, bool in_place, program *made, arena *owner);
 /* Makes variables of the inputs that outputs are computed over, and lists them in the program. */

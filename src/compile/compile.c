@@ -1,4 +1,5 @@
 /* The pipeline. */
+#include "base/watch.h"
 #include "compile/assembly.h"
 #include "compile/cache.h"
 #include "kernel/pack.h"
@@ -16,8 +17,10 @@ static recipe_list prepare_interpreted(void *owner, group *alone, const char **o
     routine *r = s->owner;
     recipe way = {.code.host = interpreter_run};
     way.code.context = interpreter_prepare(s, owner, &way.buffers);
-    way.code.formulas = host_formulas(owner, size_of(r, 1),
-                                      interpreter_scratch_bytes(way.code.context), size_of(r, 0));
+    /* A step takes far more than a cycle, but threads are not worth waking for a small test. */
+    way.code.formulas =
+        host_formulas(owner, interpreter_tiles(s), interpreter_scratch_bytes(way.code.context),
+                      stage_steps(s, (loop_list){0}));
     *out_loops = group_text(alone, owner);
     recipe_list one = {0};
     PUSH(r->memory, one, way);
@@ -35,64 +38,67 @@ static unsigned narrow_products_of(const routine *r) {
     return kinds;
 }
 
-static void settle_maps(routine *r) {
-    choose_layouts(r); /* before pieces are given their places */
-    split_piecewise_maps(r, false);
-    inline_maps(r);
-    split_piecewise_maps(r, true);
-    split_divided_axes(r);
-    choose_layouts(r); /* for the axes that reshapes hid */
+/* A step on `r`, whose result goes to the dump of `options`. */
+#define STEP(call) (watch_report("fusing loops", 0, 0), call, dump_routine(options->dump, r, #call))
+
+static void settle_maps(routine *r, const compile_options *options) {
+    STEP(choose_layouts(r)); /* before pieces are given their places */
+    STEP(split_piecewise_maps(r, false));
+    STEP(inline_maps(r));
+    STEP(split_piecewise_maps(r, true));
+    STEP(split_divided_axes(r));
+    STEP(choose_layouts(r)); /* for the axes that reshapes hid */
 }
 
-static void form_kernels(routine *r, row_workers workers) {
-    group_stages(r, workers);
-    merge_stages(r);
-    use_reciprocals(r);
-    localise_buffers(r);
+static void form_kernels(routine *r, const compile_options *options, row_workers workers) {
+    STEP(group_stages(r, workers));
+    STEP(merge_stages(r));
+    STEP(use_reciprocals(r));
+    STEP(localise_buffers(r));
 }
 
 static void fuse_for_gpu(routine *r, const compile_options *options) {
     const row_workers blocks = {384 << 10, true}; /* registers and shared memory */
     guess_sizes(r);
-    place_multiply_adds(r);
-    fold_scales(r);
-    if (options->bf16) allow_bf16(r, options->bf16, options->exact_nodes);
-    choose_layouts(r);
-    use_libraries(
-        r, (library_options){options->gpu_architecture, options->tf32, options->exact_nodes});
-    settle_maps(r);
-    split_reductions(r, blocks);
-    centre_split_squares(r);
-    split_scans(r);
-    forward_copies(r);
-    hoist_constants(r);
-    form_kernels(r, blocks);
+    STEP(place_multiply_adds(r));
+    STEP(fold_scales(r));
+    if (options->bf16) STEP(allow_bf16(r, options->bf16, options->exact_nodes));
+    STEP(choose_layouts(r));
+    STEP(use_libraries(
+        r, (library_options){options->gpu_architecture, options->tf32, options->exact_nodes}));
+    settle_maps(r, options);
+    STEP(split_reductions(r, blocks));
+    STEP(centre_split_squares(r));
+    STEP(split_scans(r));
+    STEP(forward_copies(r));
+    STEP(hoist_constants(r));
+    form_kernels(r, options, blocks);
 }
 
 static void fuse_for_cpu(routine *r, const compile_options *options, program *made) {
     const machine *target = &options->target.shape;
     const row_workers cores = {target->cache_bytes};
     guess_sizes(r);
-    place_multiply_adds(r);
-    decode_blocked_weights(r, target->math.integer_part);
-    factor_quantized_products(r, target->math.integer_part);
-    fold_scales(r);
-    if (options->bf16) allow_bf16(r, options->bf16, options->exact_nodes);
+    STEP(place_multiply_adds(r));
+    STEP(decode_blocked_weights(r, target->math.integer_part));
+    STEP(factor_quantized_products(r, target->math.integer_part));
+    STEP(fold_scales(r));
+    if (options->bf16) STEP(allow_bf16(r, options->bf16, options->exact_nodes));
     made->narrow_products = narrow_products_of(r);
-    settle_maps(r);
-    lengthen_short_rows(r);
-    split_reductions(r, cores);
-    use_winograd(r, target);
-    use_words(r, target);
-    pack_rows(r);
-    pack_operands(r, target);
-    inline_maps(r); /* producers into packing */
-    forward_copies(r);
-    hoist_constants(r);
-    share_tied_weights(r);
-    form_kernels(r, cores);
+    settle_maps(r, options);
+    STEP(lengthen_short_rows(r));
+    STEP(split_reductions(r, cores));
+    STEP(use_winograd(r, target));
+    STEP(use_words(r, target));
+    STEP(pack_rows(r));
+    STEP(pack_operands(r, target));
+    STEP(inline_maps(r)); /* producers into packing */
+    STEP(forward_copies(r));
+    STEP(hoist_constants(r));
+    STEP(share_tied_weights(r));
+    form_kernels(r, options, cores);
     /* Variables are updated in place by where they are read, which this would change. */
-    if (!r->variables.count) spare_single_rows_packing(r);
+    if (!r->variables.count) STEP(spare_single_rows_packing(r));
 }
 
 /* Small models tend to come many at a time, and faulting LLVM in again would slow each. */
@@ -116,6 +122,8 @@ static program *compile_afresh(routine *r, compile_options options, arena *owner
     plan_states(r, options.states, !options.interpret, made, owner);
     plan_overwrites(r, options.in_place, made, owner);
     routine_verify(r);
+    dump_begin_program(options.dump, r->memory);
+    dump_routine(options.dump, r, "lowered");
     if (options.interpret) {
         routine_widen(r);
         group_singly(r);
@@ -127,6 +135,7 @@ static program *compile_afresh(routine *r, compile_options options, arena *owner
     update_variables(r);
     if (!options.interpret && !options.gpu_architecture) batch_updates(r);
     routine_verify(r);
+    dump_routine(options.dump, r, "final");
     engine runs_on = options.interpret ? (engine){"interpreter", prepare_interpreted, owner}
                                        : generate_kernels(r, &options, made, owner);
     assemble(&(assembly){r, made, owner, runs_on});

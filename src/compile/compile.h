@@ -1,6 +1,7 @@
 /* From the loop form to a program. */
 #pragma once
 
+#include "compile/dump.h"
 #include "loop/fusion.h"
 #include "target/cpu/targets.h"
 
@@ -18,6 +19,7 @@ typedef struct compile_options {
     string_list exact_nodes;      /* those whose products may not */
     name_pairs in_place;
     bool no_cache;
+    stage_dump *dump; /* or NULL */
 } compile_options;
 
 /* The program lives in `owner` and does not refer to the routine, which is changed. `owner` fails

@@ -18,6 +18,7 @@ typedef struct compiled {
     const char *text;
     size_t length;
     object_code object;
+    const char *ir, *assembly; /* for a dump of a processor's code */
 } compiled;
 
 /* A variant whose buffers and symbols are positions in an outline. */
@@ -44,6 +45,7 @@ typedef struct instance {
 
 typedef struct generator {
     const cpu_target *target;
+    stage_dump *dump;
     program *made;
     arena *scratch, *owner;
     LIST(job *) jobs;
@@ -78,6 +80,10 @@ static const compiled *compile_once(worker *self, const kernel *code) {
     fresh->object = code->source
                         ? gpu_compile(key, self->all->made->gpu_architecture, self->scratch, memory)
                         : cpu_compile(&self->compiler, code, memory);
+    if (code->source || !self->all->dump) return fresh;
+    fresh->ir = self->compiler.ir;
+    fresh->assembly =
+        arena_string(memory, cpu_disassemble(self->all->target, fresh->object, self->scratch));
     return fresh;
 }
 
@@ -119,7 +125,7 @@ static void do_job(void *context) {
 static void do_jobs(void *context, int thread) {
     (void)thread;
     generator *all = context;
-    worker self = {all, {all->target}};
+    worker self = {all, {all->target, all->dump}};
     for (int i; (i = all->next++) < all->jobs.count;) {
         self.work = all->jobs.at[i];
         self.work->memory = arena_new();
@@ -129,6 +135,7 @@ static void do_jobs(void *context, int thread) {
         self.work->error = arena_try(self.work->memory, do_job, &self);
         arena_free(self.scratch);
         forks_allow();
+        watch_report("compiling kernels", i + 1, all->jobs.count);
         if (!self.work->error && watch_says_stop()) self.work->error = error_stopped();
         if (self.work->error) all->next = all->jobs.count;
     }
@@ -178,12 +185,23 @@ static void list_jobs(generator *self, routine *r, expr threads) {
         }
 }
 
+static void dump_forms(const generator *self, int number, const compiled *source) {
+    span object = {source->object.bytes, source->object.size};
+    dump_kernel(self->dump, number, source->ir ? "txt" : "cu", string_span(source->text),
+                self->scratch);
+    dump_kernel(self->dump, number, source->ir ? "o" : "cubin", object, self->scratch);
+    if (!source->ir) return;
+    dump_kernel(self->dump, number, "ll", string_span(source->ir), self->scratch);
+    dump_kernel(self->dump, number, "s", string_span(source->assembly), self->scratch);
+}
+
 static int object_number(generator *self, const compiled *source) {
     int number = map_number(self->scratch, &self->object_numbers, source);
+    if (number < self->made->objects.count) return number;
     object_code code = source->object;
-    if (number == self->made->objects.count)
-        PUSH(self->owner, self->made->objects,
-             (object_code){arena_copy(self->owner, code.bytes, code.size, 1), code.size});
+    PUSH(self->owner, self->made->objects,
+         (object_code){arena_copy(self->owner, code.bytes, code.size, 1), code.size});
+    if (self->dump) dump_forms(self, number, source);
     return number;
 }
 
@@ -233,8 +251,8 @@ static recipe_list prepare_generated(void *context, group *source, const char **
 
 engine generate_kernels(routine *r, const compile_options *options, program *made, arena *owner) {
     generator *self = NEW(r->memory, generator);
-    *self =
-        (generator){&options->target, made, r->memory, owner, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *self = (generator){&options->target, options->dump, made,
+                        r->memory,        owner,         .lock = PTHREAD_MUTEX_INITIALIZER};
     arena_defer(r->memory, free_jobs, self);
     list_jobs(self, r, r->symbols.at[made->threads_slot].leaf);
     threads_run_briefly(options->pool,

@@ -104,6 +104,14 @@ static void update_variable(lowering *self, frit_value held, buffer *next) {
         routine_fit_variable(self->r, held->name, self->buffers[held->id], next);
 }
 
+/* A node that Frit has added goes by the type of the one that it helps. */
+static const char *authored_type(const frit_node *node) {
+    const frit_node *own =
+        node->added ? map_get_name(&node->owner->root->nodes_by_name, node->name) : node;
+    while (own && own->added) own = own->namesake;
+    return (own ? own : node)->type;
+}
+
 static void lower_node(lowering *self, const frit_node *node) {
     routine *r = self->r;
     const char *outer_node = r->node, *outer_context = arena_context(r->memory);
@@ -134,7 +142,9 @@ static void lower_node(lowering *self, const frit_node *node) {
             update_variable(self, node_input(node, i), given.at[updating_output(def, i)]);
     EACH (output, node->outputs)
         if (*output) self->buffers[(*output)->id] = call_output(&work.call, given, *output);
-    if (!self->whole) PUSH(r->memory, r->engines, (node_engine){node->name, engine_of(chosen)});
+    if (!self->whole)
+        PUSH(r->memory, r->engines,
+             (node_engine){node->name, engine_of(chosen), authored_type(node)});
 
     r->node = outer_node;
     arena_set_context(r->memory, outer_context);

@@ -4,7 +4,7 @@
 #include "loop/build.h"
 
 /* A field that is left out here would make the cache stale. */
-_Static_assert(sizeof(buffer) == 256 && sizeof(stage) == 400 && sizeof(kernel_call) == 120 &&
+_Static_assert(sizeof(buffer) == 256 && sizeof(stage) == 400 && sizeof(kernel_call) == 128 &&
                    sizeof(segment) == 136 && sizeof(routine) == 240 &&
                    sizeof(struct expr_node) == 104,
                "a field has been added to the loop form: add it to the fingerprint");
@@ -87,6 +87,7 @@ static void put_call(printer *self, kernel_call call) {
     put_exprs(self, call.reads.at, call.reads.count);
     code_span(c, (span){call.parameters, call.parameter_bytes});
     put_expr(self, call.parts);
+    put_expr(self, call.operations);
     put(self, call.has_effects);
 }
 
@@ -159,6 +160,7 @@ routine_links routine_fingerprint(const routine *r, codec *out) {
     CODE_EACH (out, item, whole.engines) {
         code_string(out, item->node);
         code_string(out, item->engine);
+        code_string(out, item->type);
     }
     CODE_EACH (out, size, whole.symbols) {
         put_expr(&self, size->leaf);

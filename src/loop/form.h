@@ -119,6 +119,7 @@ typedef struct kernel_call {
     size_t parameter_bytes;
     expr parts; /* that threads may share */
     bool has_effects;
+    expr operations;                  /* of arithmetic; NULL if they are not known */
     const struct vendor_call *vendor; /* what a GPU's library does in the kernel's place, or NULL */
 } kernel_call;
 
@@ -226,7 +227,7 @@ typedef struct symbol {
 } symbol;
 
 typedef struct node_engine {
-    const char *node, *engine;
+    const char *node, *engine, *type;
 } node_engine;
 
 /* What random numbers are made from. The runtime sets both symbols as a run starts. */
@@ -366,3 +367,6 @@ void routine_prune(routine *r);
 /* Fails if a stage is ill-typed, or uses an axis, variable or buffer that it does not have. */
 void routine_verify(const routine *r);
 void stage_print(stage *s, expr_printer *printer);
+void group_print(const group *kernel, expr_printer *printer);
+/* All of it: its buffers, and then its stages, in their groups if it has any, and its actions. */
+const char *routine_text(const routine *r);

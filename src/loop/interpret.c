@@ -104,6 +104,12 @@ const interpreted_stage *interpreter_prepare(stage *s, arena *owner, buffer_list
     return made;
 }
 
+expr interpreter_tiles(const stage *s) {
+    expr points = size_of(s->owner, 1);
+    EACH (range, s->axes) points = mul(points, maximum(range->end, integer(points, 0)));
+    return points;
+}
+
 size_t interpreter_scratch_bytes(const interpreted_stage *prepared) {
     int scalars = prepared->registers + prepared->outputs + prepared->loop_count +
                   prepared->accumulator_count;
@@ -139,18 +145,36 @@ static void run_phase(machine *m, const phase *now) {
     for (int a = 0; a < now->assigned; a++) m->leaves[m->running->loop_count + a] = next[a];
 }
 
-static void run_loops(machine *m, int depth) {
+static void run_steps(machine *m, int depth) {
     const interpreted_stage *s = m->running;
-    if (depth == s->axis_count) run_phase(m, &s->start);
     if (depth == s->loop_count) {
         run_phase(m, &s->step);
     } else if (evaluate(m, s->bounds[depth])) {
         for (int64_t i = m->outputs[0].i, end = m->outputs[1].i; i < end && !m->failure; i++) {
             m->leaves[depth].i = i;
-            run_loops(m, depth + 1);
+            run_steps(m, depth + 1);
         }
     }
-    if (depth == s->axis_count) run_phase(m, &s->finish);
+}
+
+/* A tile is one point of the axes, counted with the last fastest. */
+static void run_points(machine *m) {
+    const interpreted_stage *s = m->running;
+    int64_t extents[s->axis_count + 1];
+    for (int d = 0; d < s->axis_count; d++) {
+        if (!evaluate(m, s->bounds[d])) return;
+        extents[d] = m->outputs[1].i;
+    }
+    for (int64_t point = m->run->begin; point < m->run->end && !m->failure; point++) {
+        int64_t rest = point;
+        for (int d = s->axis_count - 1; d >= 0; d--) {
+            m->leaves[d].i = rest % extents[d];
+            rest /= extents[d];
+        }
+        run_phase(m, &s->start);
+        run_steps(m, s->axis_count);
+        run_phase(m, &s->finish);
+    }
 }
 
 const char *interpreter_run(const host_run *run) {
@@ -161,7 +185,7 @@ const char *interpreter_run(const host_run *run) {
     scalar *registers = (scalar *)(typed + s->buffer_count);
     scalar *outputs = registers + s->registers, *leaves = outputs + s->outputs;
     machine m = {s, {run->symbols, leaves, typed, registers}, leaves, outputs, .run = run};
-    run_loops(&m, 0);
+    run_points(&m);
     memcpy(run->found, m.frame.found, sizeof m.frame.found);
     return m.failure;
 }

@@ -11,6 +11,8 @@ void routine_widen(routine *r);
 
 /* `out_buffers` gets those that a run must pass, in order. The result refers only to `owner`. */
 const interpreted_stage *interpreter_prepare(stage *s, arena *owner, buffer_list *out_buffers);
+/* Threads may share them. */
+expr interpreter_tiles(const stage *s);
 size_t interpreter_scratch_bytes(const interpreted_stage *prepared);
 /* Its context is an interpreted_stage, which is one tile. */
 const char *interpreter_run(const host_run *run);

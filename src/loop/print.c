@@ -1,5 +1,5 @@
-/* Stages as text. */
-#include "loop/form.h"
+/* Stages and routines as text. */
+#include "loop/build.h"
 
 static void start_line(expr_printer *printer) {
     text_add(printer->out, "%*s", 2 * printer->indent, "");
@@ -56,6 +56,7 @@ static void print_results(expr_printer *printer, const stage *s, bool each_step)
 
 void stage_print(stage *s, expr_printer *printer) {
     if (s->call) {
+        start_line(printer);
         text_add(printer->out, "call %s %s\n", s->call->vendor ? "a library's" : "the kernel of",
                  s->call->label);
         return;
@@ -70,4 +71,89 @@ void stage_print(stage *s, expr_printer *printer) {
     }
     print_results(printer, s, false);
     printer->indent--;
+}
+
+void group_print(const group *kernel, expr_printer *printer) {
+    if (kernel->when) {
+        start_line(printer);
+        text_add(printer->out, "if %s:\n", expr_text(kernel->when));
+    }
+    EACH (s, kernel->stages) stage_print(*s, printer);
+}
+
+/* ---- Routines ---- */
+
+/* A buffer keeps its number from step to step, so that the texts of two can be compared. */
+static void print_by_id(expr_printer *printer, const void *tensor) {
+    map_number(printer->out->memory, &printer->buffers, tensor);
+    text_add(printer->out, "b%d", ((const buffer *)tensor)->id);
+}
+
+static void print_heading(expr_printer *printer, const char *word, const char *words) {
+    start_line(printer);
+    text_add(printer->out, "%s %s\n", word, words);
+}
+
+static void print_named(const stage *s, expr_printer *printer) {
+    print_heading(printer, "#", joined_names(s->owner->memory, s->nodes));
+    /* Each stage numbers its own axes and parts. */
+    printer->names = printer->leaves = (map){0};
+    stage_print((stage *)s, printer);
+}
+
+static void print_segment(const segment *part, expr_printer *printer);
+
+static void print_action(const action *then, expr_printer *printer) {
+    EACH (leaf, then->symbols) print_heading(printer, "measure", expr_text(*leaf));
+    EACH (update, then->updates) print_assignment(printer, update->symbol, update->value);
+    EACH (move, then->transfers) {
+        start_line(printer);
+        print_buffer(printer, move->to);
+        text_add(printer->out, move->append ? " grows by " : " takes ");
+        print_buffer(printer, move->from);
+        text_add(printer->out, "\n");
+    }
+    if (!then->body) return;
+    print_heading(printer, then->kind == ACTION_REPEAT ? "while" : "if",
+                  expr_text(then->condition));
+    printer->indent++;
+    EACH (part, then->body->segments) print_segment(*part, printer);
+    printer->indent--;
+}
+
+static void print_segment(const segment *part, expr_printer *printer) {
+    EACH (check, part->requirements) print_heading(printer, "require", expr_text(*check));
+    EACH (kernel, part->groups) {
+        const char *border = (*kernel)->border;
+        print_heading(printer, "kernel:", border ? border : "");
+        printer->indent++;
+        EACH (s, (*kernel)->stages) print_named(*s, printer);
+        printer->indent--;
+    }
+    for (int i = 0; !part->groups.count && i < part->stages.count; i++)
+        print_named(part->stages.at[i], printer);
+    print_action(&part->then, printer);
+}
+
+const char *routine_text(const routine *r) {
+    static const char *const roles[] = {
+        [BUFFER_TEMPORARY] = "",         [BUFFER_INPUT] = " input",
+        [BUFFER_OUTPUT] = " output",     [BUFFER_CONSTANT] = " constant",
+        [BUFFER_VARIABLE] = " variable", [BUFFER_CARRIED] = " carried"};
+    text body = {r->memory}, whole = {r->memory};
+    expr_printer printer = {&body, .buffer_name = print_by_id, .indent = 1};
+    text_add(&body, "on loading:\n");
+    print_segment(r->init, &printer);
+    text_add(&body, "in each run:\n");
+    EACH (part, r->root->segments) print_segment(*part, &printer);
+    EACH (item, r->buffers) {
+        const buffer *tensor = *item;
+        if (!map_get(&printer.buffers, tensor)) continue;
+        text_add(&whole, "b%d: %s%s%s", tensor->id, buffer_text(tensor), roles[tensor->role],
+                 tensor->local ? " in scratch" : "");
+        text_add(&whole, tensor->shares ? " in b%d\n" : "\n",
+                 tensor->shares ? tensor->shares->id : 0);
+    }
+    text_add(&whole, "%s", text_chars(&body));
+    return whole.chars;
 }

@@ -102,6 +102,7 @@ typedef struct run_arguments {
     int output_count;
     const atomic_bool *cancelled; /* or NULL */
     void *stream;
+    const struct task_observer *observer; /* or NULL */
 } run_arguments;
 
 frit_error *model_run(frit_model *model, const run_arguments *given);

@@ -110,8 +110,9 @@ static frit_error *run_in(frit_model *model, const run_arguments *given, gpu_que
         TRY(admit_all(queue, &ports->inputs, room.inputs, "input"));
     if (any_on_device(given->outputs, given->output_count))
         TRY(admit_all(queue, &ports->outputs, (const frit_tensor **)room.outputs, "output"));
-    run_request request = {given->sizes, given->size_count, room.inputs,
-                           room.outputs, given->cancelled,  queue};
+    run_request request = {given->sizes,   given->size_count, room.inputs,
+                           room.outputs,   given->cancelled,  queue,
+                           given->observer};
     frit_size deduced[model->ruled_size_count + 1];
     if (model->rules) {
         TRY(model->compiler->apply_rules(model->rules, given->sizes, given->size_count, room.inputs,

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static span map_file(reader *self, const char *path) {
+span map_file(reader *self, const char *path) {
     PUSH(self->memory, self->mappings, file_map(self->memory, path));
     return *LAST(self->mappings);
 }

@@ -50,6 +50,7 @@ graph_port read_port(arena *memory, span source);
 
 /* The bytes of a file that the model names, which has to lie in the model's folder. */
 span map_external_file(reader *self, const char *location);
+span map_file(reader *self, const char *path);
 
 /* Makes a value, with its name and its uses, the first output of a node that has none. */
 void take_over_output(frit_node *node, frit_value value);

@@ -13,6 +13,7 @@ typedef struct saving {
     frit_graph *graph;
     const char *path; /* NULL: into `bytes` */
     bool external;
+    saved_weights *saved;
     arena *memory;
     span bytes;
     frit_graph *complete; /* a copy with the outputs that ONNX requires */
@@ -42,7 +43,7 @@ static frit_graph *completed_copy(const frit_graph *graph, arena *memory) {
 
 static writer written(const saving *job, bool external) {
     const char *slash = external ? strrchr(job->path, '/') : NULL;
-    writer self = {{job->memory}, .data = {job->memory}};
+    writer self = {{job->memory}, .data = {job->memory}, job->saved};
     if (external)
         self.data_file = arena_format(job->memory, "%s.data", slash ? slash + 1 : job->path);
     write_model(&self, job->complete);
@@ -98,6 +99,10 @@ static frit_error *try_saving(saving *job) {
 
 frit_error *frit_graph_save(frit_graph *graph, const char *path, bool external_data) {
     return try_saving(&(saving){graph, path ? path : "", external_data});
+}
+
+void graph_save_beside(frit_graph *graph, const char *path, saved_weights *saved) {
+    fail_on(graph->memory, try_saving(&(saving){graph, path, true, saved}));
 }
 
 frit_error *frit_graph_serialize(frit_graph *graph, void **out_bytes, size_t *out_size) {

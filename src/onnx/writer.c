@@ -22,17 +22,36 @@ static void put_properties(output *out, uint32_t tag, property_list properties) 
 
 /* ---- Tensors and ports ---- */
 
-static void write_elsewhere(writer *self, const blob *data) {
+typedef struct external_place {
+    const char *file;
+    size_t offset;
+} external_place;
+
+static external_place place_elsewhere(writer *self, const blob *data) {
     static const char padding[DATA_ALIGNMENT];
-    output *out = &self->out;
+    saved_weights *saved = self->saved;
+    const void *key = hash_as_key(data->serial << 1);
+    const external_place *known = saved ? map_get(&saved->by_serial, key) : NULL;
+    if (known) return *known;
     put_raw(&self->data, padding, -self->data.bytes % DATA_ALIGNMENT);
-    put_property(out, onnx_Tensor_external_tag, "location", self->data_file);
+    external_place place = {self->data_file, self->data.bytes};
+    put_raw(&self->data, data->data, data->bytes);
+    if (!saved) return place;
+    place.file = arena_string(saved->memory, place.file);
+    map_put(saved->memory, &saved->by_serial, key,
+            arena_copy(saved->memory, &place, 1, sizeof place));
+    return place;
+}
+
+static void write_elsewhere(writer *self, const blob *data) {
+    output *out = &self->out;
+    external_place place = place_elsewhere(self, data);
+    put_property(out, onnx_Tensor_external_tag, "location", place.file);
     put_property(out, onnx_Tensor_external_tag, "offset",
-                 arena_format(out->memory, "%zu", self->data.bytes));
+                 arena_format(out->memory, "%zu", place.offset));
     put_property(out, onnx_Tensor_external_tag, "length",
                  arena_format(out->memory, "%zu", data->bytes));
     put_number(out, onnx_Tensor_location_tag, LOCATION_EXTERNAL);
-    put_raw(&self->data, data->data, data->bytes);
 }
 
 static void write_elements(writer *self, const weight *tensor) {

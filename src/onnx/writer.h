@@ -5,6 +5,12 @@
 #include "graph/operator.h"
 #include "onnx/output.h"
 
+/* Where the external data of earlier files in one folder lies. Start with only `memory`. */
+typedef struct saved_weights {
+    arena *memory;
+    map by_serial;
+} saved_weights;
+
 typedef struct writer {
     output out;
     const op_registry *operators;
@@ -13,7 +19,8 @@ typedef struct writer {
     map node_numbers, node_names;
     const char *data_file; /* where large weights go; NULL: nowhere else */
     output data;
-    archive *archive; /* that takes the large weights instead, or NULL */
+    saved_weights *saved; /* or NULL */
+    archive *archive;     /* that takes the large weights instead, or NULL */
 } writer;
 
 /* The names that a graph's values have taken. */
@@ -32,3 +39,5 @@ const char *saved_node_name(writer *self, const frit_node *node);
 void write_model(writer *self, frit_graph *root);
 /* A model whose large weights are added to the archive. It lives in the archive's arena. */
 span graph_to_archive(const frit_graph *graph, archive *file);
+/* Saves a model with external data, of which it writes only what is not yet `saved`. */
+void graph_save_beside(frit_graph *graph, const char *path, saved_weights *saved);

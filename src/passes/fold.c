@@ -69,7 +69,7 @@ static void run_stage(stage *s, arena *memory, map *computed) {
         pointers[i] = data_of(memory, computed, buffers.at[i])->data;
     interpreter_run(&(host_run){
         prepared, pointers, .scratch = arena_alloc(memory, interpreter_scratch_bytes(prepared), 1),
-        (int64_t[MAX_DETAILS]){0}});
+        (int64_t[MAX_DETAILS]){0}, .end = (int64_t)estimate(interpreter_tiles(s))});
 }
 
 static frit_value replace_by_constant(frit_value old, const weight *tensor, bool alike) {

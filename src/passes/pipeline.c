@@ -68,7 +68,13 @@ typedef struct optimization {
     pass_context context;
     const frit_options *options;
     const frit_pass *only;
+    graph_observer observer;
 } optimization;
+
+static void tell_observer(const optimization *job, const char *name) {
+    if (job->observer.after_pass)
+        job->observer.after_pass(job->observer.context, job->context.root, name);
+}
 
 static string_list checked_names(const optimization *job, pass_list supplied) {
     arena *memory = job->context.scratch;
@@ -107,15 +113,20 @@ static void run_all(void *work) {
         PUSH(memory, supplied, (supplied_pass){&job->options->passes[i]});
     EACH (item, context->operators->passes) PUSH(memory, supplied, *item);
     string_list disabled = checked_names(job, supplied);
-    EACH (item, supplied)
-        if (find_name(disabled, item->pass->name) < 0) run_user_pass(context, item->pass);
+    EACH (item, supplied) {
+        if (find_name(disabled, item->pass->name) >= 0) continue;
+        run_user_pass(context, item->pass);
+        tell_observer(job, item->pass->name);
+    }
     for (int i = 0; i < COUNT_OF(builtins); i++) {
         if (find_name(disabled, builtins[i].name) >= 0) continue;
+        watch_report("simplifying the graph", i, COUNT_OF(builtins));
         pass_may_stop(context);
         graph_infer(context->root);
         context->keeps_layouts = !context->compiles && context->root->declares_layouts;
         if (context->keeps_layouts) graph_find_layouts(context->root);
         builtins[i].run(context);
+        tell_observer(job, builtins[i].name);
     }
 }
 
@@ -135,8 +146,9 @@ static frit_error *optimize(optimization job) {
 }
 
 void graph_optimize(frit_graph *root, const op_registry *operators, const frit_options *options,
-                    bool compiles) {
-    fail_on(root->memory, optimize((optimization){{root, NULL, operators, compiles}, options}));
+                    graph_observer observer) {
+    fail_on(root->memory,
+            optimize((optimization){{root, NULL, operators, true}, options, NULL, observer}));
 }
 
 frit_error *frit_graph_apply(frit_graph *graph, const frit_pass *pass) {

@@ -3,7 +3,7 @@
 
 #include "program/vendor.h"
 
-_Static_assert(sizeof(program) == 432 && sizeof(program_segment) == 144 && sizeof(task) == 144 &&
+_Static_assert(sizeof(program) == 432 && sizeof(program_segment) == 144 && sizeof(task) == 176 &&
                    sizeof(variant) == 104 && sizeof(storage) == 72 && sizeof(vendor_task) == 176,
                "a field has been added to the program: code it here");
 
@@ -110,6 +110,9 @@ static void code_task(program_codec *self, task *job) {
     code_ints(c, &job->reads);
     code_ints(c, &job->writes);
     code_strings(c, &job->nodes);
+    code_strings(c, &job->operators);
+    code_formulas(self, &job->work);
+    CODE_STRING(c, job->arithmetic);
     CODE_STRING(c, job->engine);
     CODE_STRING(c, job->package);
     CODE_STRING(c, job->border);

@@ -68,14 +68,19 @@ typedef struct variant {
     const char *label;                /* stands before the message of a kernel in C */
 } variant;
 
+/* The outputs of a task's `work`, as loop/work.h has them. */
+enum { WORK_OPERATIONS, WORK_BYTES, WORK_WEIGHT_BYTES, WORK_FORMULAS };
+
 typedef struct task {
     int id;                 /* in the whole program */
     LIST(variant) variants; /* the first that applies is run, if any does */
     int alike;              /* position in the segment of the first task with the same formulas */
     int_list after, before; /* positions in the segment of those that it waits for and holds up */
     int_list reads, writes; /* storages */
-    string_list nodes;
+    string_list nodes, operators; /* the second are the nodes' distinct types */
     const char *engine, *package, *border, *loops;
+    const tape *work; /* NULL in the init step, as is the next */
+    const char *arithmetic;
 } task;
 
 /* Its formulas are the bytes; and of an output its rank, `rank` sizes, and its strides if it has
@@ -210,3 +215,7 @@ typedef struct program {
 } program;
 
 program *program_new(arena *owner);
+/* By object, after the first task that has it: "frit_3 MatMul+Add (layer/dense)". */
+const char **kernel_names(const program *p, arena *memory);
+/* "MatMul+Add", cut short after a few. */
+const char *operators_title(string_list operators, arena *memory);

@@ -6,6 +6,7 @@
 #include "runtime/binding.h"
 #include "runtime/cuda/launch.h"
 #include "runtime/guards.h"
+#include "runtime/observer.h"
 #include "runtime/ports.h"
 #include "runtime/working_memory.h"
 
@@ -130,12 +131,6 @@ static void set_arguments(const frame *run, launch *call) {
             call->sizes[j] = run->symbols[way->sizes.at[j]];
 }
 
-frit_error *frame_run_graph(const frame *run, const task_graph *graph, char *scratch) {
-    return tasks_run(&(task_run){graph, run->symbols, scratch, run->loaded->setting.pool,
-                                 run->request && !run->updating ? run->request->cancelled : NULL,
-                                 run->updating});
-}
-
 frit_error *frame_run_alone(const frame *run, launch *call, char *scratch, size_t scratch_bytes) {
     task_graph alone = {1,          &(task){0}, call, scratch_bytes, run->loaded->setting.threads,
                         {&(int){0}}};
@@ -172,6 +167,7 @@ static frit_error *launch_segment(frame *run, const program_segment *part) {
     for (int i = 0; i < graph->count; i++) set_arguments(run, &graph->launches[i]);
     if (!run->queue) TRY(reserve_scratch(run, graph));
     run->has_written = true;
+    if (run->request->observer) return frame_run_observed(run, part);
     if (run->queue) return gpu_launch(run, part, 0, graph->count);
     if (run->loaded->setting.guard_pages) return launch_guarded(run, part);
     return frame_run_graph(run, graph, run->space->scratch.data);
@@ -237,6 +233,11 @@ static frit_error *measure(frame *run, const program_segment *part) {
 
 static frit_error *run_block(frame *run, const program_block *block);
 
+static bool loop_is_stopped(void) {
+    watch_report("running a loop", 0, 0);
+    return watch_says_stop();
+}
+
 static frit_error *take_step(frame *run, const program_segment *part) {
     switch (part->step) {
     case STEP_NONE: return NULL;
@@ -248,7 +249,7 @@ static frit_error *take_step(frame *run, const program_segment *part) {
         scalar holds;
         TRY(frame_evaluate(run, part->formulas, &holds));
         if (!holds.i) return NULL;
-        if (is_cancelled(run) || (++run->turns % TURNS_BETWEEN_CHECKS == 0 && watch_says_stop()))
+        if (is_cancelled(run) || (++run->turns % TURNS_BETWEEN_CHECKS == 0 && loop_is_stopped()))
             return cancellation();
         TRY(run_block(run, &part->body));
         if (part->step == STEP_BRANCH) return NULL;

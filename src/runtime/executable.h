@@ -45,6 +45,7 @@ typedef struct run_request {
     frit_tensor *const *outputs;
     const atomic_bool *cancelled; /* or NULL */
     gpu_queue *queue;
+    const struct task_observer *observer; /* or NULL */
 } run_request;
 
 /* Thread-safe. Once it has seen the sizes, it allocates nothing but outputs, unless it has since

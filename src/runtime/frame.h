@@ -154,7 +154,19 @@ void frame_guess_symbols(frame *run);
 frit_error *frame_work_out_sizes(frame *run, const program_segment *part);
 /* Runs one task of the init step, whose sizes are worked out, on the frame's pointers. */
 frit_error *frame_launch_init(frame *run, int position);
-/* Runs launches that have their arguments, on the host. */
-frit_error *frame_run_graph(const frame *run, const task_graph *graph, char *scratch);
+
+/* Runs launches that have their arguments, on the host. `spans` may be NULL. */
+static inline frit_error *frame_time_graph(const frame *run, const task_graph *graph, char *scratch,
+                                           task_span spans[]) {
+    return tasks_run(&(task_run){graph, run->symbols, scratch, run->loaded->setting.pool,
+                                 run->request && !run->updating ? run->request->cancelled : NULL,
+                                 run->updating, spans});
+}
+
+static inline frit_error *frame_run_graph(const frame *run, const task_graph *graph,
+                                          char *scratch) {
+    return frame_time_graph(run, graph, scratch, NULL);
+}
+
 /* Runs a launch that has its arguments on the host's threads, each with this much scratch. */
 frit_error *frame_run_alone(const frame *run, launch *call, char *scratch, size_t scratch_bytes);

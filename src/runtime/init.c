@@ -1,7 +1,7 @@
 /* Loading a program. Its constants are computed or copied into one slab, which huge pages fill, and
  * each source is given back as soon as the last task of the init step has read it. */
 #include "base/slab.h"
-
+#include "base/watch.h"
 #include "runtime/cuda/launch.h"
 #include "runtime/loader.h"
 #include "runtime/pool.h"
@@ -181,6 +181,7 @@ static void run_init_step(const loading *job) {
     }
     for (int i = 0; i < p->init.tasks.count; i++) {
         if (!runs[i]) continue;
+        watch_report("packing weights", i, p->init.tasks.count);
         EACH (index, launches[i].chosen->buffers) provide(job, *index);
         fail_on(job->owner, frame_launch_init(job->run, i));
         EACH (index, launches[i].chosen->buffers)
@@ -221,7 +222,7 @@ static void load_program(void *context) {
     if (job->queue)
         loaded->on_gpu = gpu_load(job->owner, job->queue, p);
     else
-        loaded->functions = load_objects(job->owner, p->objects.count, p->objects.at);
+        loaded->functions = load_objects(job->owner, p);
     working_memory_join(loaded);
     arena_defer(job->owner, frames_free, loaded);
     fail_on(job->owner, frame_take(loaded, job->queue, &job->run));

@@ -2,6 +2,7 @@
 #include "runtime/loader.h"
 
 #include "base/platform.h"
+#include "runtime/perf_map.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -85,7 +86,8 @@ typedef struct object {
     const char *file;
     const Elf64_Shdr *sections;
     int section_count;
-    size_t *offsets; /* in the image, by section; 0 for one that is not loaded */
+    size_t *offsets;   /* in the image, by section; 0 for one that is not loaded */
+    size_t begin, end; /* of them all */
 } object;
 
 static object lay_out(image *linked, const object_code *code) {
@@ -94,7 +96,7 @@ static object lay_out(image *linked, const object_code *code) {
         fail(linked->owner, FRIT_UNSUPPORTED, "the code is for another kind of processor");
     const char *file = code->bytes;
     object made = {file, (const Elf64_Shdr *)(file + header->e_shoff), header->e_shnum,
-                   NEW_ARRAY(linked->owner, size_t, header->e_shnum)};
+                   NEW_ARRAY(linked->owner, size_t, header->e_shnum), linked->bytes};
     for (int i = 0; i < made.section_count; i++) {
         const Elf64_Shdr *section = &made.sections[i];
         if (section->sh_type != SHT_PROGBITS || !(section->sh_flags & SHF_ALLOC)) continue;
@@ -102,6 +104,7 @@ static object lay_out(image *linked, const object_code *code) {
         made.offsets[i] = (linked->bytes + alignment - 1) / alignment * alignment;
         linked->bytes = made.offsets[i] + section->sh_size;
     }
+    made.end = linked->bytes;
     return made;
 }
 
@@ -150,13 +153,21 @@ static void unmap_image(void *resource) {
     platform_unmap(linked->pages, linked->bytes);
 }
 
-kernel_function **load_objects(arena *owner, int count, const object_code codes[]) {
+static void name_for_perf(const program *p, const image *linked, const object objects[]) {
+    const char **names = kernel_names(p, p->init_memory);
+    for (int i = 0; i < p->objects.count; i++)
+        perf_map_add(p->init_memory, linked->pages + objects[i].begin,
+                     objects[i].end - objects[i].begin, names[i]);
+}
+
+kernel_function **load_objects(arena *owner, const program *p) {
+    int count = p->objects.count;
     kernel_function **functions = NEW_ARRAY(owner, kernel_function *, count);
     if (!count) return functions;
     image *linked = NEW(owner, image);
     *linked = (image){owner, .bytes = (size_t)STUB_COUNT * STUB_BYTES};
     object *objects = NEW_ARRAY(owner, object, count);
-    for (int i = 0; i < count; i++) objects[i] = lay_out(linked, &codes[i]);
+    for (int i = 0; i < count; i++) objects[i] = lay_out(linked, &p->objects.at[i]);
     linked->pages = platform_map(linked->bytes);
     if (!linked->pages) fail_on(owner, error_no_memory());
     arena_defer(owner, unmap_image, linked);
@@ -171,5 +182,6 @@ kernel_function **load_objects(arena *owner, int count, const object_code codes[
         fail_on(owner, errno == ENOMEM ? error_no_memory()
                                        : error_new(FRIT_SYSTEM_ERROR,
                                                    "the system does not let generated code run"));
+    if (perf_map_is_wanted()) name_for_perf(p, linked, objects);
     return functions;
 }

@@ -4,4 +4,4 @@
 #include "program/program.h"
 
 /* Gives the kernel of each object. They stay executable while `owner` lives. */
-kernel_function **load_objects(arena *owner, int count, const object_code codes[]);
+kernel_function **load_objects(arena *owner, const program *p);

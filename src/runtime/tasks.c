@@ -2,6 +2,7 @@
  * share of every task, which tends to be the data in its cache, and then helps the others. */
 #include "runtime/tasks.h"
 
+#include "base/platform.h"
 #include "base/watch.h"
 #include "runtime/pool.h"
 
@@ -59,12 +60,17 @@ static bool run_tiles(const task_run *run, int index, int64_t begin, int64_t end
                       failure *out) {
     const launch *call = &run->graph->launches[index];
     int64_t most = run->cancelled ? tiles_between_checks(call) : end;
+    task_span *timed = run->spans ? &run->spans[index * run->graph->threads + worker] : NULL;
+    if (timed && !timed->begin) timed->begin = platform_nanoseconds();
+    if ((run->cancelled || call->chosen->host) && run->graph->count > 1)
+        watch_report("running tasks", index, run->graph->count);
     out->task = index;
     for (out->message = NULL; begin < end && !out->message; begin += most)
         out->message = run->cancelled && should_stop(run)
                            ? cancelled_message
                            : call_tiles(run, call, begin, end - begin < most ? end : begin + most,
                                         worker, out->found);
+    if (timed) timed->end = platform_nanoseconds();
     return !out->message;
 }
 

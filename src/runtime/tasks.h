@@ -41,6 +41,11 @@ typedef struct task_graph {
     bool is_long;   /* enough to be stopped midway */
 } task_graph;
 
+/* When a worker began and ended its part of a task, in nanoseconds; zeros if it had none. */
+typedef struct task_span {
+    int64_t begin, end;
+} task_span;
+
 typedef struct task_run {
     const task_graph *graph;
     const int64_t *symbols;
@@ -48,6 +53,7 @@ typedef struct task_run {
     const frit_thread_pool *pool;
     const atomic_bool *cancelled; /* or NULL */
     bool must_finish;
+    task_span *spans;        /* to fill in, by task and then worker; or NULL */
     struct watcher *watcher; /* tasks_run sets it */
 } task_run;
 

@@ -94,7 +94,8 @@ model_source *source_new(frit_model *model, const frit_options *options,
                              {.interpret = options->interpret,
                               model->setting.threads,
                               model->setting.pool,
-                              .no_cache = options->no_cache}};
+                              .no_cache = options->no_cache || options->dump_folder,
+                              dump_new(options->dump_folder, memory)}};
     choose_precision(&source->options, options->precision, memory);
     choose_target(&source->options, model->setting.device, options->target, memory);
     for (int i = 0; i < options->exact_node_count; i++)
@@ -124,12 +125,13 @@ static void add_graph(frit_model *model, const frit_options *options, void *grap
 }
 
 static void add_loops(frit_model *model, const frit_options *options, void *loops, arena *scratch) {
-    const char *for_graphs = options->state_count         ? "have state"
-                             : options->exact_node_count  ? "keep single nodes exact"
-                             : options->gear_count        ? "have gears"
-                             : options->layout_count      ? "have layouts"
-                             : options->engine_count      ? "have engines"
-                             : options->fixed_input_count ? "have fixed inputs"
+    const char *for_graphs = options->state_count          ? "have state"
+                             : options->exact_node_count   ? "keep single nodes exact"
+                             : options->gear_count         ? "have gears"
+                             : options->layout_count       ? "have layouts"
+                             : options->engine_count       ? "have engines"
+                             : options->fixed_input_count  ? "have fixed inputs"
+                             : options->extra_output_count ? "have extra outputs"
                              : options->pass_count || options->disabled_pass_count ? "have passes"
                              : options->compile_later ? "be compiled later"
                                                       : NULL;

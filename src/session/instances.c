@@ -1,4 +1,5 @@
 /* Compiling the programs of a model, and keeping those that only some runs need. */
+#include "base/watch.h"
 #include "graph/lower.h"
 #include "loop/build.h"
 #include "loop/written.h"
@@ -69,6 +70,7 @@ static frit_tensor *keep_examples(const compilation *c) {
 
 static void lower_model(compilation *c, instance *made) {
     const frit_model *model = c->model;
+    watch_report("lowering to loops", 0, 0);
     routine *r = c->lowered = routine_new(c->scratch);
     if (c->inputs) {
         r->pins = model->source->pins;

@@ -1,5 +1,6 @@
 /* Loading in the full library: an ONNX file, or a .frit file with or without code that serves. */
 #include "archive/settings.h"
+#include "base/watch.h"
 #include "model/stored.h"
 #include "onnx/reader.h"
 #include "session/source.h"
@@ -22,6 +23,7 @@ static void keep_for_later(frit_model *model, frit_graph *graph, frit_options op
 
 void model_load(frit_model *model, const frit_options *given, model_file source, arena *scratch) {
     frit_graph *graph;
+    watch_report("reading the model", 0, 0);
     fail_on(scratch, graph_read((graph_reading){source.path, source.bytes, true,
                                                 model->setting.pool, model->setting.threads},
                                 &graph));

@@ -2,6 +2,7 @@
 #include "archive/settings.h"
 #include "base/options.h"
 #include "graph/copy.h"
+#include "graph/extra_outputs.h"
 #include "graph/fixed_inputs.h"
 #include "model/stored.h"
 #include "onnx/writer.h"
@@ -16,12 +17,13 @@ typedef struct offline_job {
     const char *path, *device;
 } offline_job;
 
-/* Fixed inputs and the passes of users and packages cannot be stored, so their result is. It leaves
- * the options that remain to be applied. */
+/* Fixed inputs, extra outputs and the passes of users and packages cannot be stored, so their
+ * result is. It leaves the options that remain to be applied. */
 static frit_graph *settled_graph(const frit_graph *graph, const op_registry *operators,
                                  frit_options *options, arena *memory) {
     frit_graph *copy = graph_copy(graph, (copier){memory, blob_share});
     graph_fix_inputs(copy, options->fixed_inputs, options->fixed_input_count);
+    graph_add_extra_outputs(copy, options->extra_outputs, options->extra_output_count);
     string_list disabled = builtin_pass_names(memory), builtins = disabled, own = {0};
     for (int i = 0; i < options->disabled_pass_count; i++) {
         const char *name = options->disabled_passes[i];
@@ -30,10 +32,10 @@ static frit_graph *settled_graph(const frit_graph *graph, const op_registry *ope
     }
     options->disabled_passes = disabled.at;
     options->disabled_pass_count = disabled.count;
-    graph_optimize(copy, operators, options, true);
+    graph_optimize(copy, operators, options, (graph_observer){0});
     options->disabled_passes = own.at;
     options->disabled_pass_count = own.count;
-    options->pass_count = options->fixed_input_count = 0;
+    options->pass_count = options->fixed_input_count = options->extra_output_count = 0;
     return copy;
 }
 

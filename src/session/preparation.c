@@ -1,6 +1,7 @@
 /* From a caller's graph and options to what a model compiles. */
 #include "graph/container_ports.h"
 #include "graph/copy.h"
+#include "graph/extra_outputs.h"
 #include "graph/fixed_inputs.h"
 #include "graph/infer.h"
 #include "graph/layouts.h"
@@ -50,6 +51,8 @@ typedef struct replacement {
 static container_ports prepare(frit_model *model, frit_graph *copy, const frit_options *options) {
     arena *memory = copy->memory;
     graph_fix_inputs(copy, options->fixed_inputs, options->fixed_input_count);
+    graph_add_extra_outputs(copy, options->extra_outputs, options->extra_output_count);
+    dump_graph(model->source->options.dump, copy, "given");
     for (int i = 0; i < options->exact_node_count; i++)
         for (frit_node *node = named_nodes(copy, options->exact_nodes[i], "keep exact"); node;
              node = node->namesake)
@@ -69,7 +72,8 @@ static container_ports prepare(frit_model *model, frit_graph *copy, const frit_o
         if (find_container(containers.inputs, options->states[i].input) ||
             find_container(containers.outputs, options->states[i].output))
             fail(memory, FRIT_UNSUPPORTED, "state: a sequence or an optional cannot be a state");
-    graph_optimize(copy, model->source->operators, options, true);
+    graph_optimize(copy, model->source->operators, options,
+                   (graph_observer){dump_graph, model->source->options.dump});
     return containers;
 }
 

@@ -4,7 +4,6 @@ import io
 import json
 import os
 import resource
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ import onnx
 import pytest
 
 import frit
+from commands import command
 from text_models import DTYPES, LOOKUP, SUM_AND_PRODUCT, identity, serialize, with_outputs
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -24,14 +24,6 @@ def folder(tmp_path, monkeypatch):
     np.save("x.npy", X)
     np.savez("x.npz", x=X)
     X.tofile("x.bin")
-
-
-def command(line, *more, status=0, **options):
-    """Gives standard output, or standard error after a failure."""
-    program = Path(frit.__file__).with_name("frit")
-    done = subprocess.run([program, *line.split(), *more], capture_output=True, **options)
-    assert done.returncode == status, done.stderr
-    return (done.stderr if status else done.stdout).decode()
 
 
 def npy_bytes(array, version=None):
@@ -49,7 +41,7 @@ def copy_through(content, element_type="float", rank=2, name="in.npy", status=0)
 
 def test_help_and_version():
     assert "frit inspect MODEL" in command("--help")
-    assert command("run --help") == command("-h")
+    assert command("--help") == command("-h")
     assert command("--version") == f"frit {frit.__version__}\n"
 
 
@@ -64,7 +56,7 @@ def test_help_and_version():
         ("run pair.onnx -i x.npy", "NAME=FILE"),
         ("run pair.onnx x=x.npy", "-i"),
         ("run pair.onnx -i x=x.npy x=x.npy", "twice"),
-        ("run pair.onnx --json", "only frit inspect"),
+        ("run pair.onnx --loops", "frit run does not take --loops"),
         ("run pair.onnx --threads two", "--threads"),
         ("bench pair.onnx --runs 0", "--runs"),
         ("bench pair.onnx --shape x=2,3", "1x128"),

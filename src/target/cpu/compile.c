@@ -53,10 +53,20 @@ static void fail_if(arena *memory, bool failed, char **message) {
     *message = NULL;
 }
 
-static LLVMTargetMachineRef machine_of(cpu_compiler *self, arena *memory) {
+void cpu_compiler_start(arena *memory) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (self->machine) return self->machine;
+    require_room(memory, ROOM_FOR_KERNEL);
     pthread_once(&once, start_llvm);
+}
+
+static const char *module_text(const emitter *writer, arena *owner) {
+    char *printed = LLVMPrintModuleToString(writer->module);
+    arena_defer(writer->memory, (void (*)(void *))LLVMDisposeMessage, printed);
+    return arena_string(owner, printed);
+}
+
+static LLVMTargetMachineRef machine_of(cpu_compiler *self, arena *memory) {
+    if (self->machine) return self->machine;
     const cpu_target *target = self->target;
     char *message = NULL;
     LLVMTargetRef found;
@@ -78,7 +88,7 @@ static void run_passes(const emitter *writer, LLVMTargetMachineRef back_end) {
 
 object_code cpu_compile(cpu_compiler *self, const kernel *code, arena *owner) {
     arena *memory = expr_arena(code->tile);
-    require_room(memory, ROOM_FOR_KERNEL);
+    cpu_compiler_start(memory);
     LLVMTargetMachineRef back_end = machine_of(self, memory);
     emitter writer = {memory, self->target, code, LLVMContextCreate()};
     arena_defer(memory, (void (*)(void *))LLVMContextDispose, writer.context);
@@ -95,6 +105,7 @@ object_code cpu_compile(cpu_compiler *self, const kernel *code, arena *owner) {
     require_room(memory, ROOM_FOR_INSTRUCTION * instruction_count(writer.module));
     char *message = NULL;
     fail_if(memory, LLVMVerifyModule(writer.module, LLVMReturnStatusAction, &message), &message);
+    if (self->keeps_ir) self->ir = module_text(&writer, owner);
     run_passes(&writer, back_end);
     LLVMMemoryBufferRef object = NULL;
     fail_if(memory,

@@ -48,6 +48,8 @@ stage *add_call(matcher *m, vendor_call call, expr depth, bool may_be_empty) {
                                   : call.task.routine == VENDOR_PRODUCT ? "cublaslt"
                                                                         : "cudnn",
                         .label = described(r->memory, &call),
+                        .operations = times(mul(element_count(r, sums->sizes), depth),
+                                            call.task.routine == VENDOR_ATTENTION ? 4 : 2),
                         .vendor = arena_copy(r->memory, &call, 1, sizeof call)};
     for (int role = 0; role < VENDOR_ROLES; role++) {
         buffer *tensor = call.views[role].tensor;

@@ -1,11 +1,16 @@
-/* A model's plan as JSON, and the proof of its memory. */
+/* A model's plan as JSON, its kernels' assembly, and the proof of its memory. */
 #include "base/json.h"
 #include "model/model.h"
 #include "runtime/cuda/streams.h"
+#include "target/cpu/cpu.h"
+
+#include <frit/inspect.h>
+#include <string.h>
 
 typedef struct plan_writer {
     frit_model *model;
     bool loops;
+    int kernel;
     arena *memory;
     const program *code;
     memory_map places;
@@ -49,8 +54,12 @@ static void add_gpu_facts(const plan_writer *w, json entry, const task *job, int
 
 /* A task that waits for none of its own segment waits for the `earlier` ones. */
 static json add_task(plan_writer *w, const task *job, int first, int_list earlier) {
-    json entry = json_table(w->tasks, NULL), nodes = json_list(entry, "nodes");
-    EACH (name, job->nodes) json_text(nodes, NULL, *name);
+    json entry = json_table(w->tasks, NULL);
+    json_names(entry, "nodes", job->nodes);
+    json_names(entry, "operators", job->operators);
+    json kernels = json_list(entry, "kernels");
+    EACH (way, job->variants)
+        if (!way->host && !way->vendor) json_number(kernels, NULL, way->object);
     json_text(entry, "engine", job->engine);
     if (job->package) json_text(entry, "package", job->package);
     json after = json_list(entry, "after");
@@ -132,6 +141,28 @@ static void verify_plan(void *context) {
     if (find_latest(w)) verify_memory(w->code, w->places, w->memory);
 }
 
+static void disassemble(void *context) {
+    plan_writer *w = context;
+    w->text = strdup(cpu_disassemble((cpu_target[]){cpu_target_named(w->code->target, w->memory)},
+                                     w->code->objects.at[w->kernel], w->memory));
+    if (!w->text) fail_on(w->memory, error_no_memory());
+}
+
+static void write_assembly(void *context) {
+    plan_writer *w = context;
+    find_latest(w);
+    if (w->kernel < 0 || w->kernel >= w->code->objects.count)
+        fail(w->memory, FRIT_BAD_INPUT, "there is no kernel %d; the plan has %d", w->kernel,
+             w->code->objects.count);
+    if (w->code->gpu_architecture)
+        fail(w->memory, FRIT_UNSUPPORTED,
+             "Frit cannot disassemble a GPU's code; a dump has each kernel's source and cubin");
+    forks_hold_off();
+    frit_error *error = arena_try(w->memory, disassemble, w);
+    forks_allow();
+    fail_on(w->memory, error);
+}
+
 static frit_error *look_at_plan(plan_writer *w, void (*work)(void *)) {
     if (!w->model) return error_new(FRIT_BAD_INPUT, "there is no model");
     w->memory = arena_new();
@@ -149,4 +180,11 @@ frit_error *frit_model_plan(frit_model *model, bool loops, char **out_json) {
 
 frit_error *frit_model_verify(frit_model *model) {
     return look_at_plan(&(plan_writer){model}, verify_plan);
+}
+
+frit_error *frit_model_assembly(frit_model *model, int number, char **out_text) {
+    plan_writer w = {model, .kernel = number};
+    frit_error *error = look_at_plan(&w, write_assembly);
+    *out_text = w.text;
+    return error;
 }

@@ -1,0 +1,12 @@
+# Writes OUTPUT, a C file with FOLDER's page.html, into which its style and scripts are put.
+file(READ ${FOLDER}/page.html page)
+file(READ ${FOLDER}/page.css STYLE)
+set(SCRIPT "")
+foreach(name elements model layers graph memory details main)
+  file(READ ${FOLDER}/${name}.js part)
+  string(APPEND SCRIPT "${part}")
+endforeach()
+string(CONFIGURE "${page}" page @ONLY)
+string(HEX "${page}" digits)
+string(REGEX REPLACE "(..)" "'\\\\x\\1'," characters ${digits})
+file(WRITE ${OUTPUT} "const char page_template[] = {${characters} 0};\n")
