@@ -83,6 +83,7 @@ class CopyableModel(Model):
         packages = package_names()
         with Keeper(source, picklable) as keeper:
             self._load(resources, model_id, source, given)
+        given.pop("dump", None)  # it is about this load, and not the model
         constants = given.pop("constants", None) or {}
         given = {} if picklable is False else _snapshot(given)
         if constants and picklable is not False:

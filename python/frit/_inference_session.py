@@ -195,7 +195,7 @@ class InferenceSession(CopyableModel):
 
     def end_profiling(self) -> str:
         if getattr(self._options, "enable_profiling", False):
-            raise Error("no profile was written; `frit bench --profile` times each kernel")
+            raise Error("no profile was written; session.profile(feed) gives one")
         return ""
 
     def get_profiling_start_time_ns(self) -> int:

@@ -20,7 +20,7 @@ CPU_PROVIDER, CUDA_PROVIDER = "CPUExecutionProvider", "CUDAExecutionProvider"
 _REPLACING_WEIGHTS = "replace the constant in a frit.Graph, or fix an input with constants="
 _PROMISING_FIELDS = ("enable_profiling", "optimized_model_filepath")
 _UNKEPT_PROMISES = {
-    "session.enable_profiling": "no profile is written; `frit bench --profile` times each kernel",
+    "session.enable_profiling": "no profile is written; session.profile(feed) gives one",
     "session.optimized_model_filepath": "no file is written; frit.compile writes a .frit file",
     "ep.context_enable": "no file is written; frit.compile writes a .frit file",
     "session.collect_node_memory_stats_to_file": "no file is written; plan() has the sizes",

@@ -10,10 +10,13 @@ from __future__ import annotations
 import contextlib
 import copy
 import ctypes
+import mmap
 import os
 import tempfile
 import time
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
+from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any, NoReturn, Self, TypeAlias
 
@@ -29,7 +32,11 @@ _CHUNK_BYTES = 1 << 20
 _SECOND = 1_000_000_000
 _TICK, _COARSE_TICK = _SECOND // 50, 2 * _SECOND  # the longest that a file's times stand still
 _NAME = "model"
-_Found = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p)
+_Found = ctypes.CFUNCTYPE(None, c_char_p, c_void_p)
+_MAP_FAILED = c_void_p(-1).value
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = c_void_p
+_libc.mmap.argtypes = [c_void_p, c_size_t, c_int, c_int, c_int, c_int64]
 
 Chunks: TypeAlias = Iterable[bytes | memoryview]
 
@@ -43,24 +50,24 @@ class _Held:
 
 
 class _Spilled:
+    """A mapping keeps the file, since a process has few descriptors and `mmap.mmap` holds one."""
+
     def __init__(self, chunks: Chunks) -> None:
-        self._descriptor, self._close = -1, os.close
         with tempfile.TemporaryFile() as file:
             file.writelines(chunks)
             file.flush()
-            self._size, self._descriptor = file.tell(), os.dup(file.fileno())
+            size = file.tell()
+            address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)
+        if address == _MAP_FAILED:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        self._span = c_void_p(address), c_size_t(size)
+        self._content = (ctypes.c_char * size).from_address(address)
+        weakref.finalize(self, _libc.munmap, *self._span).atexit = False
 
     def read(self) -> bytes:
-        """By offset, since threads and forked processes share the descriptor."""
-        parts, done = [], 0
-        while done < self._size:
-            parts.append(os.pread(self._descriptor, self._size - done, done))
-            done += len(parts[-1]) or self._size
-        return b"".join(parts)
-
-    def __del__(self) -> None:
-        if self._descriptor >= 0:
-            self._close(self._descriptor)
+        content = bytes(self._content)
+        _libc.madvise(*self._span, mmap.MADV_DONTNEED)  # or the pages would count as resident
+        return content
 
 
 class _InPlace:

@@ -164,20 +164,20 @@ def test_data_in_several_files_and_folders(tmp_path):
     assert scale_of(pickle.loads(content)) == 10
 
 
-def open_files():
+def descriptors_and_mappings(folder):
     gc.collect()
-    return len(os.listdir("/proc/self/fd"))
+    return len(os.listdir("/proc/self/fd")), Path("/proc/self/maps").read_text().count(str(folder))
 
 
 @pytest.mark.processor_only
 def test_the_copy_has_no_name_and_goes_with_the_session(tmp_path, monkeypatch, copied):
     content = product(LARGE).to_bytes()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    before = open_files()
+    descriptors, _ = descriptors_and_mappings(tmp_path)
     session = frit.InferenceSession(content)
-    assert (open_files(), os.listdir(tmp_path)) == (before + 1, [])
+    assert (descriptors_and_mappings(tmp_path), os.listdir(tmp_path)) == ((descriptors, 1), [])
     session = frit.InferenceSession(content, picklable=False)
-    assert open_files() == before
+    assert descriptors_and_mappings(tmp_path) == (descriptors, 0)
     with pytest.raises(frit.Error, match="picklable=False"):
         copied(session)
 
@@ -199,12 +199,13 @@ def test_a_model_loads_without_room_for_its_copy(tmp_path, monkeypatch):
 def test_the_way_back_costs_no_resident_memory(tmp_path, source):
     path = source_in(tmp_path, "file", 4096)
     script = f"""
-import pathlib, frit
+import pathlib, pickle, frit
 path = pathlib.Path({str(path)!r})
 def resident(): return int(open("/proc/self/statm").read().split()[1]) * {os.sysconf("SC_PAGESIZE")}
 first = frit.InferenceSession({source}, picklable=False)
 before = resident()
 second = frit.InferenceSession({source})
+pickle.dumps(second)
 print(resident() - before)"""
     grown = int(subprocess.check_output([sys.executable, "-c", script]))
     assert grown < 1.25 * path.stat().st_size
@@ -226,6 +227,14 @@ def test_options_are_those_of_the_load(copied):
     assert_array_equal(twin.run(None, {"x": X}), [-(2 * X + 1), -np.ones_like(X)])
     assert twin.get_session_options() == settings
     assert twin.plan()["gear"] == {"batch": 2}
+
+
+def test_a_copy_has_the_extra_outputs_and_makes_no_dump(tmp_path, copied):
+    model = serialize("g (float[2,3] x) => (y) { half = Neg(x) y = Abs(half) }")
+    session = frit.InferenceSession(model, extra_outputs=["half"], dump=tmp_path / "dump")
+    shutil.rmtree(tmp_path / "dump")
+    assert_array_equal(copied(session).run(None, {"x": X}), [X, -X])
+    assert not (tmp_path / "dump").exists()
 
 
 def doubling():
