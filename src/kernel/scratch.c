@@ -49,7 +49,7 @@ void place_locals(schedule *whole, const stage_schedule *plan) {
         expr count = mul(own, layout.own_stride);
         for (int i = whole->tiled.count - 1; i >= 0; i--) {
             const tiled_axis *tile = &whole->tiled.at[i];
-            if (tile == fastest) continue;
+            if (tile->range.axis == plan->vector_axis) continue;
             layout.shared_offset =
                 add(layout.shared_offset, mul(sub(tile->range.axis, tile->start), count));
             count = mul(count, tile->length);

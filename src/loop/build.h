@@ -128,6 +128,9 @@ void stage_close(stage *s);
 void stage_insert(stage *s, const stage *user, stage_list *stages);
 /* Inserts a map over `loops` that stores `value`, and gives the load that stands for that. */
 expr store_over(const stage *user, loop_list loops, expr value, stage_list *stages);
+/* Leaves the outermost reduction one part of `length` steps, and gives the loop over the parts. If
+ * it is `padded`, the last part is as long as the others, and loads zeros past the end. */
+loop stage_cut_steps(stage *s, int64_t length, bool padded);
 /* `parts` is a clone of `s` with `over` among its axes. It comes to store its totals, and `s` to
  * merge those. */
 void stage_merge_parts(stage *s, stage *parts, loop over);

@@ -87,29 +87,14 @@ static int64_t part_length(const stage *s, bool for_blocks) {
     return length;
 }
 
-/* Gives the stage over parts, and makes `s` the one over their totals. If it is `padded`, the last
- * part is as long as the others, and loads zeros past the end. */
+/* Gives the stage over parts, and makes `s` the one over their totals. */
 static stage *split(stage *s, int64_t length, bool padded) {
-    routine *r = s->owner;
-    loop whole = s->reduce.at[0];
-    expr zero = size_of(r, 0),
-         count = ceil_div(maximum(loop_extent(&whole), zero), size_of(r, length));
-    expr part = axis_new(count), start = times(part, length);
-
     stage *parts = stage_clone(s);
-    expr rest = sub(loop_extent(&whole), start),
-         extent = padded ? size_of(r, length) : minimum(size_of(r, length), rest);
-    parts->reduce.at[0] = loop_over(extent);
     parts->results.count = 0;
     parts->partial = true;
-    rewriter within = {0};
-    rewriter_replace(&within, whole.axis, add(add(whole.begin, start), parts->reduce.at[0].axis));
-    stage_rewrite(parts, &within);
-    if (padded)
-        parts->accumulators.at[0].step =
-            guarded(parts->accumulators.at[0].step, less(parts->reduce.at[0].axis, rest));
-    parts->axes = joined_loops(r->memory, (loop_list){&(loop){part, zero, count}, 1}, s->axes);
-    stage_merge_parts(s, parts, parts->axes.at[0]);
+    loop over = stage_cut_steps(parts, length, padded);
+    parts->axes = joined_loops(s->owner->memory, (loop_list){&over, 1}, s->axes);
+    stage_merge_parts(s, parts, over);
     return parts;
 }
 

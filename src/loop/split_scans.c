@@ -33,15 +33,7 @@ static void split_scan(stage *s, stage_list *before, const void *context) {
         s->accumulators.at[0].value->type == DTYPE_INDEX)
         return;
     routine *r = s->owner;
-    loop whole = s->reduce.at[0];
-    expr length = size_of(r, PART_STEPS), count = ceil_div(maximum(whole.end, whole.begin), length);
-    loop parts = loop_over(count);
-    expr start = mul(parts.axis, length), extent = minimum(length, sub(whole.end, start));
-    s->reduce.at[0] = loop_over(extent);
-    rewriter within = {0};
-    rewriter_replace(&within, whole.axis, add(start, s->reduce.at[0].axis));
-    stage_rewrite(s, &within);
-
+    loop parts = stage_cut_steps(s, PART_STEPS, false);
     stage *carries = stage_clone(s);
     PUSH(r->memory, s->axes, parts);
     stage *totals = stage_clone(s);

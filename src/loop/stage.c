@@ -128,6 +128,21 @@ expr store_over(const stage *user, loop_list loops, expr value, stage_list *stag
     return load(stored, copy.index);
 }
 
+loop stage_cut_steps(stage *s, int64_t length, bool padded) {
+    loop whole = s->reduce.at[0];
+    expr extent = loop_extent(&whole), full = integer(extent, length);
+    loop parts = loop_over(ceil_div(maximum(extent, integer(extent, 0)), full));
+    expr start = mul(parts.axis, full), rest = sub(extent, start);
+    s->reduce.at[0] = loop_over(padded ? full : minimum(full, rest));
+    expr step = s->reduce.at[0].axis;
+    rewriter within = {0};
+    rewriter_replace(&within, whole.axis, add(add(whole.begin, start), step));
+    stage_rewrite(s, &within);
+    if (padded)
+        EACH (total, s->accumulators) total->step = guarded(total->step, less(step, rest));
+    return parts;
+}
+
 void stage_merge_parts(stage *s, stage *parts, loop over) {
     routine *r = s->owner;
     dims shape = loops_shape(parts->axes), index = loops_index(parts->axes);
