@@ -359,6 +359,48 @@ static void plans(void) {
     STEP(frit_model_plan(model, true, &text));
     observe_text(text);
     STEP(frit_model_verify(model));
+    STEP(frit_model_assembly(model, 0, &text));
+    observe_text(text);
+    frit_session_free(session);
+}
+
+static frit_graph *cosine(void) {
+    frit_graph *g = frit_graph_new("cosine");
+    frit_output(g, "y", frit_op(g, "Cos", FRIT_IN(frit_input(g, "x", FRIT_F32, "4"))));
+    return g;
+}
+
+static void checking(void) {
+    frit_session *session = frit_session_new();
+    frit_graph *graph = cosine();
+    char *text;
+    STEP(frit_session_compare(session, graph, &options, TENSORS(VECTOR(4)), 0, &text));
+    observe_text(text);
+    frit_graph_free(graph);
+    frit_session_free(session);
+}
+
+/* Its times differ, and measuring the machine is slow, so this is no sweep. */
+static void profiling(void **state) {
+    (void)state;
+    frit_session *session = frit_session_new();
+    frit_model *model = added_without_faults(session, cosine());
+    char *text;
+    int refusals = 0;
+    for (int granted = 0;; granted += 1 + granted / 2, refusals++) {
+        refuse_after(FAULT_OF_MEMORY, granted);
+        if (!was_refused(frit_model_profile(model, TENSORS(VECTOR(4)), 1, &text))) break;
+    }
+    assert_true(refusals > 5);
+    assert_non_null(strstr(text, "\"Cos\""));
+    free(text);
+    frit_session_free(session);
+}
+
+static void dumping(void) {
+    frit_session *session = frit_session_new();
+    options.dump_folder = "dump";
+    run(added(session, cosine()), TENSORS(VECTOR(4)));
     frit_session_free(session);
 }
 
@@ -697,6 +739,9 @@ int main(int count, char **arguments) {
         SWEEP(running, MEMORY),
         SWEEP(jobs, MEMORY),
         SWEEP(plans, MEMORY),
+        SWEEP(checking, MEMORY),
+        cmocka_unit_test_setup(profiling, reset),
+        SWEEP_BOTH(dumping),
         SWEEP(failed_runs_report_changes, MEMORY),
         SWEEP(failed_jobs_report_changes, MEMORY),
         SWEEP(failed_sequences_report_changes, MEMORY),
