@@ -114,7 +114,9 @@ frit_error *frit_model_compile(frit_model *model) {
     return error;
 }
 
-const char *frit_model_description(const frit_model *model) { return model->description; }
+const char *frit_model_description(const frit_model *model) {
+    return model ? model->description : NULL;
+}
 
 int frit_model_gpu(const frit_model *model) {
     return model && model->setting.device ? model->setting.device->number : -1;

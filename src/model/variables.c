@@ -238,5 +238,6 @@ static void write_variable(void *context) {
 
 frit_error *frit_session_write(frit_session *session, const char *variable,
                                const frit_tensor *value) {
+    if (!value) return error_new(FRIT_BAD_INPUT, "the variable's new value is NULL");
     return with_variables(write_variable, (access){session, variable, value});
 }

@@ -42,6 +42,9 @@ static void lower_erase(op_call *call) {
 
 /* ---- Splitting and joining ---- */
 
+/* Each such part is a view with sizes of its own, which is fastest to run and slow to compile. */
+enum { MOST_SLICED_PARTS = 16 };
+
 /* The counts of elements before and after an axis. */
 typedef struct surroundings {
     expr outer, inner;
@@ -52,9 +55,94 @@ static surroundings around(const routine *r, dims shape, int axis) {
                           element_count(r, dims_part(shape, axis + 1, shape.rank))};
 }
 
+static expr cell_of(const buffer *table, expr row, int column) {
+    return load_integer(table, (dims){2, {row, size_of(table->owner, column)}});
+}
+
+/* The stage's first index is the row. */
+static stage *begin_table(routine *r, expr count) {
+    return stage_begin(r, (dims){2, {plus(count, 1), size_of(r, TABLE_WIDTH)}});
+}
+
+static buffer *end_table(stage *s, expr start, dims shape) {
+    routine *r = s->owner;
+    expr column = s->index.at[1];
+    expr cell = choose(equal(column, size_of(r, TABLE_START)), start, size_of(r, shape.rank));
+    for (int d = 0; d < shape.rank; d++)
+        cell = choose(equal(column, size_of(r, TABLE_SIZES + d)), shape.at[d], cell);
+    return stage_end(s, FRIT_I64, cast(cell, FRIT_I64));
+}
+
+/* For each of `places` along an axis, with `slice` elements each: the tensor that it lies in. */
+static buffer *owners_of_places(const buffer *table, expr count, expr places, expr slice) {
+    stage *s = stage_begin(table->owner, (dims){1, {places}});
+    expr later = plus(stage_reduce(s, maximum(plus(count, -1), zero_like(count))), 1);
+    expr has_begun = less_equal(cell_of(table, later, TABLE_START), mul(s->index.at[0], slice));
+    return stage_end(s, FRIT_I64, stage_sum(s, cast(has_begun, FRIT_I64)));
+}
+
+/* Where in `x` is element `within` of the part that has `length` places of the axis from `begin`
+ * on. */
+static expr place_of_part(const buffer *x, int axis, expr begin, expr length, expr within) {
+    expr inner = around(x->owner, x->shape, axis).inner, run = at_least_one(mul(length, inner));
+    return add(mul(add(mul(divide(within, run), x->shape.at[axis]), begin), inner),
+               mod(within, run));
+}
+
+/* The sum of the lengths before each, and then that of all. They are checked to fill `size`. */
+static buffer *part_beginnings(const buffer *lengths, expr size) {
+    routine *r = lengths->owner;
+    expr count = lengths->shape.at[0], limit = cast(size, FRIT_I64);
+    stage *s = stage_begin(r, (dims){0});
+    dims step = {1, {stage_reduce(s, plus(count, 1))}};
+    expr is_part = less(step.at[0], count);
+    expr length = cast(load_guarded(lengths, step, is_part), FRIT_I64);
+    accumulator *sum = stage_accumulators(s, 1, (expr[]){zero_like(length)});
+    expr fits = both(less_equal(zero_like(length), length), less_equal(length, limit));
+    length =
+        checked(fits, length, "the size of a part is " DETAIL ", but the axis has size " DETAIL,
+                (details){{cast(length, DTYPE_INDEX), size}});
+    sum->step = add(sum->value, length);
+    expr total = checked(either(is_part, equal(sum->value, limit)), sum->value,
+                         "the parts add up to " DETAIL ", but the axis has size " DETAIL,
+                         (details){{cast(sum->value, DTYPE_INDEX), size}});
+    buffer *beginnings = stage_step_result(s, FRIT_I64, (dims){1, {plus(count, 1)}}, step, total);
+    stage_close(s);
+    return beginnings;
+}
+
+/* The same few stages for any number of parts, whose sizes only the run then knows. */
+static buffer *split_by_long_list(buffer *x, int axis, const buffer *lengths) {
+    routine *r = x->owner;
+    surroundings sizes = around(r, x->shape, axis);
+    expr count = lengths->shape.at[0], slice = mul(sizes.outer, sizes.inner);
+    const buffer *beginnings = part_beginnings(lengths, x->shape.at[axis]);
+
+    stage *s = begin_table(r, count);
+    expr part = s->index.at[0], begin = load_integer(beginnings, (dims){1, {part}});
+    expr end = load_integer(beginnings, (dims){1, {minimum(plus(part, 1), count)}});
+    buffer *table = end_table(s, mul(begin, slice), dims_with(x->shape, axis, sub(end, begin)));
+    const buffer *owners = owners_of_places(table, count, x->shape.at[axis], slice);
+
+    s = stage_begin(r, (dims){1, {element_count(r, x->shape)}});
+    part = load_integer(owners, (dims){1, {divide(s->index.at[0], at_least_one(slice))}});
+    begin = load_integer(beginnings, (dims){1, {part}});
+    expr source = place_of_part(x, axis, begin, cell_of(table, part, TABLE_SIZES + axis),
+                                sub(s->index.at[0], mul(begin, slice)));
+    /* A GPU's kernel goes on after a failed check. */
+    source = clamp(source, zero_like(source), plus(s->shape.at[0], -1));
+    expr element = load(x, unflatten_index(r, x->shape, source));
+    envelope items = {.sequence = true};
+    PUSH(r->memory, items.shapes, dims_with(x->shape, axis, NULL));
+    return container_over(stage_end(s, x->dtype, element), table, items);
+}
+
 static buffer *split_by_list(const op_call *call, int axis) {
     routine *r = call->r;
     buffer *x = call->in[0];
+    require_rank(call, 1, 1, 1);
+    if (call->in[1]->shape.at[0]->high > MOST_SLICED_PARTS)
+        return split_by_long_list(x, axis, call->in[1]);
     expr_list lengths = parts_input(call, 1, x->shape.at[axis]);
     buffer_list parts = {0};
     expr begin = size_of(r, 0);
@@ -74,24 +162,16 @@ static buffer *split_evenly(buffer *x, int axis, expr chunk, bool keeps_axis) {
     bool alike = is_number(chunk, 1) || is_number(mod(size, chunk), 0);
 
     stage *s = stage_begin(r, (dims){1, {total}});
-    expr part = divide(s->index.at[0], at_least_one(whole)),
-         within = mod(s->index.at[0], at_least_one(whole));
-    expr begin = mul(part, chunk),
-         run = at_least_one(mul(alike ? chunk : minimum(chunk, sub(size, begin)), sizes.inner));
-    expr source =
-        add(mul(add(mul(divide(within, run), size), begin), sizes.inner), mod(within, run));
+    expr part = divide(s->index.at[0], at_least_one(whole)), begin = mul(part, chunk);
+    expr source = place_of_part(x, axis, begin, alike ? chunk : minimum(chunk, sub(size, begin)),
+                                mod(s->index.at[0], at_least_one(whole)));
     buffer *row = stage_end(s, x->dtype, load(x, unflatten_index(r, x->shape, source)));
 
-    s = stage_begin(r, (dims){2, {plus(count, 1), size_of(r, TABLE_WIDTH)}});
+    s = begin_table(r, count);
     part = s->index.at[0];
     dims shape = keeps_axis ? dims_with(x->shape, axis, minimum(chunk, sub(size, mul(part, chunk))))
                             : dims_without(x->shape, 1u << axis);
-    expr column = s->index.at[1];
-    expr cell = choose(equal(column, size_of(r, TABLE_START)), minimum(mul(part, whole), total),
-                       size_of(r, shape.rank));
-    for (int d = 0; d < shape.rank; d++)
-        cell = choose(equal(column, size_of(r, TABLE_SIZES + d)), shape.at[d], cell);
-    buffer *table = stage_end(s, FRIT_I64, cast(cell, FRIT_I64));
+    buffer *table = end_table(s, minimum(mul(part, whole), total), shape);
 
     envelope items = {.sequence = true};
     PUSH(r->memory, items.shapes,
@@ -114,10 +194,6 @@ static void lower_split(op_call *call) {
                       call->in[1] || attribute_int(call, "keepdims")));
 }
 
-static expr cell_of(const buffer *held, expr row, int column) {
-    return load_integer(held->contents->table, (dims){2, {row, size_of(held->owner, column)}});
-}
-
 /* The shape that the tensors have in common, with the sum of their sizes at `axis`, unless that is
  * -1. */
 static dims common_shape(const buffer *held, int axis) {
@@ -131,8 +207,9 @@ static dims common_shape(const buffer *held, int axis) {
         if (shape.at[d] && d == axis) shape.at[d] = mul(shape.at[d], count);
         if (shape.at[d]) continue;
         stage *s = stage_begin(r, (dims){0});
-        expr row = stage_reduce(s, count), size = cell_of(held, row, TABLE_SIZES + d),
-             first = cell_of(held, size_of(r, 0), TABLE_SIZES + d);
+        expr row = stage_reduce(s, count),
+             size = cell_of(held->contents->table, row, TABLE_SIZES + d),
+             first = cell_of(held->contents->table, size_of(r, 0), TABLE_SIZES + d);
         if (d != axis)
             size = checked(equal(size, first), size,
                            "tensor " DETAIL " has a size of " DETAIL " where the first has " DETAIL,
@@ -160,19 +237,16 @@ static buffer *joined(buffer *held, int axis) {
     if (is_number(sizes.outer, 1)) return buffer_with_shape(held, shape);
     expr count = item_count(held), slice = mul(sizes.outer, sizes.inner);
 
-    /* The tensor that each place along the axis comes from. */
-    stage *s = stage_begin(r, (dims){1, {shape.at[axis]}});
-    expr next = cell_of(held, plus(stage_reduce(s, maximum(plus(count, -1), zero_like(count))), 1),
-                        TABLE_START);
-    buffer *owners = stage_end(
-        s, FRIT_I64, stage_sum(s, cast(less_equal(next, mul(s->index.at[0], slice)), FRIT_I64)));
-
-    s = stage_begin(r, owners->shape);
-    expr owner = load_integer(owners, s->index), start = cell_of(held, owner, TABLE_START);
+    const buffer *owners = owners_of_places(held->contents->table, count, shape.at[axis], slice);
+    stage *s = stage_begin(r, owners->shape);
+    expr owner = load_integer(owners, s->index),
+         start = cell_of(held->contents->table, owner, TABLE_START);
     expr within = mul(sub(s->index.at[0], divide(start, at_least_one(slice))), sizes.inner);
     buffer *starts = stage_result(s, FRIT_I64, cast(add(start, within), FRIT_I64));
-    buffer *strides = stage_end(
-        s, FRIT_I64, cast(mul(cell_of(held, owner, TABLE_SIZES + axis), sizes.inner), FRIT_I64));
+    buffer *strides =
+        stage_end(s, FRIT_I64,
+                  cast(mul(cell_of(held->contents->table, owner, TABLE_SIZES + axis), sizes.inner),
+                       FRIT_I64));
 
     s = stage_begin(r, (dims){3, {sizes.outer, shape.at[axis], sizes.inner}});
     dims along = dims_part(s->index, 1, 2);

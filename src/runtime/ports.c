@@ -82,12 +82,15 @@ frit_error *match_outputs(const port_list *ports, frit_tensor *outputs, int coun
 }
 
 static frit_error *bind_named(const program *p, const frit_size *given, int64_t symbols[]) {
+    if (!given->name) return BAD_INPUT("a size has no name");
     if (given->value < 0 || given->value > MAX_EXTENT)
         return BAD_INPUT("size \"%s\" is %" PRId64 ", outside 0 to 2^47", given->name,
                          given->value);
     for (int slot = 0; slot < p->symbol_names.count; slot++) {
         const char *name = p->symbol_names.at[slot];
         if (!name || strcmp(name, given->name) != 0) continue;
+        if (symbols[slot] >= 0 && symbols[slot] != given->value)
+            return BAD_INPUT("size \"%s\" is given twice", name);
         symbols[slot] = given->value;
         return NULL;
     }

@@ -184,6 +184,10 @@ static void sizes_by_name_must_agree_with_the_inputs(void **state) {
                  FRIT_BAD_INPUT, "batch");
     assert_error(frit_run_sized(p.model, &(frit_size){"length", 2}, 1, p.in, 2, p.out, 1),
                  FRIT_BAD_INPUT, "length");
+    assert_error(frit_run_sized(p.model, &(frit_size){NULL, 2}, 1, p.in, 2, p.out, 1),
+                 FRIT_BAD_INPUT, "no name");
+    frit_size twice[] = {{"batch", 5}, {"batch", 2}};
+    assert_error(frit_run_sized(p.model, twice, 2, p.in, 2, p.out, 1), FRIT_BAD_INPUT, "twice");
     assert_ok(frit_run_sized(p.model, &(frit_size){"batch", 2}, 1, p.in, 2, p.out, 1));
     assert_tensor(&p.out[0], "f32[2,3]", SUM);
 }

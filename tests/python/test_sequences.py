@@ -71,6 +71,31 @@ def test_splitting_and_joining(axis):
     agrees(model, *cases)
 
 
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize("count", ["40", "n"])
+def test_splitting_by_a_long_list_or_one_of_any_length(axis, count):
+    model = parse(f"""g (float[a,b,c] x, int64[{count}] lengths) => (parts) {{
+        parts = SplitToSequence<axis = {axis}>(x, lengths) }}""")
+    cases = []
+    for parts, others in [(40, (3, 5)), (40, (0, 2)), (1, (2, 1)), (0, (2, 2))][
+        : 4 if count == "n" else 2
+    ]:
+        lengths = np.random.default_rng(parts).integers(0, 4, parts)
+        x = sample(F32, *others[:axis], lengths.sum(), *others[axis:])
+        cases.append(([x, lengths], [np.split(x, lengths.cumsum(), axis)[:-1]]))
+    agrees(model, *cases)
+    x, lengths = cases[0][0]
+    for first, message in [(lengths[0] + 1, "add up to"), (-1, "a part is -1"), (2**62, "a part")]:
+        for session in sessions(model):
+            with pytest.raises(frit.Error, match=message):
+                run(session, [x, np.append(first, lengths[1:])])
+
+
+def test_a_list_of_many_lengths_takes_few_tasks():
+    model = parse("g (float[n,6] x, int64[65535] cuts) => (s) { s = SplitToSequence(x, cuts) }")
+    assert len(load(model).plan()["tasks"]) <= 4
+
+
 def test_joining_checks_its_tensors():
     model = parse("g (seq(float[a,b]) s) => (y) { y = ConcatFromSequence<axis = 1>(s) }")
     items = tensors((3, 2), (3, 0), (3, 5))
