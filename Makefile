@@ -7,10 +7,10 @@ FUZZ_SECONDS ?= 3600
 VENV := .venv
 PIP := $(VENV)/bin/pip install --quiet
 EXAMPLES := $(basename $(wildcard examples/*.c))
-C_FOLDERS := include src cli cmake python examples tests bench
+C_FOLDERS := include src cli cmake python packages examples tests bench
 C_FILES = $(shell find $(C_FOLDERS) -name '*.[ch]' -o -name '*.cpp')
 WHEEL_SOURCES := CMakeLists.txt pyproject.toml \
-    $(shell find cmake include src cli python -name __pycache__ -prune -o -print)
+    $(shell find cmake include src cli python packages -name __pycache__ -prune -o -print)
 
 export PYTHON
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
@@ -61,7 +61,7 @@ wheel:
 	@ls -lh dist/frit-*
 
 test: $(VENV)/has-frit $(VENV)/has-test
-	@tools/setup test
+	@tools/setup test mpi
 	$(call build,test)
 	ctest --test-dir build/test --parallel $(JOBS) --output-on-failure --no-tests=error
 	$(call build,sanitize,-DFRIT_SANITIZE=ON)
@@ -84,6 +84,7 @@ test-emulated: $(VENV)/has-frit $(VENV)/has-test
 	env -u PYTHONPATH tests/emulated/run $(VENV)/bin/pytest $(ARGS)
 
 test-simulated: $(VENV)/has-frit $(VENV)/has-test
+	@tools/setup mpi
 	cmake -S tests/gpu/simulator -B build/simulated/simulator -G Ninja --log-level=WARNING
 	cmake --build build/simulated/simulator
 	env -u PYTHONPATH FRIT_TEST_DEVICE=simulated FRIT_SIMULATOR=build/simulated/simulator \
@@ -127,7 +128,7 @@ gpu-check:
 	    $(PYTHON) tests/gpu/check.py $(addprefix --part ,$(PART)) $(ARGS)
 
 lint: $(VENV)/has-lint
-	@tools/setup test lint
+	@tools/setup test mpi lint
 	clang-format-19 --dry-run -Werror $(C_FILES)
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check

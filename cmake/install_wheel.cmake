@@ -2,9 +2,12 @@
 set_target_properties(frit_python frit_command PROPERTIES INSTALL_RPATH $ORIGIN)
 # Where pip puts the libraries of the extra `cuda`, which are opened by their sonames.
 set_target_properties(frit PROPERTIES
-                      INSTALL_RPATH "$ORIGIN/../nvidia/cu13/lib;$ORIGIN/../nvidia/cudnn/lib")
+                      INSTALL_RPATH "$ORIGIN/../nvidia/cu13/lib;$ORIGIN/../nvidia/cudnn/lib;$ORIGIN/../nvidia/nccl/lib")
 install(TARGETS frit frit_python frit_command RUNTIME DESTINATION frit
         LIBRARY DESTINATION frit NAMELINK_SKIP)
+
+# As source, since each MPI has an ABI of its own. frit.collectives builds it.
+install(DIRECTORY packages/collectives DESTINATION frit/packages)
 
 # The package's folder is also a prefix with the runtime in it, which matches this compiler.
 set(CMAKE_INSTALL_LIBDIR frit/lib)

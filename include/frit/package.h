@@ -70,7 +70,8 @@ typedef struct frit_operator {
     /* `shape` calls frit_call_give for each output, and `kernel` fills them in each run. */
     void (*shape)(frit_call *call);
     frit_kernel *kernel;
-    /* The kernel runs even if nothing uses its outputs, and in order with others like it. */
+    /* The kernel runs even if nothing uses its outputs, and in order with others like it. A
+     * composition that holds such a kernel says so too. */
     bool has_effects;
 } frit_operator;
 
@@ -136,6 +137,17 @@ FRIT_API void frit_call_give(frit_call *call, frit_dtype dtype, int rank, const 
 FRIT_API void frit_call_keep(frit_call *call, const void *parameters, size_t bytes);
 /* For a shape function: the work has this many parts, which threads may share. The default is 1. */
 FRIT_API void frit_call_split(frit_call *call, frit_expr parts);
+/* For a shape function: on a GPU, the kernel gets tensors that are `on_device` and a stream, and
+ * all its parts in one call. Otherwise it gets copies on the host. */
+FRIT_API void frit_call_use_device(frit_call *call);
+/* For the shape function of an operator with effects: the kernel is called to start and later to
+ * finish its work, as one part (frit_kernel_step), and tasks that do not need its outputs run in
+ * between. On a GPU, the start has a stream of its own, which the finish waits for. */
+FRIT_API void frit_call_use_background(frit_call *call);
+
+/* For a kernel: dlopen's handle of one of CUDA's libraries, such as "libnccl.so.2", from where Frit
+ * takes its own; or NULL, and dlerror() says why. */
+FRIT_API void *frit_open_cuda_library(const char *soname);
 
 #define FRIT_APPLY(call, type, ...) frit_call_apply(call, type, FRIT_LIST(frit_expr, __VA_ARGS__))
 

@@ -1,5 +1,6 @@
 /* Turning groups, buffers and actions into tasks, storages and steps. */
 #include "compile/assembly.h"
+#include "compile/overlap.h"
 #include "loop/build.h"
 #include "program/vendor.h"
 
@@ -135,7 +136,7 @@ static recipe_list recipes_for(assembly *a, group *kernel, const char **out_loop
     }
     *out_loops = group_text(kernel, a->owner);
     recipe_list one = {0};
-    PUSH(a->source->memory, one, call_recipe(first, a->owner));
+    PUSH(a->source->memory, one, call_recipe(first, a->made, a->owner));
     return one;
 }
 
@@ -248,6 +249,7 @@ static program_segment assemble_segment(assembly *a, const segment *source) {
     EACH (job, made.tasks)
         EACH (written, job->writes)
             made.updates_variables |= a->made->storages.at[*written].where == PLACE_VARIABLE;
+    made.in_background = source->groups.count && works_in_background(source->groups.at[0]);
     made.size_count = work.sizes.count + source->requirements.count;
     /* A tape runs in the order of its outputs, and the checks must come first. */
     expr_list outputs = source->requirements;
@@ -260,16 +262,28 @@ static program_segment assemble_segment(assembly *a, const segment *source) {
     return made;
 }
 
+/* How many of the first make a segment. A step in the background is one alone, so that the run's
+ * own thread takes it, and no worker is held up by its waiting. */
+static int groups_together(group_list groups) {
+    int count = 0;
+    while (count < groups.count && count < MOST_SEGMENT_TASKS &&
+           !works_in_background(groups.at[count]))
+        count++;
+    return count ? count : 1;
+}
+
 static program_block assemble_block(assembly *a, const block *source) {
     program_block made = {0};
     EACH (part, source->segments) {
         segment rest = **part;
-        for (; rest.groups.count > MOST_SEGMENT_TASKS; rest.requirements = (expr_list){0}) {
+        rest.groups = order_for_overlap(rest.groups, a->made->gpu_architecture, a->source->memory);
+        for (int count; (count = groups_together(rest.groups)) < rest.groups.count;
+             rest.requirements = (expr_list){0}) {
             PUSH(a->owner, made,
                  assemble_segment(a, &(segment){.requirements = rest.requirements,
-                                                .groups = {rest.groups.at, MOST_SEGMENT_TASKS}}));
-            rest.groups.at += MOST_SEGMENT_TASKS;
-            rest.groups.count -= MOST_SEGMENT_TASKS;
+                                                .groups = {rest.groups.at, count}}));
+            rest.groups.at += count;
+            rest.groups.count -= count;
         }
         if (rest.stages.count || rest.requirements.count || rest.then.kind ||
             source == a->source->root)

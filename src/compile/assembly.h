@@ -21,7 +21,7 @@ typedef struct engine {
 engine generate_kernels(routine *r, const compile_options *options, program *made, arena *owner);
 /* Whether the stage is a call that has no generated kernel. */
 bool calls_out(const stage *s);
-recipe call_recipe(const stage *s, arena *owner);
+recipe call_recipe(const stage *s, program *whole, arena *owner);
 /* The formulas of a variant in C that always applies. */
 const tape *host_formulas(arena *owner, expr tiles, size_t scratch_bytes, expr cycles);
 /* Its stages, for a plan. */

@@ -35,13 +35,14 @@ bool calls_out(const stage *s) {
     return s->call && !(s->call->vendor && s->call->vendor->is_generated);
 }
 
-recipe call_recipe(const stage *s, arena *owner) {
+recipe call_recipe(const stage *s, program *whole, arena *owner) {
     if (s->call->vendor) return vendor_recipe(s, owner);
     routine *r = s->owner;
     const kernel_call *call = s->call;
     int count = call->inputs.count + call->outputs.count;
     frit_tensor *forms = NEW_ARRAY(owner, frit_tensor, count);
-    recipe way = {.code.host = kernel_task_run};
+    recipe way = {.code.host =
+                      whole->gpu_architecture && call->uses_device ? NULL : kernel_task_run};
     expr_list sizes = {0};
     expr elements = size_of(r, 0);
     for (int i = 0; i < count; i++) {
@@ -60,7 +61,9 @@ recipe call_recipe(const stage *s, arena *owner) {
                         tape_new(owner, (tape_source){sizes.count, sizes.at}),
                         sizes.count,
                         arena_copy(owner, call->parameters, call->parameter_bytes, 1),
-                        call->parameter_bytes};
+                        call->parameter_bytes,
+                        call->step};
+    note_background_kernel(whole, &made, owner);
     way.code.context = arena_copy(owner, &made, 1, sizeof made);
     way.code.label = arena_string(owner, call->label);
     way.code.formulas = host_formulas(owner, call->parts, kernel_task_scratch_bytes(&made),

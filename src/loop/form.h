@@ -119,7 +119,9 @@ typedef struct kernel_call {
     size_t parameter_bytes;
     expr parts; /* that threads may share */
     bool has_effects;
-    expr operations;                  /* of arithmetic; NULL if they are not known */
+    bool uses_device;      /* on a GPU, it takes the tensors where they are */
+    frit_kernel_step step; /* FRIT_START if it works in the background; assembly adds the finish */
+    expr operations;       /* of arithmetic; NULL if they are not known */
     const struct vendor_call *vendor; /* what a GPU's library does in the kernel's place, or NULL */
 } kernel_call;
 

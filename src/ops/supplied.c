@@ -11,8 +11,8 @@ static void check_form(arena *memory, const frit_operator *source) {
         fail(memory, FRIT_BAD_INPUT,
              "it needs exactly one of: an expression, a composition, or a kernel with a shape "
              "function");
-    if (source->has_effects && !source->kernel)
-        fail(memory, FRIT_BAD_INPUT, "only a kernel can have effects");
+    if (source->has_effects && source->expression)
+        fail(memory, FRIT_BAD_INPUT, "an expression cannot have effects");
     for (int i = 0; i < FRIT_MAX_PORTS && source->inputs[i].name; i++) {
         if (i && source->inputs[i - 1].use >= FRIT_VARIADIC)
             fail(memory, FRIT_BAD_INPUT, "only its last input can be variadic");

@@ -1,5 +1,6 @@
 /* Lowering a node by the functions of a package, and the calls that those make. No failure jumps
  * across them: each call keeps its error until the function has returned. */
+#include "base/cuda_library.h"
 #include "ops/common.h"
 #include "ops/supplied.h"
 
@@ -57,6 +58,7 @@ static void lower_kernel(frit_call *call, const frit_operator *source) {
     call->kernel = (kernel_call){source->kernel, .inputs = {inner->in, inner->input_count}};
     source->shape(call);
     finish(call);
+    if (call->kernel.step) call->kernel.parts = NULL;
     call_kernel(inner, call->kernel);
 }
 
@@ -251,3 +253,13 @@ static void answer_split(question *asked) {
 void frit_call_split(frit_call *call, frit_expr parts) {
     ask((question){answer_split, call, .count = 1, .operands = &parts});
 }
+
+void frit_call_use_device(frit_call *call) { call->kernel.uses_device = true; }
+
+void frit_call_use_background(frit_call *call) {
+    if (!call->inner->def->has_effects)
+        frit_call_reject(call, "a kernel that works in the background must have effects");
+    call->kernel.step = FRIT_START;
+}
+
+void *frit_open_cuda_library(const char *soname) { return open_cuda_library(soname); }

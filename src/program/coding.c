@@ -3,7 +3,7 @@
 
 #include "program/vendor.h"
 
-_Static_assert(sizeof(program) == 432 && sizeof(program_segment) == 144 && sizeof(task) == 176 &&
+_Static_assert(sizeof(program) == 448 && sizeof(program_segment) == 144 && sizeof(task) == 176 &&
                    sizeof(variant) == 104 && sizeof(storage) == 72 && sizeof(vendor_task) == 176,
                "a field has been added to the program: code it here");
 
@@ -52,9 +52,8 @@ static void code_storage(program_codec *self, storage *held) {
 
 static void code_call(program_codec *self, variant *way) {
     codec *c = &self->c;
-    kernel_task *call = (kernel_task *)way->context;
-    CODE_ROOM(c, call, 1);
-    way->host = kernel_task_run;
+    kernel_task *call = way->context ? (kernel_task *)way->context : NEW(c->memory, kernel_task);
+    way->host = code_number(c, way->host != NULL) ? kernel_task_run : NULL;
     way->context = call;
     CODE_STRING(c, way->label);
     call->kernel = self->links.code_kernel(c, call->kernel, way->label, self->links.context);
@@ -65,6 +64,8 @@ static void code_call(program_codec *self, variant *way) {
     code_formulas(self, &call->shapes);
     CODE(c, call->size_count);
     call->parameters = code_copy(c, call->parameters, &call->parameter_bytes);
+    call->step = code_below(c, (int)call->step, FRIT_END_RUN);
+    if (c->reads) note_background_kernel(self->whole, call, c->memory);
 }
 
 static void code_vendor_call(program_codec *self, variant *way) {
@@ -101,7 +102,7 @@ static void code_task(program_codec *self, task *job) {
         CODE(c, way->object);
         CODE(c, way->block_threads);
         code_strings(c, &way->messages);
-        if (code_number(c, way->host != NULL)) code_call(self, way);
+        if (code_number(c, way->context != NULL)) code_call(self, way);
         if (code_number(c, way->vendor != NULL)) code_vendor_call(self, way);
     }
     CODE(c, job->alike);
@@ -133,6 +134,7 @@ static void code_segment(program_codec *self, program_segment *part) {
     code_ints(c, &part->own_storages);
     CODE_EACH (c, job, part->tasks) code_task(self, job);
     CODE(c, part->updates_variables);
+    CODE(c, part->in_background);
     CODE(c, part->step);
     code_formulas(self, &part->formulas);
     code_ints(c, &part->symbols);

@@ -6,6 +6,7 @@
 #include "base/host_run.h"
 #include "expr/tape.h"
 
+#include <frit/kernel.h>
 #include <frit/session.h>
 
 enum {
@@ -60,9 +61,9 @@ typedef struct variant {
     int_list buffers; /* storages */
     int_list sizes;   /* slots of symbols */
     int object;
-    string_list messages; /* of its checks */
-    host_function *host;  /* instead of the object, if not NULL */
-    const void *context;
+    string_list messages;             /* of its checks */
+    host_function *host;              /* instead of the object, if not NULL */
+    const void *context;              /* without `host`: a kernel in C that takes a GPU's tensors */
     const struct vendor_task *vendor; /* instead of either, on a GPU; or NULL */
     int block_threads;                /* of an object for a GPU */
     const char *label;                /* stands before the message of a kernel in C */
@@ -115,6 +116,7 @@ typedef struct program_segment {
     int_list own_storages; /* those in its block, from the bottom up */
     LIST(task) tasks;
     bool updates_variables;
+    bool in_background; /* its one task starts or finishes a kernel that works there */
 
     step_kind step;
     const tape *formulas; /* a condition, or the new values of `symbols` */
@@ -194,6 +196,7 @@ typedef struct program {
     LIST(storage) storages;
     int_list input_storages;
     LIST(object_code) objects;
+    LIST(frit_kernel *) background_kernels; /* of its tasks, each once */
 
     string_list symbol_names; /* by slot; NULL for those that users cannot bind */
     symbol_facts *symbols;

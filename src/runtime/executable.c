@@ -3,6 +3,7 @@
 #include "base/slab.h"
 #include "base/tensor.h"
 #include "base/watch.h"
+#include "runtime/background.h"
 #include "runtime/binding.h"
 #include "runtime/cuda/launch.h"
 #include "runtime/guards.h"
@@ -169,7 +170,8 @@ static frit_error *launch_segment(frame *run, const program_segment *part) {
     run->has_written = true;
     if (run->request->observer) return frame_run_observed(run, part);
     if (run->queue) return gpu_launch(run, part, 0, graph->count);
-    if (run->loaded->setting.guard_pages) return launch_guarded(run, part);
+    /* Work in the background would outlast the guarded copies. */
+    if (run->loaded->setting.guard_pages && !part->in_background) return launch_guarded(run, part);
     return frame_run_graph(run, graph, run->space->scratch.data);
 }
 
@@ -289,6 +291,7 @@ typedef struct attempt {
     int64_t number;       /* of the run, or -1 until it has one */
     size_t taken_bytes;   /* of working memory, beforehand */
     size_t lacking_bytes; /* afterwards: what another attempt should take; 0 if there can be none */
+    bool ended;           /* its kernels in the background have been told so */
 } attempt;
 
 static void count_run(frame *run, attempt *tried) {
@@ -314,8 +317,10 @@ static frit_error *run_program(frame *run, attempt *tried) {
 }
 
 static bool can_begin_again(const frame *run) {
-    bool changes_inputs = run->copied_under_output || run->loaded->code->overwrites.count;
-    return !run->updating && !(changes_inputs && run->has_written) && !gpu_is_captured(run->queue);
+    const program *p = run->loaded->code;
+    bool leaves_traces =
+        run->copied_under_output || p->overwrites.count || p->background_kernels.count;
+    return !run->updating && !(leaves_traces && run->has_written) && !gpu_is_captured(run->queue);
 }
 
 static frit_error *attempt_run(executable *loaded, const run_request *request, attempt *tried) {
@@ -335,6 +340,9 @@ static frit_error *attempt_run(executable *loaded, const run_request *request, a
         run->lacking_bytes = 0;
     }
     if (run->queue) error = frame_deliver(run, error);
+    /* Before the memory goes, unless another attempt may follow. */
+    tried->ended = !error || run->has_written;
+    if (tried->ended) error = background_end_frame(run, error);
     if (error && run->updating) error = error_after_changes(error, true, false);
     for (int i = 0; i < loaded->code->ports.outputs.count; i++) {
         if (error && run->allocated[i]) frit_tensor_free(request->outputs[i]);
@@ -350,12 +358,14 @@ frit_error *executable_run(executable *loaded, const run_request *request) {
     attempt tried = {-1};
     frit_error *error;
     for (bool waits = shared->awaited && !gpu_is_captured(request->queue);; waits = true) {
-        if (waits) TRY(working_memory_await(shared, request, tried.taken_bytes));
+        error = waits ? working_memory_await(shared, request, tried.taken_bytes) : NULL;
+        if (error) return background_end(loaded->code, request, error);
         error = attempt_run(loaded, request, &tried);
         if (!error || !tried.lacking_bytes || tried.taken_bytes == shared->limit) break;
         frit_error_free(error);
         tried = (attempt){tried.number, tried.taken_bytes ? shared->limit : tried.lacking_bytes};
     }
+    if (!tried.ended) error = background_end(loaded->code, request, error);
     if (!request->queue) working_memory_count_run(shared);
     slab_count_run();
     return error;

@@ -1,9 +1,5 @@
-/* Starting one task: a generated kernel, a library's routine, or a kernel in C on the host. */
+/* Starting one task: a generated kernel or a library's routine. */
 #include "runtime/cuda/calls.h"
-
-#include "base/slab.h"
-#include "program/calls.h"
-#include "runtime/cuda/copies.h"
 
 #include <string.h>
 
@@ -50,53 +46,5 @@ frit_error *call_enqueue(frame *run, const gpu_call *call, void *stream, bool *f
     pthread_mutex_lock(&shared->lock);
     frit_error *error = vendor_enqueue(call->plan, call->sized->buffers, call->scratch, stream);
     pthread_mutex_unlock(&shared->lock);
-    return error;
-}
-
-/* ---- On the host ---- */
-
-typedef struct host_call {
-    frame *run;
-    const gpu_call *call;
-    arena *memory;
-} host_call;
-
-static void *host_memory(const host_call *job, size_t bytes) {
-    void *data = slab_new(job->run->loaded->setting.allocator, bytes);
-    if (!data) fail(job->memory, FRIT_NO_MEMORY, "cannot allocate %zu bytes", bytes);
-    arena_defer(job->memory, slab_recycle, data);
-    return data;
-}
-
-static void copy_and_call(void *context) {
-    const host_call *job = context;
-    frame *run = job->run;
-    launch *sized = job->call->sized;
-    const kernel_task *kernel = sized->chosen->context;
-    int threads = run->loaded->setting.threads, count = 0;
-    size_t scratch_bytes = kernel_task_scratch_bytes(kernel);
-    const frit_tensor *on_device =
-        kernel_task_tensors(kernel, run->symbols, sized->buffers, host_memory(job, scratch_bytes));
-    const frit_tensor *outputs = on_device + kernel->input_count;
-    for (const frit_tensor *at = on_device; at < outputs + kernel->output_count; at++)
-        if (at->dtype) sized->buffers[count++] = host_memory(job, at->bytes);
-    scratch_bytes += -scratch_bytes % SLAB_ALIGNMENT;
-    char *scratch = host_memory(job, scratch_bytes * (size_t)threads);
-
-    void **on_host = sized->buffers;
-    for (const frit_tensor *at = on_device; at < outputs; at++)
-        if (at->dtype)
-            fail_on(job->memory, gpu_download(run->queue, *on_host++, at->data, at->bytes));
-    fail_on(job->memory, gpu_settle(run, true));
-    fail_on(job->memory, frame_run_alone(run, sized, scratch, scratch_bytes));
-    for (const frit_tensor *at = outputs; at < outputs + kernel->output_count; at++)
-        if (at->dtype)
-            fail_on(job->memory, gpu_upload(run->queue, at->data, *on_host++, at->bytes));
-}
-
-frit_error *call_on_host(frame *run, const gpu_call *call) {
-    host_call job = {run, call, arena_new()};
-    frit_error *error = arena_try(job.memory, copy_and_call, &job);
-    arena_free(job.memory);
     return error;
 }

@@ -38,6 +38,7 @@ typedef struct gpu_call {
     bool restless; /* they are so often new that it is left out of graphs */
 
     struct recording *recordings; /* of spans that begin here, the latest used first */
+    struct gpu_call *next_started;
 } gpu_call;
 
 /* Neighbours in a segment. */
@@ -56,6 +57,8 @@ struct gpu_frame {
     call_span unchecked;
     bool borrows_plans;
     void *streams[MOST_STREAMS], *event;
+    void *background;  /* the stream of kernels that work there */
+    gpu_call *started; /* those of them that are not finished, the earliest first */
 };
 
 static inline bool call_is_live(const gpu_call *call) { return call->sized->tiles > 0; }
@@ -69,7 +72,12 @@ driver_kernel_node call_as_node(const frame *run, const gpu_call *call, uint64_t
                                 void *addresses[]);
 /* `*follows_kernel` says whether the stream's last work is a kernel of this run. */
 frit_error *call_enqueue(frame *run, const gpu_call *call, void *stream, bool *follows_kernel);
-frit_error *call_on_host(frame *run, const gpu_call *call);
+frit_error *call_in_c(frame *run, gpu_call *call);
+
+/* Each makes its stream or event when it is first needed. */
+frit_error *provide_stream(void **stream);
+frit_error *record_event(void **event, void *stream);
+frit_error *link_streams(gpu_frame *own, void *earlier, void *later);
 
 /* Starts calls that are all for the GPU, on the queue's stream. */
 frit_error *span_start(frame *run, call_span range);

@@ -1,5 +1,5 @@
-/* A segment's tasks are cut into spans, which can be replayed, by those that have to run alone: on
- * the host, or in a library with arguments that keep changing. */
+/* A segment's tasks are cut into spans, which can be replayed, by those that have to run alone:
+ * kernels in C, and a library's calls whose arguments keep changing. */
 #include "runtime/cuda/calls.h"
 #include "runtime/cuda/copies.h"
 #include "runtime/cuda/memory.h"
@@ -89,6 +89,7 @@ static void free_frame(void *resource) {
         }
     for (int s = 0; s < MOST_STREAMS; s++)
         if (own->streams[s]) driver.cuStreamDestroy_v2(own->streams[s]);
+    if (own->background) driver.cuStreamDestroy_v2(own->background);
     if (own->event) driver.cuEventDestroy_v2(own->event);
     gpu_recycle(run->queue, own->fault);
 }
@@ -186,7 +187,7 @@ static void note_arguments(gpu_call *call) {
 
 static size_t scratch_bytes(const gpu_call *call) {
     const variant *way = call->sized->chosen;
-    if (!call_is_live(call) || way->host) return 0;
+    if (!call_is_live(call) || way->context) return 0;
     return way->vendor ? VENDOR_SCRATCH_BYTES : gpu_rounded_bytes(call->sized->scratch_bytes);
 }
 
@@ -208,7 +209,7 @@ static frit_error *prepare_call(frame *run, gpu_call *call, uint64_t sizing) {
     if (way->vendor) {
         TRY(find_plan(run, call, sizing));
         note_arguments(call);
-    } else if (!way->host && call->sized->tiles > INT32_MAX) {
+    } else if (!way->context && call->sized->tiles > INT32_MAX) {
         return error_new(FRIT_UNSUPPORTED, "a kernel has %" PRId64 " blocks, above a GPU's limit",
                          call->sized->tiles);
     }
@@ -231,11 +232,11 @@ static frit_error *start_tasks(frame *run, const program_segment *part, int begi
     run->queue->unmarked = true;
     for (int i = begin; i < end; i++) {
         const variant *way = calls[i].sized->chosen;
-        if (!call_is_live(&calls[i]) || !(way->host || (way->vendor && calls[i].restless)))
+        if (!call_is_live(&calls[i]) || !(way->context || (way->vendor && calls[i].restless)))
             continue;
         TRY(start_checked(run, (call_span){calls, begin, i}));
-        TRY(way->host ? call_on_host(run, &calls[i])
-                      : span_start(run, (call_span){calls, i, i + 1}));
+        TRY(way->context ? call_in_c(run, &calls[i])
+                         : span_start(run, (call_span){calls, i, i + 1}));
         begin = i + 1;
     }
     return start_checked(run, (call_span){calls, begin, end});

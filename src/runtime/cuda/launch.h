@@ -15,6 +15,8 @@ void gpu_prepare_frame(frame *run);
 /* Starts tasks `begin` to `end` of a segment, whose launches have their arguments. Earlier ones
  * have been settled. */
 frit_error *gpu_launch(frame *run, const program_segment *part, int begin, int end);
+/* Puts the queue's later work after all that a failed run has left in the background. */
+frit_error *gpu_leave_background(frame *run);
 /* Waits if the host has `asked` for something, or if a kernel had checks, and gives the error of
  * one that failed. */
 frit_error *gpu_settle(frame *run, bool asked);

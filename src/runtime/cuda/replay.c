@@ -46,7 +46,7 @@ static frit_error *launch_in_order(frame *run, call_span range) {
     return NULL;
 }
 
-/* ---- Streams and events, which are always being captured ---- */
+/* ---- Streams and events ---- */
 
 typedef struct branch {
     void *stream; /* NULL if the span has no use for it */
@@ -54,16 +54,16 @@ typedef struct branch {
     int awaited[MOST_STREAMS]; /* by stream: 1 + the latest position that it has waited for */
 } branch;
 
-static frit_error *provide_stream(void **stream) {
+frit_error *provide_stream(void **stream) {
     return *stream ? NULL : CUDA(cuStreamCreate, stream, DRIVER_STREAM_NON_BLOCKING);
 }
 
-static frit_error *record_event(void **event, void *stream) {
+frit_error *record_event(void **event, void *stream) {
     if (!*event) TRY(CUDA(cuEventCreate, event, DRIVER_EVENT_DISABLE_TIMING));
     return CUDA(cuEventRecord, *event, stream);
 }
 
-static frit_error *link_streams(gpu_frame *own, void *earlier, void *later) {
+frit_error *link_streams(gpu_frame *own, void *earlier, void *later) {
     TRY(record_event(&own->event, earlier));
     return CUDA(cuStreamWaitEvent, later, own->event, 0);
 }

@@ -20,7 +20,7 @@ int *assign_streams(arena *memory, const program_segment *part) {
         const task *job = &part->tasks.at[i];
         int best = 0;
         fit best_fit = fit_after(job, i, latest[0], later);
-        for (int s = 1; s < MOST_STREAMS && !job->variants.at->host; s++) {
+        for (int s = 1; s < MOST_STREAMS && !job->variants.at->context; s++) {
             fit own = fit_after(job, i, latest[s], later);
             if (own < best_fit || (own == best_fit && (own || latest[s] > latest[best]))) continue;
             best = s;

@@ -33,3 +33,6 @@ add_stand_in(cublasLt 13 cublas.c ${operands})
 add_stand_in(cudnn 9 cudnn.c cudnn_run.c cudnn_support.c ${operands})
 target_link_libraries(simulated_cublasLt PRIVATE simulated_cuda)
 target_link_libraries(simulated_cudnn PRIVATE simulated_cuda)
+
+add_stand_in(nccl 2 nccl.c ../../../src/base/dtype.c)
+target_link_libraries(simulated_nccl PRIVATE simulated_cuda)
