@@ -35,7 +35,7 @@ help:
 	@echo "make gpu-check  check the wheel in dist/ on this machine's GPU; PART= chooses parts"
 	@echo "make test-models  check real models against their sources (downloads 2 GB)"
 	@echo "make lint    run the formatters' checks, the linters and the type checker"
-	@echo "make docs    write the page of operators from the registry"
+	@echo "make docs    write the page of operators and the chart of speed"
 	@echo "make format  format the C and Python code"
 	@echo "make bench   time Frit beside its peers; ARGS=--help lists the options"
 	@echo "make clean   remove build/, dist/ and $(VENV)"
@@ -142,6 +142,7 @@ lint: $(VENV)/has-lint
 
 docs: $(VENV)/has-frit
 	$(VENV)/bin/python tools/operator_page.py > docs/operators.md
+	$(VENV)/bin/python tools/speed_chart.py > docs/speed.svg
 
 format: $(VENV)/has-lint
 	@tools/setup lint
