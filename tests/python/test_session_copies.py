@@ -164,6 +164,16 @@ def test_data_in_several_files_and_folders(tmp_path):
     assert scale_of(pickle.loads(content)) == 10
 
 
+def test_a_graph_that_one_file_cannot_hold(monkeypatch, copied):
+    def refuse(_):
+        raise frit.Error("it is past 2 GB")
+
+    save = frit.Graph.save
+    monkeypatch.setattr(frit.Graph, "_serialized", refuse)
+    monkeypatch.setattr(frit.Graph, "save", lambda *given: save(*given, external_data=True))
+    assert scale_of(copied(frit.InferenceSession(product(LARGE, 3)))) == 3
+
+
 def descriptors_and_mappings(folder):
     gc.collect()
     return len(os.listdir("/proc/self/fd")), Path("/proc/self/maps").read_text().count(str(folder))
