@@ -127,7 +127,7 @@ class Original:
     """None changes, so the copies of a model share it."""
 
     def confirm(self) -> None:
-        """Fails unless it still is what it was when it was made."""
+        """After the load: fails unless that has read the same."""
 
     def opened(self) -> contextlib.AbstractContextManager[Source]:
         raise NotImplementedError
@@ -150,13 +150,14 @@ class _Lost(Original):
 class _Files(Original):
     """By name: the model's file, and then those of its external data."""
 
-    def __init__(self, files: Mapping[str, _Held | _Spilled | _InPlace]) -> None:
-        self._files = files
+    def __init__(
+        self, files: Mapping[str, _Held | _Spilled | _InPlace], loaded_from: Iterable[_InPlace] = ()
+    ) -> None:
+        self._files, self._loaded_from = files, loaded_from
 
     def confirm(self) -> None:
-        for file in self._files.values():
-            if isinstance(file, _InPlace):
-                file.check()
+        for file in self._loaded_from:
+            file.check()
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[Source]:
@@ -203,28 +204,24 @@ class _Built(Original):
         return files.__reduce__()
 
 
-def _of_path(given: object, copies: bool) -> _Files:
-    path = Path(os.fsdecode(path_of(given))).absolute()
+def _files_at(path: Path) -> dict[str, _InPlace]:
     files, locations = {path.name: _InPlace(path)}, []
     found = callback(_Found, lambda location, _: locations.append(os.fsdecode(location)))
     c.data_files(os.fsencode(path), found, None)
-    files |= {location: _InPlace(path.parent / location) for location in sorted(locations)}
+    return files | {location: _InPlace(path.parent / location) for location in sorted(locations)}
+
+
+def _copies_of(files: Mapping[str, _InPlace]) -> dict[str, _Held | _Spilled]:
+    return {name: _kept(file.chunks(), file.size) for name, file in files.items()}
+
+
+def _of_path(given: object, copies: bool) -> _Files:
+    files = _files_at(Path(os.fsdecode(path_of(given))).absolute())
     if copies or sum(file.size for file in files.values()) <= HELD_BYTES:
-        return _Copied(files)
+        return _Files(_copies_of(files), files.values())
     for file in files.values():
         file.outlast_tick()
-    return _Files(files)
-
-
-class _Copied(_Files):
-    """The files are watched until the model has been loaded from them."""
-
-    def __init__(self, files: Mapping[str, _InPlace]) -> None:
-        super().__init__({name: _kept(file.chunks(), file.size) for name, file in files.items()})
-        self._sources = _Files(files)
-
-    def confirm(self) -> None:
-        self._sources.confirm()
+    return _Files(files, files.values())
 
 
 def _of_bytes(content: bytes | bytearray | memoryview) -> _Files:
@@ -238,7 +235,7 @@ def _of_graph(source: Graph) -> _Files:
         return _of_bytes(content)
     with tempfile.TemporaryDirectory() as folder:  # one file of ONNX holds at most 2 GB
         graph.save(path := Path(folder, _NAME))
-        return _of_path(path, copies=True)
+        return _Files(_copies_of(_files_at(path)))
 
 
 def _original(source: Source, copies: bool) -> Original:
