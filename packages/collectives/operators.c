@@ -19,6 +19,8 @@
 static const char *start(const frit_kernel_run *run) {
     const settings *set = run->parameters;
     const frit_tensor *in = run->inputs, *out = run->outputs;
+    const char *failure = world_open(set->timeout);
+    if (failure) return failure;
     if (set->root >= world.size)
         return message("its root is %" PRId64 ", but the last rank is %d", set->root,
                        world.size - 1);
@@ -29,11 +31,10 @@ static const char *start(const frit_kernel_run *run) {
 }
 
 static const char *communicate(const frit_kernel_run *run) {
+    if (run->step == FRIT_START) return start(run);
     if (run->step == FRIT_FINISH) return run->inputs->on_device ? NULL : courier_finish(run);
-    const settings *set = run->parameters;
-    const char *failure = world_open(set ? set->timeout : DEFAULT_TIMEOUT);
-    if (failure) return failure;
-    return run->step == FRIT_START ? start(run) : courier_end_run(run);
+    const char *failure = world_open(DEFAULT_TIMEOUT);
+    return failure ? failure : courier_end_run(run);
 }
 
 static const char *tell_place(const frit_kernel_run *run) {
