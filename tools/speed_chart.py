@@ -8,7 +8,7 @@ from pathlib import Path
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 SECTIONS = {"Models": "Whole models, f32", "Fusion": "Fused graphs"}
 TICKS = (1, 2, 4, 8, 16)
-LEFT, DOUBLING, ROW = 270, 105, 19
+LEFT, DOUBLING, ROW = 290, 105, 19
 
 
 def ratios(section: str) -> list[tuple[str, float]]:

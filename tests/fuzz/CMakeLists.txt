@@ -1,7 +1,8 @@
 # Each fuzz_*.c is a libFuzzer target. Other builds only compile them, for the linters.
 add_library(fuzz_support OBJECT support.c)
 add_library(fuzz_mutator OBJECT mutator.c)
-add_library(fuzz_npy_reader OBJECT ../../cli/npy.c ../../cli/report.c ../../cli/types.c)
+add_library(fuzz_npy_reader OBJECT ../../cli/npy.c ../../cli/json.c ../../cli/progress.c
+                                   ../../cli/report.c ../../cli/types.c)
 foreach(objects fuzz_support fuzz_mutator fuzz_npy_reader)
   target_link_libraries(${objects} PUBLIC frit_objects)
 endforeach()

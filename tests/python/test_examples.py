@@ -27,8 +27,11 @@ def test_the_samples_of_the_manual(page):
     exec("".join(samples), {})
 
 
-def test_the_page_of_operators_is_what_the_registry_gives():
+@pytest.mark.parametrize(
+    ("name", "page"), [("operator_page.py", "operators.md"), ("speed_chart.py", "speed.svg")]
+)
+def test_a_generated_page_is_current(name, page):
     """If not, `make docs` writes it again."""
-    tool = EXAMPLES.parent / "tools" / "operator_page.py"
+    tool = EXAMPLES.parent / "tools" / name
     made = subprocess.run([sys.executable, tool], capture_output=True, check=True).stdout
-    assert made == (EXAMPLES.parent / "docs" / "operators.md").read_bytes()
+    assert made == (EXAMPLES.parent / "docs" / page).read_bytes()
