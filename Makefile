@@ -18,7 +18,7 @@ MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: help setup demo similarity examples wheel test lint docs format bench run-bench generate \
     run-generate test-models run-test-models test-emulated test-simulated gpu-check clean
-.PHONY: test-faults test-fuzz fuzz test-soak test-threads
+.PHONY: test-faults test-fuzz fuzz test-soak test-threads test-ray
 
 help:
 	@echo "make setup   install the system packages that a build needs"
@@ -27,6 +27,7 @@ help:
 	@echo "make test    run the C tests, plain and sanitized, and the Python tests"
 	@echo "make test-emulated  run tests on Arm and older x86 processors, under qemu"
 	@echo "make test-simulated  run tests on a simulated GPU"
+	@echo "make test-ray  run the examples for Ray on a local cluster"
 	@echo "make test-fuzz  run each fuzzer briefly, from a fixed seed"
 	@echo "make fuzz    run each fuzzer for an hour; FUZZ_SECONDS= and FUZZERS= change that"
 	@echo "make test-soak  a million runs on eight threads, and a thousand compilations"
@@ -67,8 +68,11 @@ test: $(VENV)/has-frit $(VENV)/has-test
 	$(call build,sanitize,-DFRIT_SANITIZE=ON)
 	ctest --test-dir build/sanitize --parallel $(JOBS) --output-on-failure --no-tests=error
 	env -u PYTHONPATH $(VENV)/bin/pytest -q -n $(JOBS) --dist worksteal tests/python tests/wheel
-	@$(MAKE) test-emulated test-simulated
+	@$(MAKE) test-emulated test-simulated test-ray
 	@$(MAKE) test-fuzz
+
+test-ray: $(VENV)/has-frit $(VENV)/has-ray
+	env -u PYTHONPATH $(VENV)/bin/pytest -q tests/ray
 
 test-faults:
 	@tools/setup test

@@ -11,7 +11,7 @@
 static void say_summary(const char *path, double seconds) {
     struct stat facts;
     json_object *report = new_table();
-    put_text(report, "file", path);
+    put_string(report, "file", path);
     put_integer(report, "bytes", stat(path, &facts) ? 0 : facts.st_size);
     put_real(report, "seconds", seconds);
     say_json(report);

@@ -23,7 +23,7 @@ static void put_assembly(json_object *list, const job *work, json_object *plan) 
     for (int kernel = 0; kernel < count; kernel++) {
         char *text;
         die_on(frit_model_assembly(work->model, kernel, &text));
-        put_text(list, NULL, text);
+        put_string(list, NULL, text);
         free(text);
     }
 }

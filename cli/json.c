@@ -49,7 +49,7 @@ json_object *put_list(json_object *parent, const char *key) {
     return put(parent, key, made(json_object_new_array()));
 }
 
-void put_text(json_object *parent, const char *key, const char *value) {
+void put_string(json_object *parent, const char *key, const char *value) {
     put(parent, key, value ? made(json_object_new_string(value)) : NULL);
 }
 

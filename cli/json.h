@@ -25,7 +25,7 @@ json_object *put(json_object *parent, const char *key, json_object *child);
 json_object *put_table(json_object *parent, const char *key);
 json_object *put_list(json_object *parent, const char *key);
 /* NULL gives null. */
-void put_text(json_object *parent, const char *key, const char *value);
+void put_string(json_object *parent, const char *key, const char *value);
 void put_integer(json_object *parent, const char *key, int64_t value);
 void put_real(json_object *parent, const char *key, double value);
 

@@ -20,22 +20,22 @@ static void put_output(json_object *outputs, frit_value value) {
     const frit_port *port;
     frit_error *error = frit_value_type(value, &port);
     char *type = error ? NULL : port_type(port);
-    put_text(entry, "name", frit_value_name(value));
-    put_text(entry, "type", type);
+    put_string(entry, "name", frit_value_name(value));
+    put_string(entry, "type", type);
     free(type);
     frit_error_free(error);
 }
 
 static void put_node(json_object *nodes, frit_node *node) {
     json_object *entry = put_table(nodes, NULL);
-    put_text(entry, "name", frit_node_name(node));
+    put_string(entry, "name", frit_node_name(node));
     /* Those that Frit adds to help a node have its name. */
-    put_text(entry, "type",
-             frit_node_type(frit_graph_find_node(frit_node_graph(node), frit_node_name(node))));
+    put_string(entry, "type",
+               frit_node_type(frit_graph_find_node(frit_node_graph(node), frit_node_name(node))));
     json_object *sources = put_list(entry, "sources"), *outputs = put_list(entry, "outputs");
     for (int i = 0; i < frit_node_input_count(node); i++) {
         const frit_node *source = frit_value_node(frit_node_input(node, i));
-        if (source) put_text(sources, NULL, frit_node_name(source));
+        if (source) put_string(sources, NULL, frit_node_name(source));
     }
     for (int i = 0; i < frit_node_output_count(node); i++)
         put_output(outputs, frit_node_output_at(node, i));
@@ -58,7 +58,7 @@ void write_page(const job *work, json_object *facts) {
     frit_graph_sort(graph);
     put_nodes(put_list(facts, "nodes"), graph);
     frit_graph_free(graph);
-    put_text(facts, "file", basename(work->asked->model_path));
+    put_string(facts, "file", basename(work->asked->model_path));
     put_inputs(facts, "given", work);
     /* Without a <, no name can end the element that holds them. */
     char *data = compact_json(facts, "<");

@@ -19,7 +19,7 @@ json_object *take_profile(const job *work) {
     text = compact_json(member(profile, "trace"), "");
     file_write(path, text);
     free(text);
-    put_text(profile, "trace", path);
+    put_string(profile, "trace", path);
     return profile;
 }
 

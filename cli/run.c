@@ -29,7 +29,7 @@ static void draft_output(const job *work, int index, const char *folder, json_ob
     size_t size = (size_t)frit_tensor_count(tensor) * frit_dtype_size(tensor->dtype);
     file_draft(folder, name, work->asked->raw ? (bytes){0} : npy_header(tensor, room),
                (bytes){tensor->data, size});
-    put_text(put_tensor(written, output, tensor), "file", path);
+    put_string(put_tensor(written, output, tensor), "file", path);
     free(path);
     free(name);
 }

@@ -41,14 +41,14 @@ double tensor_bytes(const frit_tensor *tensor) {
 
 json_object *put_port(json_object *list, const frit_port *port) {
     json_object *entry = put_table(list, NULL);
-    put_text(entry, "name", port->name);
-    put_text(entry, "dtype", frit_dtype_name(port->dtype));
+    put_string(entry, "name", port->name);
+    put_string(entry, "dtype", frit_dtype_name(port->dtype));
     json_object *shape = port->rank < 0 ? put(entry, "shape", NULL) : put_list(entry, "shape");
     for (int axis = 0; axis < port->rank; axis++)
         if (port->shape[axis] >= 0)
             put_integer(shape, NULL, port->shape[axis]);
         else
-            put_text(shape, NULL, port->symbols[axis]);
+            put_string(shape, NULL, port->symbols[axis]);
     return entry;
 }
 

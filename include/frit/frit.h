@@ -16,6 +16,7 @@
 #ifndef FRIT_FRIT_H
 #define FRIT_FRIT_H
 
+#include <frit/copies.h>
 #include <frit/edit.h>
 #include <frit/error.h>
 #include <frit/graph.h>

@@ -1,8 +1,8 @@
 """What a model was loaded from, in a form that can be loaded again.
 
-A loaded model has only code and packed weights, so a copy has to start from the original. Holding a
-large one would double the model's memory. So a file is left where it is, and known by its stamp,
-and anything else goes to a temporary file that has no name.
+A loaded model has only code and packed weights, so a copy has to start from the original. A large
+file is left where it is, and known by its stamp. Anything else is held in memory, and never spilled
+to a disk: bytes may be a model that was decrypted for just this process.
 """
 
 from __future__ import annotations
@@ -10,15 +10,13 @@ from __future__ import annotations
 import contextlib
 import copy
 import ctypes
-import mmap
 import os
 import tempfile
 import time
-import weakref
 from collections.abc import Iterable, Iterator, Mapping
-from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
+from ctypes import c_char_p, c_void_p
 from pathlib import Path
-from typing import Any, NoReturn, Self, TypeAlias
+from typing import Any, NoReturn, Self
 
 from frit._arguments import path_of
 from frit._graph import Graph
@@ -28,46 +26,18 @@ from frit._model import Source
 from frit._native import Error
 
 HELD_BYTES = 1 << 20
-_CHUNK_BYTES = 1 << 20
 _SECOND = 1_000_000_000
 _TICK, _COARSE_TICK = _SECOND // 50, 2 * _SECOND  # the longest that a file's times stand still
 _NAME = "model"
 _Found = ctypes.CFUNCTYPE(None, c_char_p, c_void_p)
-_MAP_FAILED = c_void_p(-1).value
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.mmap.restype = c_void_p
-_libc.mmap.argtypes = [c_void_p, c_size_t, c_int, c_int, c_int, c_int64]
-
-Chunks: TypeAlias = Iterable[bytes | memoryview]
 
 
 class _Held:
-    def __init__(self, chunks: Chunks) -> None:
-        self._content = b"".join(chunks)
+    def __init__(self, content: bytes) -> None:
+        self._content = content
 
     def read(self) -> bytes:
         return self._content
-
-
-class _Spilled:
-    """A mapping keeps the file, since a process has few descriptors and `mmap.mmap` holds one."""
-
-    def __init__(self, chunks: Chunks) -> None:
-        with tempfile.TemporaryFile() as file:
-            file.writelines(chunks)
-            file.flush()
-            size = file.tell()
-            address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)
-        if address == _MAP_FAILED:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        self._span = c_void_p(address), c_size_t(size)
-        self._content = (ctypes.c_char * size).from_address(address)
-        weakref.finalize(self, _libc.munmap, *self._span).atexit = False
-
-    def read(self) -> bytes:
-        content = bytes(self._content)
-        _libc.madvise(*self._span, mmap.MADV_DONTNEED)  # or the pages would count as resident
-        return content
 
 
 class _InPlace:
@@ -97,22 +67,11 @@ class _InPlace:
             "with picklable=True, a model keeps a copy of its files"
         )
 
-    def chunks(self) -> Iterator[bytes]:
-        self.check()
-        with self.path.open("rb") as file:
-            while chunk := file.read(_CHUNK_BYTES):
-                yield chunk
-        self.check()
-
     def read(self) -> bytes:
         self.check()
         content = self.path.read_bytes()
         self.check()
         return content
-
-
-def _kept(chunks: Chunks, size: int) -> _Held | _Spilled:
-    return _Held(chunks) if size <= HELD_BYTES else _Spilled(chunks)
 
 
 @contextlib.contextmanager
@@ -151,7 +110,7 @@ class _Files(Original):
     """By name: the model's file, and then those of its external data."""
 
     def __init__(
-        self, files: Mapping[str, _Held | _Spilled | _InPlace], loaded_from: Iterable[_InPlace] = ()
+        self, files: Mapping[str, _Held | _InPlace], loaded_from: Iterable[_InPlace] = ()
     ) -> None:
         self._files, self._loaded_from = files, loaded_from
 
@@ -181,14 +140,11 @@ class _Files(Original):
 
 
 def _unpickled(contents: Mapping[str, bytes]) -> _Files:
-    try:
-        return _Files({name: _kept([content], len(content)) for name, content in contents.items()})
-    except OSError:  # the model has to load all the same
-        return _Files({name: _Held([content]) for name, content in contents.items()})
+    return _Files({name: _Held(content) for name, content in contents.items()})
 
 
 class _Built(Original):
-    """What costs little to hold: a loop graph, or a graph whose weights are the caller's."""
+    """A loop graph, or a graph, which shares its weights with the caller's."""
 
     def __init__(self, source: Graph | Loops) -> None:
         self._source = copy.deepcopy(source)
@@ -211,8 +167,8 @@ def _files_at(path: Path) -> dict[str, _InPlace]:
     return files | {location: _InPlace(path.parent / location) for location in sorted(locations)}
 
 
-def _copies_of(files: Mapping[str, _InPlace]) -> dict[str, _Held | _Spilled]:
-    return {name: _kept(file.chunks(), file.size) for name, file in files.items()}
+def _copies_of(files: Mapping[str, _InPlace]) -> dict[str, _Held]:
+    return {name: _Held(file.read()) for name, file in files.items()}
 
 
 def _of_path(given: object, copies: bool) -> _Files:
@@ -225,8 +181,7 @@ def _of_path(given: object, copies: bool) -> _Files:
 
 
 def _of_bytes(content: bytes | bytearray | memoryview) -> _Files:
-    view = memoryview(content)
-    return _Files({_NAME: _kept([view if view.c_contiguous else view.tobytes()], view.nbytes)})
+    return _Files({_NAME: _Held(bytes(content))})
 
 
 def _of_graph(source: Graph) -> _Files:
@@ -239,10 +194,8 @@ def _of_graph(source: Graph) -> _Files:
 
 
 def _original(source: Source, copies: bool) -> Original:
-    if isinstance(source, Loops):
+    if isinstance(source, Graph | Loops):
         return _Built(source)
-    if isinstance(source, Graph):
-        return _Built(source) if source._root.borrowed else _of_graph(source)
     if isinstance(source, bytes | bytearray | memoryview):
         return _of_bytes(source)
     return _of_path(source, copies)

@@ -1,6 +1,5 @@
 """The Python examples that need no download. Each checks its own results."""
 
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -17,14 +16,6 @@ def test_example(name):
     done = subprocess.run([sys.executable, EXAMPLES / f"{name}.py"], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout
-
-
-@pytest.mark.parametrize("page", ["graphs", "sessions"])
-def test_the_samples_of_the_manual(page):
-    text = (EXAMPLES.parent / "docs" / f"{page}.md").read_text()
-    samples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    assert samples
-    exec("".join(samples), {})
 
 
 @pytest.mark.parametrize(

@@ -174,47 +174,36 @@ def test_a_graph_that_one_file_cannot_hold(monkeypatch, copied):
     assert scale_of(copied(frit.InferenceSession(product(LARGE, 3)))) == 3
 
 
-def descriptors_and_mappings(folder):
-    gc.collect()
-    return len(os.listdir("/proc/self/fd")), Path("/proc/self/maps").read_text().count(str(folder))
+def test_loading_and_pickling_need_no_temporary_file(tmp_path, monkeypatch, copied):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    for source in product(LARGE), product(LARGE).to_bytes():
+        assert scale_of(copied(frit.InferenceSession(source, picklable=True))) == 1
 
 
-@pytest.mark.processor_only
-def test_the_copy_has_no_name_and_goes_with_the_session(tmp_path, monkeypatch, copied):
+def test_bytes_are_held_without_a_copy_unless_nothing_is_to_be_kept(copied):
     content = product(LARGE).to_bytes()
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    descriptors, _ = descriptors_and_mappings(tmp_path)
+    holders = sys.getrefcount(content)
     session = frit.InferenceSession(content)
-    assert (descriptors_and_mappings(tmp_path), os.listdir(tmp_path)) == ((descriptors, 1), [])
+    assert sys.getrefcount(content) == holders + 1
     session = frit.InferenceSession(content, picklable=False)
-    assert descriptors_and_mappings(tmp_path) == (descriptors, 0)
+    gc.collect()
+    assert sys.getrefcount(content) == holders
     with pytest.raises(frit.Error, match="picklable=False"):
         copied(session)
 
 
-def test_a_model_loads_without_room_for_its_copy(tmp_path, monkeypatch):
-    content = product(LARGE).to_bytes()
-    pickled = pickle.dumps(frit.InferenceSession(content))
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
-    session = frit.InferenceSession(content)
-    assert scale_of(session) == scale_of(pickle.loads(pickled)) == 1
-    with pytest.raises(frit.Error, match=r"cannot be pickled.*absent"):
-        pickle.dumps(session)
-    with pytest.raises(frit.Error, match=r"cannot be pickled.*absent"):
-        frit.InferenceSession(content, picklable=True)
-
-
 @pytest.mark.parametrize("source", ["path", "path.read_bytes()", "frit.Graph.load(path)"])
 @pytest.mark.processor_only
-def test_the_way_back_costs_no_resident_memory(tmp_path, source):
+def test_the_way_back_costs_no_memory_beyond_the_callers_source(tmp_path, source):
     path = source_in(tmp_path, "file", 4096)
     script = f"""
 import pathlib, pickle, frit
 path = pathlib.Path({str(path)!r})
 def resident(): return int(open("/proc/self/statm").read().split()[1]) * {os.sysconf("SC_PAGESIZE")}
-first = frit.InferenceSession({source}, picklable=False)
+source = {source}
+first = frit.InferenceSession(source, picklable=False)
 before = resident()
-second = frit.InferenceSession({source})
+second = frit.InferenceSession(source)
 pickle.dumps(second)
 print(resident() - before)"""
     grown = int(subprocess.check_output([sys.executable, "-c", script]))
