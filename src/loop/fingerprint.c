@@ -89,6 +89,8 @@ static void put_call(printer *self, kernel_call call) {
     put_expr(self, call.parts);
     put_expr(self, call.operations);
     put(self, call.has_effects);
+    put(self, call.uses_device);
+    put(self, call.step);
 }
 
 static void put_loops(printer *self, loop_list loops) {

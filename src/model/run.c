@@ -1,6 +1,7 @@
 /* Running a model: matching tensors to ports, and choosing a program for them. */
 #include "base/platform.h"
 #include "model/model.h"
+#include "runtime/background.h"
 #include "runtime/ports.h"
 
 #include <stdlib.h>
@@ -100,8 +101,8 @@ static frit_error *run_with_states(frit_model *model, run_request *request, bool
     return error;
 }
 
-static frit_error *run_in(frit_model *model, const run_arguments *given, gpu_queue *queue,
-                          port_room room) {
+static frit_error *match_ports(frit_model *model, const run_arguments *given, gpu_queue *queue,
+                               port_room room) {
     const signature *ports = shown_ports(model);
     TRY(match_inputs(&ports->inputs, plain_input_count(model), given->inputs, given->input_count,
                      room.inputs));
@@ -110,9 +111,18 @@ static frit_error *run_in(frit_model *model, const run_arguments *given, gpu_que
         TRY(admit_all(queue, &ports->inputs, room.inputs, "input"));
     if (any_on_device(given->outputs, given->output_count))
         TRY(admit_all(queue, &ports->outputs, (const frit_tensor **)room.outputs, "output"));
+    return NULL;
+}
+
+static frit_error *run_in(frit_model *model, const run_arguments *given, gpu_queue *queue,
+                          port_room room) {
     run_request request = {given->sizes,   given->size_count, room.inputs,
                            room.outputs,   given->cancelled,  queue,
                            given->observer};
+    frit_error *refusal = match_ports(model, given, queue, room);
+    /* Other processes may be waiting for this run. */
+    const instance *usual = refusal ? model->standing[0] : NULL;
+    if (refusal) return usual ? background_end(usual->code, &request, refusal) : refusal;
     frit_size deduced[model->ruled_size_count + 1];
     if (model->rules) {
         TRY(model->compiler->apply_rules(model->rules, given->sizes, given->size_count, room.inputs,

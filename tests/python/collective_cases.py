@@ -320,6 +320,8 @@ def mismatches():
         apply("Broadcast" if odd else "AllReduce", x)
     with refused(f"axis 0 does not divide among {size} ranks"):
         model(lambda x: op("ReduceScatter", x))(np.zeros(size + odd, np.float32))
+    with refused(("" if odd else f"rank {size - 1} failed: ") + r'input "x" is f32\[3\]'):
+        model(lambda x: op("AllReduce", x), [2])(np.zeros(2 + odd, np.float32))
     is_usable()
 
 
