@@ -99,12 +99,21 @@ void tape_symbols(const tape *steps, arena *memory, int_list *out) {
 
 int tape_registers(const tape *steps) { return steps->step_count; }
 
+static scalar run_primitive(const tape *steps, const tape_step *step, const scalar registers[]) {
+    /* Offsets and sizes are most of the work. */
+    if (step->type == DTYPE_INDEX && (step->op == OP_ADD || step->op == OP_MUL)) {
+        int64_t a = registers[step->args[0]].i, b = registers[step->args[1]].i;
+        return (scalar){.i = step->op == OP_ADD ? saturating_add(a, b) : saturating_mul(a, b)};
+    }
+    /* An operand that it lacks is register 0. */
+    scalar args[] = {registers[step->args[0]], registers[step->args[1]], registers[step->args[2]]};
+    return evaluate_primitive(step->op, step->type, step->from, step->value, args, steps->wide);
+}
+
 const char *tape_run(const tape *steps, tape_frame *frame, scalar outputs[]) {
     scalar *registers = frame->registers;
     for (int i = 0; i < steps->step_count; i++) {
         const tape_step *step = &steps->steps[i];
-        scalar args[COUNT_OF(step->args)] = {0};
-        for (int j = 0; j < step->count; j++) args[j] = registers[step->args[j]];
         switch (step->op) {
         case OP_CONST: registers[i] = step->value; break;
         case OP_SYMBOL: registers[i].i = frame->symbols[step->value.i]; break;
@@ -112,18 +121,18 @@ const char *tape_run(const tape *steps, tape_frame *frame, scalar outputs[]) {
         case OP_VARIABLE: registers[i] = frame->leaves[step->value.i]; break;
         case OP_LOAD: {
             const tape_buffer *source = &frame->buffers[step->value.i];
-            registers[i] =
-                args[0].i ? scalar_read(source->dtype, source->data, args[1].i) : (scalar){0};
+            registers[i] = registers[step->args[0]].i ? scalar_read(source->dtype, source->data,
+                                                                    registers[step->args[1]].i)
+                                                      : (scalar){0};
             break;
         }
         case OP_CHECK:
-            registers[i] = args[1];
-            if (args[0].i) break;
-            for (int j = 0; j < MAX_DETAILS; j++) frame->found[j] = args[2 + j].i;
+            registers[i] = registers[step->args[1]];
+            if (registers[step->args[0]].i) break;
+            for (int j = 0; j < MAX_DETAILS; j++)
+                frame->found[j] = 2 + j < step->count ? registers[step->args[2 + j]].i : 0;
             return step->message;
-        default:
-            registers[i] = evaluate_primitive(step->op, step->type, step->from, step->value, args,
-                                              steps->wide);
+        default: registers[i] = run_primitive(steps, step, registers);
         }
     }
     for (int i = 0; i < steps->output_count; i++) outputs[i] = registers[steps->outputs[i]];
