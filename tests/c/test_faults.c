@@ -389,6 +389,7 @@ static void profiling(void **state) {
     int refusals = 0;
     for (int granted = 0;; granted += 1 + granted / 2, refusals++) {
         refuse_after(FAULT_OF_MEMORY, granted);
+        faults_begin();
         if (!was_refused(frit_model_profile(model, TENSORS(VECTOR(4)), 1, &text))) break;
     }
     assert_true(refusals > 5);
@@ -470,6 +471,19 @@ static void adding_variables_and_states(void) {
     frit_session_free(session);
 }
 
+static void copying_states(void) {
+    frit_session *session = frit_session_new_with(&failing_allocator, NULL);
+    frit_model *model = added_without_faults(session, decoder(false));
+    frit_tensor values[2];
+    run(model, TENSORS(VECTOR(2)));
+    STEP(frit_model_read_states(model, values, 2));
+    frit_model_reset_state(model);
+    STEP(frit_model_write_states(model, values, 2));
+    for (int k = 0; k < 2; k++) frit_tensor_free(&values[k]);
+    assert_int_equal(length_of_state(model), 2);
+    frit_session_free(session);
+}
+
 /* Enough of them for the session's list and map to grow. */
 static void restoring_variables(void) {
     frit_graph *g = frit_graph_new("many");
@@ -495,11 +509,18 @@ static void load_and_run(const char *path) {
     frit_session_free(session);
 }
 
+static void count_file(__attribute__((unused)) const char *location, void *count) {
+    ++*(int *)count;
+}
+
 static void loading_onnx(void) {
     frit_graph *graph = layer();
     if (access("layer.onnx", F_OK)) assert_ok(frit_graph_save(graph, "layer.onnx", true));
     frit_graph_free(graph);
     load_and_run("layer.onnx");
+    int data_files = 0;
+    STEP(frit_data_files("layer.onnx", count_file, &data_files));
+    assert_int_equal(data_files, 1);
 }
 
 static void parsing_onnx(void) {
@@ -740,12 +761,12 @@ int main(int count, char **arguments) {
         SWEEP(jobs, MEMORY),
         SWEEP(plans, MEMORY),
         SWEEP(checking, MEMORY),
-        cmocka_unit_test_setup(profiling, reset),
         SWEEP_BOTH(dumping),
         SWEEP(failed_runs_report_changes, MEMORY),
         SWEEP(failed_jobs_report_changes, MEMORY),
         SWEEP(failed_sequences_report_changes, MEMORY),
         SWEEP(adding_variables_and_states, MEMORY),
+        SWEEP(copying_states, MEMORY),
         SWEEP(restoring_variables, MEMORY),
         SWEEP(loading_onnx, MEMORY),
         SWEEP(parsing_onnx, MEMORY),
@@ -756,6 +777,7 @@ int main(int count, char **arguments) {
         SWEEP_BOTH(saving_a_compiled_file),
         SWEEP_BOTH(filling_the_cache),
         cmocka_unit_test_setup(under_a_limit_on_file_sizes, reset),
+        cmocka_unit_test_setup(profiling, reset), /* last: later runs give back its large outputs */
     };
     most_trials = count > 1 ? (int)strtol(arguments[1], NULL, 10) : DEFAULT_TRIALS;
     if (count > 2) cmocka_set_test_filter(arguments[2]);
