@@ -198,7 +198,7 @@ FRIT_API frit_error *frit_session_write(frit_session *session, const char *varia
 /* Of a model that was loaded: what frit_graph_describe says of its graph. Else NULL. */
 FRIT_API const char *frit_model_description(const frit_model *model);
 
-/* Ports live as long as the model. An index out of range gives NULL. */
+/* Ports live as long as the model. An index out of range gives NULL, and a NULL model has none. */
 FRIT_API int frit_model_input_count(const frit_model *model);
 FRIT_API int frit_model_output_count(const frit_model *model);
 FRIT_API const frit_port *frit_model_input(const frit_model *model, int index);

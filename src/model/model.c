@@ -137,10 +137,12 @@ void frit_model_release(frit_model *model) {
 }
 
 int frit_model_input_count(const frit_model *model) {
+    if (!model) return 0;
     return plain_input_count(model) - ADDED_INPUTS * model->containers.inputs.count;
 }
 
 int frit_model_output_count(const frit_model *model) {
+    if (!model) return 0;
     return model->ports.outputs.count - state_count(model) -
            ADDED_OUTPUTS * model->containers.outputs.count;
 }
@@ -155,22 +157,26 @@ static const frit_port *as_declared(container_port_list containers, const frit_p
 }
 
 const frit_port *frit_model_input(const frit_model *model, int index) {
+    if (!model) return NULL;
     return as_declared(model->containers.inputs, port_among(shown_ports(model)->inputs, 0,
                                                             frit_model_input_count(model), index));
 }
 
 const frit_port *frit_model_output(const frit_model *model, int index) {
+    if (!model) return NULL;
     return as_declared(
         model->containers.outputs,
         port_among(shown_ports(model)->outputs, 0, frit_model_output_count(model), index));
 }
 
 const frit_port *frit_model_initializer(const frit_model *model, int index) {
+    if (!model) return NULL;
     return port_among(shown_ports(model)->inputs, plain_input_count(model),
                       model->initialized_count, index);
 }
 
 const frit_port *frit_model_state(const frit_model *model, int index) {
+    if (!model) return NULL;
     int count = state_count(model);
     return port_among(shown_ports(model)->inputs, model->ports.inputs.count - count, count, index);
 }

@@ -9,6 +9,7 @@
 
 #include <frit/copies.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { FEWEST_SPARE = 16 };
@@ -79,10 +80,13 @@ static void free_values(void *resource) {
 state_set *states_new(const signature *ports, const frit_state named[], int count,
                       run_setting setting, arena *owner) {
     state_set *self = NEW(owner, state_set);
-    *self =
-        (state_set){LONG_LOCK_INIT, .at = NEW_ARRAY(owner, kept_state, count), .setting = setting,
-                    .inputs = NEW_ARRAY(owner, const frit_tensor *, ports->inputs.count),
-                    .outputs = NEW_ARRAY(owner, frit_tensor *, ports->outputs.count)};
+    *self = (state_set){LONG_LOCK_INIT,
+                        .at = NEW_ARRAY(owner, kept_state, count),
+                        .setting = setting,
+                        .inputs = NEW_ARRAY(owner, const frit_tensor *, ports->inputs.count),
+                        .outputs = NEW_ARRAY(owner, frit_tensor *, ports->outputs.count),
+                        .asked = NEW_ARRAY(owner, frit_tensor *, ports->outputs.count),
+                        .brought = NEW_ARRAY(owner, void *, ports->outputs.count)};
     arena_defer(owner, free_values, self);
     int_list inputs = {0}, outputs = {0};
     for (int k = 0; k < count; k++) {
@@ -269,10 +273,11 @@ static frit_error *settle_shape(const state_set *self, int k, const program *cod
     return fault ? error_new(FRIT_BAD_INPUT, "state \"%s\" %s", name, fault) : NULL;
 }
 
+/* `symbols` has room for twice their count. */
 static frit_error *settle_shapes(state_set *self, const program *code, const run_request *request,
                                  int64_t symbols[]) {
     int count = code->symbol_names.count;
-    int64_t given[count];
+    int64_t *given = symbols + count;
     EACH (pair, self->pairs) self->inputs[pair->input] = NULL;
     TRY(bind_symbols(code, request->sizes, request->size_count, self->inputs, given));
     for (int slot = 0; slot < count; slot++) symbols[slot] = given[slot] > 0 ? given[slot] : 0;
@@ -343,8 +348,7 @@ static void commit(const state_set *self, kept_state *state, const program_state
 }
 
 static frit_error *run_and_finish(state_set *self, const program *code, executable *loaded,
-                                  const run_request *request) {
-    int64_t symbols[code->symbol_names.count];
+                                  const run_request *request, int64_t symbols[]) {
     TRY(settle_shapes(self, code, request, symbols));
     for (int k = 0; k < self->pairs.count; k++) TRY(prepare(self, k, &code->states.at[k], symbols));
     TRY(executable_run(loaded, request));
@@ -358,13 +362,16 @@ static frit_error *run_and_finish(state_set *self, const program *code, executab
 frit_error *states_run(state_set *self, const program *code, executable *loaded,
                        const run_request *request) {
     int count = self->ports.outputs.count;
-    frit_tensor *asked[count];
-    void *brought[count];
+    frit_tensor **asked = self->asked;
+    void **brought = self->brought;
     for (int i = 0; i < count; i++) {
         asked[i] = self->outputs[i];
         brought[i] = asked[i] ? asked[i]->data : NULL;
     }
-    frit_error *error = run_and_finish(self, code, loaded, request);
+    int64_t *symbols = malloc((2 * (size_t)code->symbol_names.count + 1) * sizeof *symbols);
+    if (!symbols) return error_no_memory();
+    frit_error *error = run_and_finish(self, code, loaded, request, symbols);
+    free(symbols);
     for (int i = 0; error && i < count; i++)
         if (asked[i] && asked[i]->data != brought[i]) frit_tensor_free(asked[i]);
     for (int k = 0; !error && k < self->pairs.count; k++)

@@ -19,6 +19,8 @@ typedef struct state_set {
     gpu_queue *queue;
     const frit_tensor **inputs;
     frit_tensor **outputs;
+    frit_tensor **asked; /* the caller's outputs, and the data that they came with */
+    void **brought;
 } state_set;
 
 /* Fails unless the names are distinct ports, and each output could be fed to its input. It is freed

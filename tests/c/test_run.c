@@ -178,6 +178,12 @@ static void inputs_may_have_any_strides(void **state) {
     }
 }
 
+static void a_model_that_failed_to_load_has_no_ports(__attribute__((unused)) void **state) {
+    assert_int_equal(frit_model_input_count(NULL) + frit_model_output_count(NULL), 0);
+    assert_false(frit_model_input(NULL, 0) || frit_model_output(NULL, 0));
+    assert_false(frit_model_initializer(NULL, 0) || frit_model_state(NULL, 0));
+}
+
 static void sizes_by_name_must_agree_with_the_inputs(void **state) {
     pair p = prepare(*state);
     assert_error(frit_run_sized(p.model, &(frit_size){"batch", 5}, 1, p.in, 2, p.out, 1),
@@ -291,6 +297,7 @@ int main(void) {
         TEST(unknown_options_are_named),
         TEST(options_of_an_older_header_are_read_only_as_far_as_they_go),
         TEST(ports_describe_the_model),
+        TEST(a_model_that_failed_to_load_has_no_ports),
         TEST_BOTH_WAYS(tensors_match_by_position_or_name),
         TEST_BOTH_WAYS(wrong_inputs_are_told_what_is_expected),
         TEST_BOTH_WAYS(outputs_may_belong_to_the_caller),
