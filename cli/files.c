@@ -7,11 +7,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum { PIPE_ROOM = 1 << 16 };
 
 static _Noreturn void die_of_errno(const char *action, const char *path) {
     die(EXIT_BAD_INPUT, "cannot %s %s: %s", action, path, strerror(errno));
@@ -22,15 +25,20 @@ bool has_suffix(const char *path, const char *suffix) {
     return dot && !strcmp(dot, suffix);
 }
 
-bytes file_read(const char *path) {
+frit_tensor file_read(const char *path) {
     FILE *file = fopen(path, "rb");
-    if (!file) die_of_errno("read", path);
-    bytes content = {0};
-    for (size_t room = 1 << 16; !feof(file); room *= 2) {
-        char *larger = realloc(content.data, room);
-        if (!larger) die_of_errno("read", path);
-        content.data = larger;
-        content.size += fread(content.data + content.size, 1, room - content.size, file);
+    struct stat facts;
+    if (!file || fstat(fileno(file), &facts)) die_of_errno("read", path);
+    frit_tensor content = {FRIT_U8, 1};
+    for (int64_t room = facts.st_size + PIPE_ROOM; !feof(file); room *= 2) {
+        frit_tensor larger = {FRIT_U8, 1, {room}};
+        die_on(frit_tensor_allocate(&larger));
+        size_t size = (size_t)*content.shape;
+        if (size) memcpy(larger.data, content.data, size);
+        frit_tensor_free(&content);
+        content = larger;
+        *content.shape =
+            (int64_t)(size + fread((char *)content.data + size, 1, (size_t)room - size, file));
         if (ferror(file)) die_of_errno("read", path);
     }
     fclose(file);
@@ -68,6 +76,15 @@ static void discard_drafts(void) {
     for (const draft *item = drafts; item; item = item->next) unlink(item->temporary);
 }
 
+/* A file that was private stays so. */
+static mode_t permissions_for(const char *path) {
+    struct stat old;
+    if (!lstat(path, &old) && S_ISREG(old.st_mode)) return old.st_mode & ACCESSPERMS;
+    mode_t mask = umask(0);
+    umask(mask);
+    return DEFFILEMODE & ~mask;
+}
+
 void file_draft(const char *folder, const char *name, bytes header, bytes body) {
     if (!drafts) {
         if (atexit(discard_drafts)) die_of_errno("write", name);
@@ -79,10 +96,8 @@ void file_draft(const char *folder, const char *name, bytes header, bytes body) 
     int descriptor = mkstemp(made->temporary);
     if (descriptor < 0) die_of_errno("write", made->path);
     drafts = made;
-    mode_t mask = umask(0);
-    umask(mask);
     if (!write_all(descriptor, header) || !write_all(descriptor, body) ||
-        fchmod(descriptor, 0666 & ~mask) || close(descriptor))
+        fchmod(descriptor, permissions_for(made->path)) || close(descriptor))
         die_of_errno("write", made->path);
 }
 
@@ -107,6 +122,9 @@ void file_write(const char *path, const char *text) {
             die_of_errno("write", path);
         return;
     }
+    /* The user chose this name, so a link is followed: /dev/stdout is one. */
+    char real[PATH_MAX];
+    if (realpath(path, real)) path = real;
     char *folder = format_text("%s", path), *name = format_text("%s", path);
     file_draft(dirname(folder), basename(name), (bytes){0}, content);
     files_commit();

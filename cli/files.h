@@ -1,8 +1,7 @@
 /* Reading and writing whole files. A failure ends the command. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include <frit/tensor.h>
 
 typedef struct bytes {
     char *data;
@@ -10,8 +9,8 @@ typedef struct bytes {
 } bytes;
 
 bool has_suffix(const char *path, const char *suffix);
-/* Also reads pipes. Free the data. */
-bytes file_read(const char *path);
+/* An owned vector of bytes, in memory that suits a model's input. Also reads pipes. */
+frit_tensor file_read(const char *path);
 /* Makes the folder and any missing folders above it. */
 void folder_make(const char *path);
 /* Writes the header and then the body beside the file's place. If the command ends before

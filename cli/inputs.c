@@ -82,36 +82,44 @@ static void settle_type(job *work, int input, int64_t open_size) {
     tensor->dtype = port->dtype;
 }
 
+/* An input stays in the memory that its file was read into. */
+static void take_memory(frit_tensor *tensor, frit_tensor *content) {
+    tensor->data = content->data;
+    tensor->bytes = content->bytes;
+    tensor->owned = true;
+    content->owned = false;
+}
+
 static void read_raw(job *work, int input, const char *path) {
-    bytes file = file_read(path);
+    frit_tensor content = file_read(path);
+    size_t size = (size_t)*content.shape;
     settle_type(work, input, -1);
     frit_tensor *tensor = &work->inputs[input];
     double needed = tensor_bytes(tensor);
-    if ((double)file.size != needed)
+    if ((double)size != needed)
         die(EXIT_BAD_INPUT, "%s has %zu bytes, but input \"%s\" is %s, which takes %.0f", path,
-            file.size, job_input(work, input)->name, tensor_type(tensor), needed);
-    die_on(frit_tensor_allocate(tensor));
-    memcpy(tensor->data, file.data, file.size);
-    free(file.data);
+            size, job_input(work, input)->name, tensor_type(tensor), needed);
+    take_memory(tensor, &content);
 }
 
 /* Reads a file that states its own dtype and shape. */
 static void read_typed(frit_tensor *tensor, frit_dtype expected, const char *path) {
-    frit_tensor declared = *tensor;
-    bytes file = file_read(path);
+    frit_tensor declared = *tensor, content = file_read(path);
+    bytes file = {content.data, (size_t)*content.shape};
     if (has_suffix(path, ".pb")) {
         frit_error *error = frit_tensor_parse(file.data, file.size, tensor);
         if (error) die(EXIT_BAD_INPUT, "cannot read %s: %s", path, frit_error_message(error));
     } else if (has_suffix(path, ".npy") || npy_has_magic(file)) {
         char *fault = npy_parse(file, expected, tensor);
         if (fault) die(EXIT_BAD_INPUT, "cannot read %s: %s", path, fault);
+        take_memory(tensor, &content);
     } else if (has_suffix(path, ".npz")) {
         die(EXIT_BAD_INPUT, "%s is an archive of arrays; unzip it, and name one of its .npy files",
             path);
     } else {
         die(EXIT_BAD_INPUT, "cannot tell the format of %s: name it .npy, .pb or .bin", path);
     }
-    free(file.data);
+    frit_tensor_free(&content);
     size_t shape_bytes = (size_t)declared.rank * sizeof *declared.shape;
     if (declared.dtype &&
         (declared.rank != tensor->rank || memcmp(declared.shape, tensor->shape, shape_bytes) != 0))

@@ -93,20 +93,16 @@ static void reverse_each(char *data, size_t size, size_t width) {
         }
 }
 
-static char *take_data(bytes data, storage stored, frit_tensor *tensor) {
+static char *take_data(bytes data, char *start, storage stored, frit_tensor *tensor) {
     double needed = tensor_bytes(tensor);
     if (needed != (double)data.size)
         return format_text("it has %zu bytes of data, but its shape needs %.0f", data.size, needed);
-    frit_error *error = frit_tensor_allocate(tensor);
-    if (error) {
-        char *fault = format_text("%s", frit_error_message(error));
-        frit_error_free(error);
-        return fault;
-    }
-    memcpy(tensor->data, data.data, data.size);
+    tensor->data = memmove(start, data.data, data.size);
+    tensor->bytes = data.size;
     if (stored.big_endian) reverse_each(tensor->data, data.size, frit_dtype_size(tensor->dtype));
-    tensor->strided = stored.fortran_order;
-    for (int axis = 0; axis < tensor->rank; axis++)
+    /* An empty tensor's other sizes may be anything, which the run checks. */
+    tensor->strided = stored.fortran_order && data.size;
+    for (int axis = 0; tensor->strided && axis < tensor->rank; axis++)
         tensor->strides[axis] = axis ? tensor->strides[axis - 1] * tensor->shape[axis - 1] : 1;
     return NULL;
 }
@@ -128,8 +124,8 @@ char *npy_parse(bytes file, frit_dtype expected, frit_tensor *out_tensor) {
     char *fault = parse_dict(dict, out_tensor, &stored);
     free(dict);
     size_t data_at = dict_at + dict_size;
-    return fault ? fault
-                 : take_data((bytes){file.data + data_at, file.size - data_at}, stored, out_tensor);
+    bytes data = {file.data + data_at, file.size - data_at};
+    return fault ? fault : take_data(data, file.data, stored, out_tensor);
 }
 
 bytes npy_header(const frit_tensor *tensor, char room[NPY_HEADER_ROOM]) {

@@ -3,13 +3,12 @@
 
 #include "files.h"
 
-#include <frit/tensor.h>
-
 enum { NPY_HEADER_ROOM = 512 };
 
 bool npy_has_magic(bytes file);
-/* Gives an owned tensor and NULL, or what is wrong with the file. Free that text.
- * `expected` only decides between the dtypes that NumPy saves alike. */
+/* Gives NULL and a tensor whose data it has moved to the start of `file`, or else what is wrong
+ * with the file. Free that text. `expected` only decides between the dtypes that NumPy saves alike.
+ */
 char *npy_parse(bytes file, frit_dtype expected, frit_tensor *out_tensor);
 /* What stands before a dense tensor's data. */
 bytes npy_header(const frit_tensor *tensor, char room[NPY_HEADER_ROOM]);

@@ -73,7 +73,7 @@ pending_file *file_prepare(arena *memory, const char *path, piece_list pieces, f
     arena_defer(memory, discard, file);
     struct stat old;
     bool exists = !stat(path, &old);
-    if (exists && !S_ISREG(old.st_mode))
+    if (exists && (!S_ISREG(old.st_mode) || platform_names_a_descriptor(path)))
         fail(memory, FRIT_SYSTEM_ERROR, "cannot write \"%s\": it is not a regular file", path);
     check_size(file, pieces_bytes(pieces));
     const char *temporary = name_beside(file);

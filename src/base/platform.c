@@ -83,6 +83,12 @@ bool platform_make_executable(void *pages, size_t bytes) {
     return mprotect(pages, mapped_bytes(bytes), PROT_READ | PROT_EXEC) == 0;
 }
 
+bool platform_names_a_descriptor(const char *path) {
+    static const char folder[] = "/proc/self/fd/";
+    char target[sizeof folder] = "";
+    return readlink(path, target, sizeof target - 1) > 0 && !strcmp(target, folder);
+}
+
 int platform_core_count(void) {
     cpu_set_t allowed[8]; /* one has room for 1,024 cores, and Linux allows 8,192 */
     int64_t cores = sched_getaffinity(0, sizeof allowed, allowed)

@@ -25,6 +25,9 @@ bool platform_restrict(void *pages, size_t bytes, bool readable);
 /* Turns writable pages into executable ones. */
 bool platform_make_executable(void *pages, size_t bytes);
 
+/* Whether the path is a link to an open descriptor, as /dev/stdout is. */
+bool platform_names_a_descriptor(const char *path);
+
 /* These two obey the process's affinity and cgroup. */
 int platform_core_count(void);
 size_t platform_memory_bytes(void);

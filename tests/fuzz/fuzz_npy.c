@@ -16,20 +16,21 @@ static void write_and_read(const frit_tensor *tensor) {
         again.rank != tensor->rank || memcmp(again.shape, tensor->shape, sizeof again.shape) != 0 ||
         memcmp(again.data, tensor->data, tensor->bytes) != 0)
         abort();
-    frit_tensor_free(&again);
     free(file.data);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    bytes file = {malloc(size), size};
+    if (!file.data) return 0;
+    memcpy(file.data, data, size);
     frit_tensor tensor;
-    char *fault = npy_parse((bytes){(char *)data, size}, FRIT_I4, &tensor);
-    if (fault) {
-        free(fault);
-        return 0;
+    char *fault = npy_parse(file, FRIT_I4, &tensor);
+    if (!fault) {
+        int64_t count = frit_tensor_count(&tensor);
+        if (count) frit_tensor_get(&tensor, count - 1);
+        write_and_read(&tensor);
     }
-    int64_t count = frit_tensor_count(&tensor);
-    if (count) frit_tensor_get(&tensor, count - 1);
-    write_and_read(&tensor);
-    frit_tensor_free(&tensor);
+    free(fault);
+    free(file.data);
     return 0;
 }

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import resource
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import onnx
 import pytest
 
 import frit
-from commands import command
+from commands import PROGRAM, command
 from text_models import DTYPES, LOOKUP, SUM_AND_PRODUCT, identity, serialize, with_outputs
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -110,6 +111,13 @@ def test_run(options):
     np.testing.assert_array_equal(np.load("out/deep/product.npy"), X * X, strict=True)
 
 
+def test_a_long_input_from_a_pipe():
+    x = np.arange(300_000, dtype=np.float32).reshape(-1, 3)
+    Path("copy.onnx").write_bytes(serialize(identity("float", 2)))
+    command("run copy.onnx -i x=/dev/stdin", input=npy_bytes(x))
+    np.testing.assert_array_equal(np.load("y.npy"), x)
+
+
 def test_raw_output_and_input_from_a_pipe():
     command("run pair.onnx -i x=/dev/stdin w=x.npy --raw", input=npy_bytes(X))
     assert Path("sum.bin").read_bytes() == (X + X).tobytes()
@@ -154,6 +162,7 @@ def test_every_form_of_npy(x, version):
         (npy_bytes(X).replace(b"\x01\x00", b"\x09\x00", 1), "format 9"),
         (npy_bytes(X).replace(b"(2, 3)", b"(-2,3)"), "malformed"),
         (npy_bytes(X).replace(b"3), }" + b" " * 18, b"9" * 19 + b"), }"), "its shape needs"),
+        (npy_bytes(X[:0]).replace(b"3), }" + b" " * 18, b"9" * 19 + b"), }"), "2^47 elements"),
         (npy_bytes(X.astype(np.complex64)), "<c8"),
         (npy_bytes(np.zeros(2, "f4,f4")), "not plain numbers"),
         (npy_bytes(np.zeros((1,) * 17)), "16 axes"),
@@ -210,6 +219,21 @@ def test_a_link_in_the_output_folder_is_replaced_not_followed():
     Path("sum.npy").symlink_to("x.bin")
     command("run pair.onnx -i x=x.npy w=x.npy")
     assert Path("x.bin").read_bytes() == X.tobytes()
+
+
+def test_a_private_output_stays_private():
+    Path("sum.npy").touch(mode=0o600)
+    command("run pair.onnx -i x=x.npy w=x.npy")
+    assert np.load("sum.npy").size and Path("sum.npy").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_link_to_standard_output_is_never_replaced():
+    Path("stdout").symlink_to("/proc/self/fd/1")
+    for line, status in ("compile pair.onnx", 1), ("inspect pair.onnx --html", 0):
+        with open("redirected", "w") as file:
+            process = subprocess.run([PROGRAM, *line.split(), "-o", "stdout"], stdout=file)
+        assert process.returncode == status and Path("stdout").is_symlink()
+    assert Path("redirected").read_text().startswith("<!doctype html>")
 
 
 def test_a_failed_write_leaves_the_old_file():
