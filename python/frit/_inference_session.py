@@ -107,7 +107,7 @@ class InferenceSession(CopyableModel):
         if not isinstance(run_options, RunOptions | None):
             raise Error(f"run_options must be a RunOptions, not {run_options!r}")
         fed = dict(named("input_feed", input_feed))
-        for port in self.get_inputs():
+        for port in self._input_args:
             if port.name not in fed and not port.type.startswith("optional"):
                 raise self._input_error(port.name, "is missing")
 
@@ -151,7 +151,7 @@ class InferenceSession(CopyableModel):
         pairs = named("input_dict_ort_values", input_dict_ort_values)
         feed = {name: checked_value(f'input "{name}"', value) for name, value in pairs}
         results = self.run(output_names, feed, run_options)
-        types = {port[0]: port[2] for port in self._output_ports}
+        types = self._output_types
         return [
             OrtValue(result, types.get(name, ""))
             for name, result in zip(output_names or types, results, strict=True)

@@ -38,15 +38,7 @@ class IOBinding:
         self._session = session
         self._inputs: dict[str, object] = {}
         self._outputs: dict[str, _Output] = {}
-        self._types = {port.name: port.type for port in session.get_outputs()}
         self._latest_shapes: object = None
-        given = {size for port in session.get_inputs() for size in port.shape if size}
-        self._shaped_by_inputs = {
-            name
-            for name, _, _, sizes, _ in session._output_ports
-            if sizes is not None
-            and all(isinstance(size, int) or size in given for size, _, _ in sizes)
-        }
 
     def _bind_input(self, name: str, content: object) -> None:
         if name not in self._session._input_types:
@@ -134,7 +126,7 @@ class IOBinding:
             raise Error("no output is bound; call bind_output or bind_ortvalue_output first")
         session = self._session
         shapes = {name: getattr(item, "shape", object()) for name, item in self._inputs.items()}
-        fitting = self._shaped_by_inputs if shapes == self._latest_shapes else ()
+        fitting = session._shaped_by_inputs if shapes == self._latest_shapes else ()
         out = {
             name: output.value._content
             if output.side is None or (name in fitting and output.value.is_tensor())
@@ -146,7 +138,7 @@ class IOBinding:
         for (name, output), result in zip(self._outputs.items(), results, strict=True):
             if result is output.value._content:
                 continue
-            made = OrtValue(result, self._types.get(name, ""))
+            made = OrtValue(result, session._output_types.get(name, ""))
             if made.is_tensor() and _form(result) == _form(output.value._content):
                 output.value.update_inplace(made)
             else:

@@ -27,7 +27,7 @@ from frit._settings import Options, Settings, tensor_list
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Graph | Loops
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class NodeArg:
     """An input or output. A size is a number, a symbol's name, or None if it has neither."""
 
@@ -35,6 +35,27 @@ class NodeArg:
     shape: list[int | str | None]
     type: str
     layout: str = "ND"
+
+    def _copy(self) -> NodeArg:
+        return NodeArg(self.name, self.shape.copy(), self.type, self.layout)
+
+
+def _described(ports: list[_native._Port]) -> list[NodeArg]:
+    """An unknown rank gives an empty shape, as in ONNX Runtime."""
+    return [
+        NodeArg(name, [size for size, _, _ in sizes or ()], kind, layout)
+        for name, _, kind, sizes, layout in ports
+    ]
+
+
+def _shaped_by(inputs: list[NodeArg], outputs: list[_native._Port]) -> set[str]:
+    """The outputs whose shapes follow from those of the inputs."""
+    given = {size for port in inputs for size in port.shape if size}
+    return {
+        name
+        for name, _, _, sizes, _ in outputs
+        if sizes is not None and all(isinstance(size, int) or size in given for size, _, _ in sizes)
+    }
 
 
 @dataclass(frozen=True)
@@ -117,39 +138,34 @@ class Model(_native.Model):
             address, facts = _add(resources.address, source, settings.pointer, borrowed)
             super().__init__(address)
             self._resources, self._borrowed, self._facts = resources, borrowed, facts
-        fed = [
-            port
-            for ports in (c.model_input, c.model_state, c.model_initializer)
-            for port in self._ports(ports)
-        ]
+        inputs, self._output_ports = self._ports(c.model_input), self._ports(c.model_output)
+        fed = inputs + self._ports(c.model_state) + self._ports(c.model_initializer)
         self._input_types = {port[0]: port[1:3] for port in fed}
-        self._output_ports = self._ports(c.model_output)
+        # Many programs ask for an input's name at every call.
+        self._input_args, self._output_args = _described(inputs), _described(self._output_ports)
+        self._output_types = {port.name: port.type for port in self._output_args}
+        self._shaped_by_inputs = _shaped_by(self._input_args, self._output_ports)
         self._gpu: int = c.model_gpu(address)
         self._loans = _device.Loans()
 
     def _ports(self, function: Callable[[int, int], Any]) -> list[_native._Port]:
         return [_native.port_at(port) for port in listed(function, self._address())]
 
-    def _node_args(self, function: Callable[[int, int], Any]) -> list[NodeArg]:
-        """An unknown rank gives an empty shape, as in ONNX Runtime."""
-        return [
-            NodeArg(name, [size for size, _, _ in sizes or ()], kind, layout)
-            for name, _, kind, sizes, layout in self._ports(function)
-        ]
-
     def get_inputs(self) -> list[NodeArg]:
-        return self._node_args(c.model_input)
+        self._address()
+        return [port._copy() for port in self._input_args]
 
     def get_outputs(self) -> list[NodeArg]:
-        return self._node_args(c.model_output)
+        self._address()
+        return [port._copy() for port in self._output_args]
 
     def get_states(self) -> list[NodeArg]:
         """The inputs that the option `state` has the model keep."""
-        return self._node_args(c.model_state)
+        return _described(self._ports(c.model_state))
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """The inputs that have an initialiser, and so need not be fed."""
-        return self._node_args(c.model_initializer)
+        return _described(self._ports(c.model_initializer))
 
     def get_modelmeta(self) -> ModelMetadata:
         self._address()
@@ -209,26 +225,29 @@ class Model(_native.Model):
         """Proves that no two tasks of that plan that may overlap share bytes."""
         c.model_verify(self._address())
 
-    def _output_buffers(
-        self, names: Sequence[str] | None, out: object, stream: int
-    ) -> list[object]:
-        """`run` calls this if it is given `out`: for each output, its array and a view, or None."""
-        arrays = dict(named("out", out))
-        names = names or [port[0] for port in self._output_ports]
-        ports = {port[0]: port for port in self._output_ports}
-        for name, array in arrays.items():
-            if name not in names:
-                raise Error(f'out has "{name}", which is not among the outputs of this run')
-            if isinstance(array, _device.Side):
-                arrays[name] = array.value
-                continue
-            try:
-                view = _device.borrow(array, self._gpu, stream) or array
-            except Exception as cause:  # array-like objects may raise anything
-                raise Error(f'out["{name}"] cannot be written to: {cause}') from cause
-            _check_buffer(name, view, ports.get(name))
-            arrays[name] = array, view
-        return [arrays.get(name) for name in names]
+    # `run` calls the next two for an item of `out` that is no array, and one that does not fit.
+
+    def _borrow_buffer(self, name: str, buffer: object, stream: int) -> object:
+        """A view of it, or a bool that tells whether the output is to be allocated on the GPU."""
+        if isinstance(buffer, _device.Side):
+            return buffer.value
+        try:
+            view = _device.borrow(buffer, self._gpu, stream)
+        except Exception as cause:  # array-like objects may raise anything
+            raise Error(f'out["{name}"] cannot be written to: {cause}') from cause
+        return view or self._refuse_buffer(name, buffer)
+
+    def _refuse_buffer(self, name: str, view: object) -> NoReturn:
+        if isinstance(view, _device.DeviceArray):
+            if not view._fields()[2]:
+                raise Error(f'out["{name}"] must be contiguous')
+        elif not (isinstance(view, np.ndarray) and view.flags.c_contiguous and view.flags.behaved):
+            raise Error(f'out["{name}"] must be a writable, C-contiguous NumPy array')
+        forms = {port.name: f"{port.type} {port.shape}" for port in self.get_outputs()}
+        raise Error(
+            f'out["{name}"] is {view.dtype} {list(view.shape)}, '
+            f"but the output is {forms.get(name, 'of no such type')}"
+        )
 
     _stream_handle = staticmethod(_cuda.stream_handle)
 
@@ -265,26 +284,3 @@ class Model(_native.Model):
         ports = [port for port in inputs + others if port.name == name] or inputs
         expected = ", ".join(f'"{port.name}" {port.type} {port.shape}' for port in ports)
         return Error(f'input "{name}" {fault}; the model expects {expected or "no inputs"}')
-
-
-def _check_buffer(name: str, array: object, port: _native._Port | None) -> None:
-    if isinstance(array, _device.DeviceArray):
-        if not array._fields()[2]:
-            raise Error(f'out["{name}"] must be contiguous')
-    elif not isinstance(array, np.ndarray) or not (
-        array.flags.c_contiguous and array.flags.behaved
-    ):
-        raise Error(f'out["{name}"] must be a writable, C-contiguous NumPy array')
-    _, dtype, kind, sizes, _ = port or (name, None, "", None, "")
-    fits = sizes is None or (
-        len(sizes) == array.ndim
-        and all(
-            not isinstance(own, int) or own == size
-            for (own, _, _), size in zip(sizes, array.shape, strict=True)
-        )
-    )
-    if not fits or (dtype is not None and dtype != array.dtype):
-        shape = [size for size, _, _ in sizes or ()]
-        raise Error(
-            f'out["{name}"] is {array.dtype} {list(array.shape)}, but the output is {kind} {shape}'
-        )

@@ -23,6 +23,7 @@ ElementType: TypeAlias = DTypeLike | int
 
 HOST = -1  # in the place of a GPU's number
 _NVIDIA = 0x10DE
+_ONE_ELEMENT = np.zeros(1, np.float64)
 _PACKED_IN_ONNX = {21, 22, 23, 25, 26, 27, 28}  # the element types of fewer than 8 bits
 
 
@@ -75,7 +76,7 @@ def _form(element_type: ElementType, shape: object) -> NDArray[Any]:
         raise Error(f"shape must be a list of sizes, not {shape!r}")
     sizes = [count("a size", size, bits=63) for size in shape]
     try:
-        return np.broadcast_to(np.empty((), _dtype(element_type)), sizes)
+        return np.ndarray(sizes, _dtype(element_type), _ONE_ELEMENT, strides=[0] * len(sizes))
     except ValueError as cause:
         raise Error(f"no tensor has the shape {sizes}: {cause}") from cause
 
@@ -113,12 +114,14 @@ def value_at(gpu: int, element_type: ElementType, shape: object, pointer: object
         _check_gpu(gpu)
         return OrtValue(_on_gpu(form, gpu, address, None))
     memory = (ctypes.c_char * form.nbytes).from_address(address)
-    return OrtValue(np.frombuffer(memoryview(memory), form.dtype).reshape(form.shape))
+    return OrtValue(np.ndarray(form.shape, form.dtype, memoryview(memory)))
 
 
 def _dense(value: object) -> NDArray[Any]:
     if not isinstance(value, np.ndarray):
         raise Error(f"expected a NumPy array, not {type(value).__name__}")
+    if value.flags.c_contiguous and value.flags.aligned and _native.dtype_code(value.dtype):
+        return np.asarray(value)
     array: NDArray[Any] = tensor_of("the array", value).array
     return np.asarray(array, order="C")
 

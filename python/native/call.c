@@ -120,35 +120,83 @@ static bool take_outputs(call *run, PyObject *names) {
     return true;
 }
 
-/* Python has checked each against its port, and gives the caller's object and a view of it; or
- * only a bool, which tells whether the output is to be allocated on the GPU. */
-static bool take_buffers(PyObject *self, call *run, PyObject *names, PyObject *buffers) {
-    PyObject *buffer;
-    for (Py_ssize_t position = 0; !run->has_stream && PyDict_Check(buffers) &&
-                                  PyDict_Next(buffers, &position, NULL, &buffer);)
-        is_at_hand(run, buffer, &(frit_tensor){0});
-    PyObject *pairs = PyObject_CallMethod(self, "_output_buffers", "OON", names ? names : Py_None,
-                                          buffers, PyLong_FromVoidPtr(run->place.stream));
-    for (int i = 0; pairs && i < run->output_count; i++) {
-        PyObject *pair = PyList_GetItem(pairs, i);
-        if (!pair || pair == Py_None) continue;
-        frit_tensor given = {0}, *output = &run->tensors[run->input_count + i];
-        if (PyBool_Check(pair)) {
-            output->on_device = pair == Py_True;
-            continue;
-        }
-        PyObject *view = PyTuple_GetItem(pair, 1);
-        if (!array_view(view, &given) && !is_at_hand(run, PyTuple_GetItem(pair, 0), &given)) {
-            if (!is_borrowed(run, view, &given)) continue;
-            run->waits = !run->place.stream_owner;
-        }
-        run->kept[run->input_count + i].array = Py_NewRef(pair);
+static const frit_port *output_port(const frit_model *model, const char *name, int position) {
+    const frit_port *port = frit_model_output(model, position);
+    if (!name || (port && !strcmp(port->name, name))) return port;
+    for (int i = 0; (port = frit_model_output(model, i)) && strcmp(port->name, name) != 0;) i++;
+    return port;
+}
+
+static bool fits(const frit_port *port, const frit_tensor *buffer) {
+    if (port->dtype && port->dtype != buffer->dtype) return false;
+    bool same = port->rank < 0 || port->rank == buffer->rank;
+    for (int axis = 0; same && axis < port->rank; axis++)
+        same = port->shape[axis] < 0 || port->shape[axis] == buffer->shape[axis];
+    return same;
+}
+
+/* Gives what keeps the memory alive, and leaves `given` without a dtype if it cannot be written. */
+static PyObject *view_buffer(PyObject *self, call *run, PyObject *name, PyObject *buffer,
+                             frit_tensor *given) {
+    if (PyArray_Check(buffer)) {
+        if (!PyArray_ISWRITEABLE((PyArrayObject *)buffer) || !array_view(buffer, given))
+            given->dtype = FRIT_NO_DTYPE;
+        return Py_NewRef(buffer);
+    }
+    PyObject *view = PyObject_CallMethod(self, "_borrow_buffer", "OON", name, buffer,
+                                         PyLong_FromVoidPtr(run->place.stream));
+    if (view && !is_at_hand(run, buffer, given) && is_borrowed(run, view, given))
+        run->waits = !run->place.stream_owner;
+    return view;
+}
+
+static bool take_buffer(PyObject *self, call *run, int slot, const frit_port *port,
+                        PyObject *buffer) {
+    frit_tensor given = {0}, *output = &run->tensors[slot];
+    PyObject *name = run->kept[slot].name, *view = view_buffer(self, run, name, buffer, &given);
+    if (!view) return false;
+    if (PyBool_Check(view)) {
+        output->on_device = view == Py_True;
+    } else if (given.dtype && !given.strided && (!port || fits(port, &given))) {
+        run->kept[slot].array = PyTuple_Pack(2, buffer, view);
         output->data = given.data;
         output->bytes = (size_t)frit_tensor_count(&given) * frit_dtype_size(given.dtype);
         output->on_device = given.on_device;
+    } else {
+        Py_XDECREF(PyObject_CallMethod(self, "_refuse_buffer", "OO", name, view));
     }
-    Py_XDECREF(pairs);
+    Py_DECREF(view);
     return !PyErr_Occurred();
+}
+
+/* `buffers` is a dict that no other code can reach. */
+static bool take_buffers(PyObject *self, call *run, PyObject *buffers) {
+    PyObject *name, *buffer;
+    for (Py_ssize_t at = 0; !run->has_stream && PyDict_Next(buffers, &at, NULL, &buffer);)
+        is_at_hand(run, buffer, &(frit_tensor){0});
+    for (int i = 0; i < run->output_count; i++) {
+        int slot = run->input_count + i;
+        const frit_port *port = output_port(loaded_model(self), run->tensors[slot].name, i);
+        if (!run->kept[slot].name) run->kept[slot].name = decode_text(port->name);
+        name = run->kept[slot].name;
+        if (!name) return false;
+        buffer = PyDict_GetItem(buffers, name);
+        if (buffer &&
+            (!take_buffer(self, run, slot, port, buffer) || PyDict_DelItem(buffers, name) < 0))
+            return false;
+    }
+    if (!PyDict_Next(buffers, &(Py_ssize_t){0}, &name, NULL)) return true;
+    return PyErr_Format(error_class, "out has \"%S\", which is not among the outputs of this run",
+                        name);
+}
+
+static bool take_out(PyObject *self, call *run, PyObject *out) {
+    if (!PyDict_Check(out) && !PyObject_HasAttrString(out, "keys"))
+        return PyErr_Format(error_class, "out must be a dict by name, not %R", out);
+    PyObject *buffers = PyDict_New();
+    bool taken = buffers && !PyDict_Update(buffers, out) && take_buffers(self, run, buffers);
+    Py_XDECREF(buffers);
+    return taken;
 }
 
 static bool take_stream(PyObject *self, call *run, PyObject *stream) {
@@ -213,7 +261,7 @@ bool call_begin(call *run, PyObject *self, PyObject *output_names, PyObject *inp
                  make_slots(run, PyDict_Size(feed),
                             names ? PyTuple_Size(names) : frit_model_output_count(model)) &&
                  take_inputs(self, run, feed) && take_outputs(run, names) &&
-                 (!buffers || buffers == Py_None || take_buffers(self, run, names, buffers));
+                 (!buffers || buffers == Py_None || take_out(self, run, buffers));
     Py_XDECREF(feed);
     Py_XDECREF(names);
     return ready;

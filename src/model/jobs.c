@@ -2,12 +2,13 @@
 #include "base/platform.h"
 #include "base/threads.h"
 #include "model/model.h"
+#include "runtime/pool.h"
 
 #include <stdlib.h>
 
-enum { FEWEST_RUNNERS = 2 };
+enum { FEWEST_RUNNERS = 2, LINGER_NANOSECONDS = 50000 };
 
-typedef enum job_state { WAITING, TAKEN, DONE } job_state;
+enum { WAITING, TAKEN, DONE };
 
 struct frit_job {
     frit_model *model; /* until the job is done */
@@ -21,7 +22,7 @@ struct frit_job {
 
     /* Under the queue's lock. One that is cancelled while it waits keeps its places, to be skipped.
      */
-    job_state state;
+    atomic_int state;
     int references;
     frit_job *next_ready, *next_in_line, *next_ended;
     frit_job *older, *newer;
@@ -32,13 +33,21 @@ static struct job_queue {
     pthread_cond_t work_came, job_ended;
     frit_job *first_ready, *last_ready;
     frit_job *newest; /* of all that no runner has let go */
-    int ready, runners, idle;
+    atomic_int ready;
+    int runners, idle;
+    bool lingers; /* an idle runner is watching `ready`, and needs no waking */
 } queue = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER};
 
 static _Thread_local int callbacks_running;
 
 static void lock_queue(void) { pthread_mutex_lock(&queue.lock); }
 static void unlock_queue(void) { pthread_mutex_unlock(&queue.lock); }
+
+/* Waking a thread takes longer than a small run, so one spins briefly before it sleeps. */
+static void linger_until(const atomic_int *word, int least) {
+    int64_t end = platform_nanoseconds() + LINGER_NANOSECONDS;
+    for (unsigned turns = 0; *word < least && platform_nanoseconds() < end;) pool_wait(&turns);
+}
 
 /* ---- These are called, and return, with the lock held. ---- */
 
@@ -76,11 +85,23 @@ static void retire(frit_job *job) {
     release(job);
 }
 
+static void await_work(void) {
+    queue.idle++;
+    if (!queue.first_ready && !queue.lingers) {
+        queue.lingers = true;
+        unlock_queue();
+        linger_until(&queue.ready, 1);
+        lock_queue();
+        queue.lingers = false;
+    }
+    while (!queue.first_ready) pthread_cond_wait(&queue.work_came, &queue.lock);
+    queue.idle--;
+}
+
 static void *serve(__attribute__((unused)) void *nothing) {
     lock_queue();
     for (;;) {
-        for (queue.idle++; !queue.first_ready;) pthread_cond_wait(&queue.work_came, &queue.lock);
-        queue.idle--;
+        await_work();
         frit_job *job = queue.first_ready;
         queue.first_ready = job->next_ready;
         queue.ready--;
@@ -128,7 +149,7 @@ static void enqueue(frit_job *job) {
         ahead->next_in_line = job;
     else
         make_ready(job);
-    pthread_cond_signal(&queue.work_came);
+    if (queue.ready > queue.lingers) pthread_cond_signal(&queue.work_came);
 }
 
 static void await(const frit_job *job) {
@@ -173,6 +194,7 @@ bool frit_job_is_done(frit_job *job) {
 
 frit_error *frit_job_wait(frit_job *job) {
     if (!job) return error_new(FRIT_BAD_INPUT, "there is no job to wait for");
+    linger_until(&job->state, DONE);
     lock_queue();
     await(job);
     unlock_queue();

@@ -474,12 +474,12 @@ static void adding_variables_and_states(void) {
 static void copying_states(void) {
     frit_session *session = frit_session_new_with(&failing_allocator, NULL);
     frit_model *model = added_without_faults(session, decoder(false));
-    frit_tensor values[2];
+    frit_tensor copies[2];
     run(model, TENSORS(VECTOR(2)));
-    STEP(frit_model_read_states(model, values, 2));
+    STEP(frit_model_read_states(model, copies, 2));
     frit_model_reset_state(model);
-    STEP(frit_model_write_states(model, values, 2));
-    for (int k = 0; k < 2; k++) frit_tensor_free(&values[k]);
+    STEP(frit_model_write_states(model, copies, 2));
+    for (int k = 0; k < 2; k++) frit_tensor_free(&copies[k]);
     assert_int_equal(length_of_state(model), 2);
     frit_session_free(session);
 }

@@ -156,7 +156,7 @@ def test_plan(session):
     assert plan["arena_bytes"] == 0
     assert plan["kernels_compiled"] >= 1
     assert plan["tasks"]
-    keys = {"nodes", "engine", "after", "border", "inputs", "outputs"}
+    keys = {"nodes", "operators", "kernels", "engine", "after", "border", "inputs", "outputs"}
     assert all(task.keys() == keys for task in plan["tasks"])
     assert all(task["loops"] for task in session.plan(loops=True)["tasks"])
 

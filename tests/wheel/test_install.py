@@ -110,7 +110,7 @@ def test_the_sdist_has_the_whole_source_and_nothing_that_was_built():
     with tarfile.open(path) as sdist:
         names = {Path(*Path(name).parts[1:]) for name in sdist.getnames()}
     folders = {name.parts[0] for name in names if len(name.parts) > 1}
-    wanted = "bench cli cmake docs examples include python src tests tools"
+    wanted = "bench cli cmake docs examples include packages python src tests tools"
     assert sorted(folders) == wanted.split()
     assert {Path("Makefile"), Path("tools/setup"), Path("docs/building.md")} <= names
     built = {name for name in names if name.suffix in (".pyc", ".so", ".o", ".onnx", ".frit")}
