@@ -5,7 +5,8 @@
 
 /* ---- Proofs ---- */
 
-enum { PROOF_STEPS = 40 };
+/* A step rebuilds the sum once for each of its terms. */
+enum { PROOF_STEPS = 40, MOST_PROVED_TERMS = 32 };
 
 /* These leave out add()'s search for divisions to undo, which itself asks for proofs. */
 static expr scaled(expr a, int64_t factor) {
@@ -60,9 +61,9 @@ static bool holds_at_bound(expr e, term part, int *steps) {
 
 static bool never_negative(expr e, int *steps) {
     if (e->low >= 0) return true;
-    if (e->high < 0 || --*steps < 0) return false;
     int count = term_count(e);
-    term terms[count];
+    if (e->high < 0 || count > MOST_PROVED_TERMS || --*steps < 0) return false;
+    term terms[MOST_PROVED_TERMS];
     terms_of(e, terms);
     for (int i = 0; i < count; i++) {
         expr product = terms[i].product;

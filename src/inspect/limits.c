@@ -73,7 +73,7 @@ static frit_model *probe_model(machine_limits *self, probe_graph probe) {
     frit_output(graph, "y", frit_op(graph, probe.type, in, probe.operand ? 2 : 1));
     frit_options options = self->options;
     options.precision = probe.precision;
-    frit_model *model;
+    frit_model *model = NULL;
     fail_on(self->memory,
             graph ? frit_session_add(self->session, graph, &options, &model) : error_no_memory());
     return model;

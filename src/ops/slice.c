@@ -2,6 +2,7 @@
 #include "ops/common.h"
 
 #include "base/tensor.h"
+#include "expr/polynomial.h"
 #include "loop/control.h"
 
 /* The elements at `first + i * step` along each axis. */
@@ -97,6 +98,7 @@ static expr_list even_parts(const op_call *call, expr size) {
 }
 
 static void lower_split(op_call *call) {
+    enum { LONGEST_SUM = 8 }; /* else each part's kernel would add up all the sizes before it */
     buffer *x = call->in[0];
     int axis = axis_attribute(call);
     if (call->in[1] && node_attribute(call->node, "num_outputs"))
@@ -107,7 +109,8 @@ static void lower_split(op_call *call) {
     EACH (part, parts) {
         view.shape.at[axis] = *part;
         give(call, seen_through(x, &view));
-        view.first.at[axis] = add(view.first.at[axis], *part);
+        expr next = add(view.first.at[axis], *part);
+        view.first.at[axis] = term_count(next) < LONGEST_SUM ? next : size_as_symbol(call->r, next);
     }
 }
 

@@ -127,6 +127,20 @@ def split_parts(count):
     return model([node("Split", ["x"], names, num_outputs=count)], [port("x", [4 * count])], names)
 
 
+def fed_parts(count, size=0):
+    names = [f"y{i}" for i in range(count)]
+    inputs = [port("x", [size]), port("parts", [count], TensorProto.INT64)]
+    return model([node("Split", ["x", "parts"], names)], inputs, names)
+
+
+def joined_slices(count):
+    """Each part's size is a maximum, which tempts the simplifier to a proof."""
+    names = [f"x{i}" for i in range(count)]
+    nodes = [node("Slice", [name, "first", "end"], [f"{name} cut"]) for name in names]
+    nodes.append(node("Concat", [f"{name} cut" for name in names], ["y"], axis=0))
+    return model(nodes, [port(name, [f"size of {name}"]) for name in names], first=[1], end=[9])
+
+
 def loop_around(inner, level, source, result):
     body = inner + graph_bytes(
         inputs=[f"i{level}", f"go{level}", f"v{level}"], outputs=[f"go{level}", f"next{level}"]
@@ -188,6 +202,8 @@ GROWING = {
     "inputs, each with an output": (inputs_and_outputs, 1000),
     "readers of one value": (readers_of_one_value, 1000),
     "parts of a Split": (split_parts, 100),
+    "fed parts of a Split": (fed_parts, 100),
+    "slices in a Concat": (joined_slices, 100),
     "loops in a row": (loops_in_a_row, 100),
     "nested branches": (nested_branches, 6),
     "nested loops": (nested_loops, 6),

@@ -45,3 +45,22 @@ def test_optimizing_folds_no_huge_constant(name):
     graph = frit.Graph.load(limits.REFUSED[name][0]())
     graph.optimize()
     assert len(graph.to_bytes()) < 40e6  # folding stops at 2^22 elements
+
+
+@pytest.mark.parametrize("count", [7, 8, 9, 300])
+def test_a_split_by_many_fed_sizes_has_few_kernels(count):
+    session = frit.InferenceSession(limits.fed_parts(count, "n"))
+    parts = np.arange(count) * 7 % 5
+    x = np.arange(parts.sum(), dtype=np.float32)
+    found = session.run(None, {"x": x, "parts": parts})
+    for part, expected in zip(found, np.split(x, parts.cumsum()[:-1]), strict=True):
+        assert_array_equal(part, expected, strict=True)
+    assert len({k for task in session.plan()["tasks"] for k in task["kernels"]}) <= 16
+    with pytest.raises(frit.Error, match="the parts add up to"):
+        session.run(None, {"x": x, "parts": parts + 1})
+
+
+@pytest.mark.parametrize("name", ["fed parts of a Split", "slices in a Concat"])
+def test_long_sums_of_sizes_take_little_memory(name):
+    spent = limits.spend(limits.GROWING[name][0](500))
+    assert spent.status == 0, spent.message
