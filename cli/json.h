@@ -6,8 +6,8 @@
 
 #define EACH_ITEM(item, list)                                                                      \
     for (size_t item##_index = 0; item##_index < json_object_array_length(list); item##_index++)   \
-        for (json_object *item = json_object_array_get_idx(list, item##_index),                    \
-                         *item##_once = list;                                                      \
+        for (json_object * (item) = json_object_array_get_idx(list, item##_index),                 \
+                           *item##_once = list;                                                    \
              item##_once; item##_once = NULL)
 
 json_object *parse_json(const char *json);

@@ -160,19 +160,20 @@ static void run_steps(machine *m, int depth) {
 /* A tile is one point of the axes, counted with the last fastest. */
 static void run_points(machine *m) {
     const interpreted_stage *s = m->running;
-    int64_t extents[s->axis_count + 1];
-    for (int d = 0; d < s->axis_count; d++) {
+    int axis_count = s->axis_count;
+    int64_t extents[axis_count + 1];
+    for (int d = 0; d < axis_count; d++) {
         if (!evaluate(m, s->bounds[d])) return;
         extents[d] = m->outputs[1].i;
     }
     for (int64_t point = m->run->begin; point < m->run->end && !m->failure; point++) {
         int64_t rest = point;
-        for (int d = s->axis_count - 1; d >= 0; d--) {
+        for (int d = axis_count - 1; d >= 0; d--) {
             m->leaves[d].i = rest % extents[d];
             rest /= extents[d];
         }
         run_phase(m, &s->start);
-        run_steps(m, s->axis_count);
+        run_steps(m, axis_count);
         run_phase(m, &s->finish);
     }
 }
