@@ -1,5 +1,6 @@
 """The networks as ONNX files, in f32 or quantised, each made on first use."""
 
+import logging
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -92,6 +93,7 @@ def _quantise_4_bit(network: Network, path: Path) -> None:
     model = _with_plain_products(onnx_file(network))
     # Level 4 lets an engine round the activations to int8, as published 4-bit models do.
     quantiser = MatMulNBitsQuantizer(model, block_size=32, is_symmetric=True, accuracy_level=4)
+    logging.getLogger(MatMulNBitsQuantizer.__module__).setLevel(logging.WARNING)
     quantiser.process()
     quantiser.model.save_model_to_file(str(path))
 

@@ -168,6 +168,10 @@ scalar scalar_read(frit_dtype dtype, const void *data, int64_t offset) {
         if (!isnan(single)) return (scalar){.f = single};
     }
     scalar bits = {0};
+    if (dtype == FRIT_F64) {
+        memcpy(&bits.f, element, sizeof bits.f);
+        return bits;
+    }
     memcpy(&bits, element, (size_t)dtype_size(dtype));
     if (dtype == FRIT_F32)
         return (scalar){.f = nan_with(bits.u >> 31, bits.u & ((1 << F32_FRACTION_BITS) - 1),
@@ -175,7 +179,7 @@ scalar scalar_read(frit_dtype dtype, const void *data, int64_t offset) {
     if (dtype_is_narrow_float(dtype))
         return (scalar){.f = narrow_float_decode(dtype, (uint16_t)bits.u)};
     if (dtype == FRIT_BOOL) return (scalar){.i = bits.u != 0};
-    return dtype == FRIT_F64 ? bits : scalar_wrap(dtype, bits.u);
+    return scalar_wrap(dtype, bits.u);
 }
 
 void scalar_write(frit_dtype dtype, void *data, int64_t offset, scalar value) {

@@ -1,17 +1,6 @@
 /* Constant bounds of indices. */
 #include "expr/simplify.h"
 
-int64_t saturating_add(int64_t a, int64_t b) {
-    int64_t sum;
-    return !__builtin_add_overflow(a, b, &sum) ? sum : a < 0 ? INT64_MIN : INT64_MAX;
-}
-
-int64_t saturating_mul(int64_t a, int64_t b) {
-    int64_t product;
-    if (!__builtin_mul_overflow(a, b, &product)) return product;
-    return (a < 0) != (b < 0) ? INT64_MIN : INT64_MAX;
-}
-
 int64_t floor_quotient(int64_t a, int64_t b) { return b <= 1 ? a : a / b - (a % b < 0); }
 
 static bool is_unbounded(int64_t bound) { return bound == INT64_MIN || bound == INT64_MAX; }

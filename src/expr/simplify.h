@@ -18,8 +18,17 @@ expr simplify_index(const struct expr_node *shape);
 /* Sets `low` and `high`. INT64_MIN and INT64_MAX stand for no bound. */
 void bound_index(struct expr_node *node);
 
-int64_t saturating_add(int64_t a, int64_t b);
-int64_t saturating_mul(int64_t a, int64_t b);
+static inline int64_t saturating_add(int64_t a, int64_t b) {
+    int64_t sum;
+    return !__builtin_add_overflow(a, b, &sum) ? sum : a < 0 ? INT64_MIN : INT64_MAX;
+}
+
+static inline int64_t saturating_mul(int64_t a, int64_t b) {
+    int64_t product;
+    if (!__builtin_mul_overflow(a, b, &product)) return product;
+    return (a < 0) != (b < 0) ? INT64_MIN : INT64_MAX;
+}
+
 /* A divisor below 1 counts as 1. */
 int64_t floor_quotient(int64_t a, int64_t b);
 

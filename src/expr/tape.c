@@ -10,6 +10,7 @@ typedef struct tape_step {
     int count, args[2 + MAX_DETAILS];
     scalar value; /* also the position of a leaf or buffer */
     const char *message;
+    bool steady; /* it need not run again */
 } tape_step;
 
 struct tape {
@@ -37,17 +38,20 @@ tape *tape_new(arena *owner, tape_source source) {
         expr e = walk.nodes.at[i];
         arena *memory = expr_arena(e);
         tape_step *step = &result->steps[map_number(memory, &registers, e)];
-        *step = (tape_step){e->op, e->type, .count = e->count, .value = e->value};
+        *step = (tape_step){e->op, e->type, .count = e->count, .value = e->value,
+                            .steady = e->op != OP_LOAD};
         for (int j = 0; j < e->count; j++) {
             step->args[j] = map_number(memory, &registers, e->args[j]);
             step->from = e->args[j]->type;
+            step->steady &= result->steps[step->args[j]].steady;
         }
         if (e->op == OP_CHECK) step->message = arena_string(owner, e->ref);
         if (e->op == OP_LOAD)
             step->value.i = position_in(memory, source.buffers, source.buffer_count, e->ref);
-        if (e->op == OP_AXIS || e->op == OP_VARIABLE)
-            step->value.i =
-                position_in(memory, (const void *const *)source.leaves, source.leaf_count, e);
+        if (e->op != OP_AXIS && e->op != OP_VARIABLE) continue;
+        step->value.i =
+            position_in(memory, (const void *const *)source.leaves, source.leaf_count, e);
+        step->steady = step->value.i < source.steady_leaves;
     }
     for (int i = 0; i < source.output_count; i++)
         result->outputs[i] = *(int *)map_get(&registers, source.outputs[i]);
@@ -99,42 +103,66 @@ void tape_symbols(const tape *steps, arena *memory, int_list *out) {
 
 int tape_registers(const tape *steps) { return steps->step_count; }
 
-static scalar run_primitive(const tape *steps, const tape_step *step, const scalar registers[]) {
-    /* Offsets and sizes are most of the work. */
-    if (step->type == DTYPE_INDEX && (step->op == OP_ADD || step->op == OP_MUL)) {
-        int64_t a = registers[step->args[0]].i, b = registers[step->args[1]].i;
-        return (scalar){.i = step->op == OP_ADD ? saturating_add(a, b) : saturating_mul(a, b)};
-    }
-    /* An operand that it lacks is register 0. */
-    scalar args[] = {registers[step->args[0]], registers[step->args[1]], registers[step->args[2]]};
-    return evaluate_primitive(step->op, step->type, step->from, step->value, args, steps->wide);
-}
-
-const char *tape_run(const tape *steps, tape_frame *frame, scalar outputs[]) {
-    scalar *registers = frame->registers;
+/* Inlined, so that a single point pays for no loops. */
+__attribute__((always_inline)) static inline const char *
+run_points(const tape *steps, tape_frame *frame, int count, scalar outputs[]) {
+    const scalar *registers = frame->registers;
     for (int i = 0; i < steps->step_count; i++) {
-        const tape_step *step = &steps->steps[i];
-        switch (step->op) {
-        case OP_CONST: registers[i] = step->value; break;
-        case OP_SYMBOL: registers[i].i = frame->symbols[step->value.i]; break;
+        if (frame->again && steps->steps[i].steady) continue;
+        const tape_step step = steps->steps[i];
+        scalar *out = frame->registers + i * count;
+        /* An operand that it lacks is register 0. */
+        const scalar *a = registers + step.args[0] * count, *b = registers + step.args[1] * count,
+                     *c = registers + step.args[2] * count;
+        switch (step.op) {
+        case OP_CONST:
+            for (int p = 0; p < count; p++) out[p] = step.value;
+            break;
+        case OP_SYMBOL:
+            for (int p = 0; p < count; p++) out[p].i = frame->symbols[step.value.i];
+            break;
         case OP_AXIS:
-        case OP_VARIABLE: registers[i] = frame->leaves[step->value.i]; break;
+        case OP_VARIABLE:
+            for (int p = 0; p < count; p++) out[p] = frame->leaves[step.value.i * count + p];
+            break;
         case OP_LOAD: {
-            const tape_buffer *source = &frame->buffers[step->value.i];
-            registers[i] = registers[step->args[0]].i ? scalar_read(source->dtype, source->data,
-                                                                    registers[step->args[1]].i)
-                                                      : (scalar){0};
+            tape_buffer source = frame->buffers[step.value.i];
+            for (int p = 0; p < count; p++)
+                out[p] = a[p].i ? scalar_read(source.dtype, source.data, b[p].i) : (scalar){0};
             break;
         }
         case OP_CHECK:
-            registers[i] = registers[step->args[1]];
-            if (registers[step->args[0]].i) break;
-            for (int j = 0; j < MAX_DETAILS; j++)
-                frame->found[j] = 2 + j < step->count ? registers[step->args[2 + j]].i : 0;
-            return step->message;
-        default: registers[i] = run_primitive(steps, step, registers);
+            for (int p = 0; p < count; p++) {
+                out[p] = b[p];
+                if (a[p].i) continue;
+                for (int j = 0; j < MAX_DETAILS; j++)
+                    frame->found[j] =
+                        2 + j < step.count ? registers[step.args[2 + j] * count + p].i : 0;
+                return step.message;
+            }
+            break;
+        default:
+            /* Offsets and sizes are most of the work. */
+            if (step.type == DTYPE_INDEX && step.op == OP_ADD)
+                for (int p = 0; p < count; p++) out[p].i = saturating_add(a[p].i, b[p].i);
+            else if (step.type == DTYPE_INDEX && step.op == OP_MUL)
+                for (int p = 0; p < count; p++) out[p].i = saturating_mul(a[p].i, b[p].i);
+            else
+                for (int p = 0; p < count; p++)
+                    out[p] = evaluate_primitive(step.op, step.type, step.from, step.value,
+                                                (scalar[]){a[p], b[p], c[p]}, steps->wide);
         }
     }
-    for (int i = 0; i < steps->output_count; i++) outputs[i] = registers[steps->outputs[i]];
+    for (int i = 0; i < steps->output_count; i++)
+        for (int p = 0; p < count; p++)
+            outputs[i * count + p] = registers[steps->outputs[i] * count + p];
     return NULL;
+}
+
+const char *tape_run(const tape *steps, tape_frame *frame, scalar outputs[]) {
+    return run_points(steps, frame, 1, outputs);
+}
+
+const char *tape_run_points(const tape *steps, tape_frame *frame, int count, scalar outputs[]) {
+    return run_points(steps, frame, count, outputs);
 }

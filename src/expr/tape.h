@@ -23,6 +23,7 @@ typedef struct tape_source {
     int buffer_count;
     const void *const *buffers;
     bool wide;
+    int steady_leaves; /* so many of the first are the same when a frame runs it `again` */
 } tape_source;
 
 typedef struct tape_buffer {
@@ -36,6 +37,7 @@ typedef struct tape_frame {
     const tape_buffer *buffers;
     scalar *registers; /* room for tape_registers() values */
     int64_t found[MAX_DETAILS];
+    bool again; /* the registers are as this tape's last run left them */
 } tape_frame;
 
 tape *tape_new(arena *owner, tape_source source);
@@ -49,3 +51,5 @@ void tape_symbols(const tape *steps, arena *memory, int_list *out);
 int tape_registers(const tape *steps);
 /* Returns NULL, or the message of a check that failed, with its details in the frame. */
 const char *tape_run(const tape *steps, tape_frame *frame, scalar outputs[]);
+/* The same for several points at once: each leaf, register and output is `count` in a row. */
+const char *tape_run_points(const tape *steps, tape_frame *frame, int count, scalar outputs[]);

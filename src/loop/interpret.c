@@ -1,6 +1,7 @@
 /* The meaning of a stage, written to be plainly right. */
 #include "loop/interpret.h"
 
+#include "expr/simplify.h"
 #include "expr/tape.h"
 #include "loop/build.h"
 
@@ -19,6 +20,7 @@ struct interpreted_stage {
     phase start, step, finish;
     frit_dtype *dtypes;
     int registers, outputs;
+    int tile_points;
 };
 
 void routine_widen(routine *r) {
@@ -55,9 +57,10 @@ static expr load_by_offset(rewriter *self, expr e) {
 static const tape *make_tape(preparation *p, int count, expr outputs[]) {
     rewriter flatten = {load_by_offset, p, OP_BIT(OP_LOAD)};
     for (int i = 0; i < count; i++) outputs[i] = rewrite(&flatten, outputs[i]);
-    const tape *steps = tape_new(
-        p->owner, (tape_source){count, outputs, p->leaves.count, p->leaves.at, p->buffers.count,
-                                (const void *const *)p->buffers.at, .wide = true});
+    const tape *steps =
+        tape_new(p->owner, (tape_source){count, outputs, p->leaves.count, p->leaves.at,
+                                         p->buffers.count, (const void *const *)p->buffers.at,
+                                         .wide = true, .steady_leaves = p->made->loop_count - 1});
     if (tape_registers(steps) > p->made->registers) p->made->registers = tape_registers(steps);
     if (count > p->made->outputs) p->made->outputs = count;
     return steps;
@@ -83,6 +86,21 @@ static phase make_phase(preparation *p, moment when) {
     return made;
 }
 
+static expr point_count(const stage *s) {
+    expr points = size_of(s->owner, 1);
+    EACH (range, s->axes) points = mul(points, maximum(range->end, integer(points, 0)));
+    return points;
+}
+
+/* The points of a tile take each step together, so they must have the same steps. */
+static int tile_points(const stage *s) {
+    enum { MOST_POINTS = 64 };
+    EACH (range, s->reduce)
+        if (varies_in(range->begin, s->axes) || varies_in(range->end, s->axes)) return 1;
+    int64_t most = point_count(s)->high;
+    return most < 1 ? 1 : most < MOST_POINTS ? (int)most : MOST_POINTS;
+}
+
 const interpreted_stage *interpreter_prepare(stage *s, arena *owner, buffer_list *out_buffers) {
     arena *memory = s->owner->memory;
     interpreted_stage *made = NEW(owner, interpreted_stage);
@@ -91,7 +109,8 @@ const interpreted_stage *interpreter_prepare(stage *s, arena *owner, buffer_list
     EACH (range, loops) PUSH(memory, p.leaves, range->axis);
     EACH (total, s->accumulators) PUSH(memory, p.leaves, total->value);
     *made = (interpreted_stage){s->axes.count, loops.count, s->accumulators.count,
-                                .bounds = NEW_ARRAY(owner, const tape *, loops.count)};
+                                .bounds = NEW_ARRAY(owner, const tape *, loops.count),
+                                .tile_points = tile_points(s)};
     for (int i = 0; i < loops.count; i++)
         made->bounds[i] = make_tape(&p, 2, (expr[]){loops.at[i].begin, loops.at[i].end});
     made->start = make_phase(&p, START);
@@ -105,14 +124,12 @@ const interpreted_stage *interpreter_prepare(stage *s, arena *owner, buffer_list
 }
 
 expr interpreter_tiles(const stage *s) {
-    expr points = size_of(s->owner, 1);
-    EACH (range, s->axes) points = mul(points, maximum(range->end, integer(points, 0)));
-    return points;
+    return ceil_div(point_count(s), size_of(s->owner, tile_points(s)));
 }
 
 size_t interpreter_scratch_bytes(const interpreted_stage *prepared) {
-    int scalars = prepared->registers + prepared->outputs + prepared->loop_count +
-                  prepared->accumulator_count;
+    int scalars = prepared->tile_points * (prepared->registers + prepared->outputs +
+                                           prepared->loop_count + prepared->accumulator_count);
     return sizeof(scalar) * (size_t)scalars + sizeof(tape_buffer) * (size_t)prepared->buffer_count;
 }
 
@@ -123,6 +140,7 @@ typedef struct machine {
     const char *failure;
     const host_run *run;
     unsigned steps;
+    int points; /* that are in progress */
 } machine;
 
 static bool evaluate(machine *m, const tape *steps) {
@@ -130,7 +148,7 @@ static bool evaluate(machine *m, const tape *steps) {
     if (++m->steps % STEPS_BETWEEN_CHECKS == 0 && m->run->should_stop &&
         m->run->should_stop(m->run->asked))
         m->failure = cancelled_message;
-    if (!m->failure) m->failure = tape_run(steps, &m->frame, m->outputs);
+    if (!m->failure) m->failure = tape_run_points(steps, &m->frame, m->points, m->outputs);
     return !m->failure;
 }
 
@@ -139,10 +157,12 @@ static void run_phase(machine *m, const phase *now) {
     const scalar *next = m->outputs;
     EACH (target, now->targets) {
         const tape_buffer *into = &m->frame.buffers[*target];
-        scalar_write(into->dtype, into->data, next[0].i, next[1]);
-        next += 2;
+        for (int p = 0; p < m->points; p++)
+            scalar_write(into->dtype, into->data, next[p].i, next[m->points + p]);
+        next += 2 * m->points;
     }
-    for (int a = 0; a < now->assigned; a++) m->leaves[m->running->loop_count + a] = next[a];
+    memcpy(m->leaves + m->running->loop_count * m->points, next,
+           sizeof *next * (size_t)(now->assigned * m->points));
 }
 
 static void run_steps(machine *m, int depth) {
@@ -150,27 +170,35 @@ static void run_steps(machine *m, int depth) {
     if (depth == s->loop_count) {
         run_phase(m, &s->step);
     } else if (evaluate(m, s->bounds[depth])) {
-        for (int64_t i = m->outputs[0].i, end = m->outputs[1].i; i < end && !m->failure; i++) {
-            m->leaves[depth].i = i;
+        int64_t end = m->outputs[m->points].i;
+        for (int64_t i = m->outputs[0].i; i < end && !m->failure; i++) {
+            for (int p = 0; p < m->points; p++) m->leaves[depth * m->points + p].i = i;
             run_steps(m, depth + 1);
+            m->frame.again = depth + 1 == s->loop_count;
         }
+        m->frame.again = false;
     }
 }
 
-/* A tile is one point of the axes, counted with the last fastest. */
-static void run_points(machine *m) {
+/* Points are counted with the last axis fastest. */
+static void run_tiles(machine *m) {
     const interpreted_stage *s = m->running;
     int axis_count = s->axis_count;
-    int64_t extents[axis_count + 1];
+    int64_t extents[axis_count + 1], all = 1;
     for (int d = 0; d < axis_count; d++) {
         if (!evaluate(m, s->bounds[d])) return;
         extents[d] = m->outputs[1].i;
+        all = saturating_mul(all, extents[d]);
     }
-    for (int64_t point = m->run->begin; point < m->run->end && !m->failure; point++) {
-        int64_t rest = point;
-        for (int d = axis_count - 1; d >= 0; d--) {
-            m->leaves[d].i = rest % extents[d];
-            rest /= extents[d];
+    for (int64_t tile = m->run->begin; tile < m->run->end && !m->failure; tile++) {
+        int64_t first = tile * s->tile_points;
+        m->points = all - first < s->tile_points ? (int)(all - first) : s->tile_points;
+        for (int p = 0; p < m->points; p++) {
+            int64_t rest = first + p;
+            for (int d = axis_count - 1; d >= 0; d--) {
+                m->leaves[d * m->points + p].i = rest % extents[d];
+                rest /= extents[d];
+            }
         }
         run_phase(m, &s->start);
         run_steps(m, axis_count);
@@ -184,9 +212,11 @@ const char *interpreter_run(const host_run *run) {
     for (int i = 0; i < s->buffer_count; i++)
         typed[i] = (tape_buffer){s->dtypes[i], run->buffers[i]};
     scalar *registers = (scalar *)(typed + s->buffer_count);
-    scalar *outputs = registers + s->registers, *leaves = outputs + s->outputs;
-    machine m = {s, {run->symbols, leaves, typed, registers}, leaves, outputs, .run = run};
-    run_points(&m);
+    scalar *outputs = registers + s->registers * s->tile_points;
+    scalar *leaves = outputs + s->outputs * s->tile_points;
+    machine m = {s,          {run->symbols, leaves, typed, registers}, leaves, outputs, .run = run,
+                 .points = 1};
+    run_tiles(&m);
     memcpy(run->found, m.frame.found, sizeof m.frame.found);
     return m.failure;
 }

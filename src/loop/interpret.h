@@ -1,4 +1,4 @@
-/* The reference interpreter: it runs a stage one point at a time, in float64. */
+/* The reference interpreter: it runs a stage point by point, in float64. */
 #pragma once
 
 #include "base/host_run.h"
@@ -14,5 +14,5 @@ const interpreted_stage *interpreter_prepare(stage *s, arena *owner, buffer_list
 /* Threads may share them. */
 expr interpreter_tiles(const stage *s);
 size_t interpreter_scratch_bytes(const interpreted_stage *prepared);
-/* Its context is an interpreted_stage, which is one tile. */
+/* Its context is an interpreted_stage. */
 const char *interpreter_run(const host_run *run);
