@@ -45,9 +45,11 @@ static size_t row_length(const transfer *self) {
     return is_shared_out(self) ? (self->piece + ranks - 1) / ranks : self->piece;
 }
 
-static int gather_rows(const transfer *self, MPI_Request *out) {
-    int bytes = (int)bytes_of(self, row_length(self));
-    return MPI_Iallgather(sent, bytes, MPI_BYTE, received, bytes, MPI_BYTE, world.ranks, out);
+static int gather_rows(const transfer *self, const char *own_row, MPI_Request *out) {
+    size_t bytes = bytes_of(self, row_length(self));
+    memcpy(received + (size_t)world.rank * bytes, own_row, bytes);
+    return MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, received, (int)bytes, MPI_BYTE, world.ranks,
+                          out);
 }
 
 static int send_piece(transfer *self, MPI_Request *out) {
@@ -62,10 +64,11 @@ static int send_piece(transfer *self, MPI_Request *out) {
         if (world.rank == work->set.root) memcpy(received, from, bytes);
         return MPI_Ibcast(received, (int)bytes, MPI_BYTE, (int)work->set.root, world.ranks, out);
     }
+    if (work->set.kind != REDUCE_SCATTER && !is_shared_out(self))
+        return gather_rows(self, from, out);
     size_t blocks = work->set.kind == REDUCE_SCATTER ? (size_t)world.size : 1;
     for (size_t i = 0; i < blocks; i++)
         memcpy(sent + i * bytes, from + i * bytes_of(self, work->count), bytes);
-    if (work->set.kind != REDUCE_SCATTER && !is_shared_out(self)) return gather_rows(self, out);
     int each = (int)bytes_of(self, row_length(self));
     return MPI_Ialltoall(sent, each, MPI_BYTE, received, each, MPI_BYTE, world.ranks, out);
 }
@@ -93,7 +96,7 @@ int transfer_advance(transfer *self, MPI_Request *out) {
     if (self->phase == EXCHANGING && is_shared_out(self)) {
         reduce_received(self, sent);
         self->phase = SHARING_TOTALS;
-        return gather_rows(self, out);
+        return gather_rows(self, sent, out);
     }
     if (self->phase != BETWEEN_PIECES) store_piece(self);
     return transfer_is_done(self) ? MPI_SUCCESS : send_piece(self, out);

@@ -119,6 +119,12 @@ void tensor_copy_dense(const frit_tensor *tensor, void *destination) {
     }
 }
 
+static void free_tensor(void *tensor) { frit_tensor_free(tensor); }
+
+void tensor_free_with(arena *owner, frit_tensor *tensor) {
+    arena_defer(owner, free_tensor, tensor);
+}
+
 blob *tensor_to_blob(arena *owner, const frit_tensor *tensor) {
     blob *copy = blob_new(owner, tensor_dense_bytes(tensor));
     tensor_copy_dense(tensor, copy->data);

@@ -23,6 +23,8 @@ int64_t tensor_offset(const frit_tensor *tensor, int64_t position);
 /* In dtype, shape and the bits of every element. */
 bool tensor_equals(const frit_tensor *a, const frit_tensor *b);
 void tensor_copy_dense(const frit_tensor *tensor, void *destination);
+/* `tensor` must last as long as `owner`. */
+void tensor_free_with(arena *owner, frit_tensor *tensor);
 blob *tensor_to_blob(arena *owner, const frit_tensor *tensor);
 
 static inline bool bytes_overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {

@@ -41,8 +41,6 @@ static void check_item(const translation *self, const frit_port *expected,
     fail_on(self->memory, device_admit(self->queue, item, "a tensor of input", expected->name));
 }
 
-static void free_row(void *row) { frit_tensor_free(row); }
-
 /* The elements of all the items, which are copied unless they lie one after another already. They
  * are on the device if any item is. */
 static void fill_row(translation *self, const frit_tensor *items, int64_t count, frit_tensor *row) {
@@ -61,7 +59,7 @@ static void fill_row(translation *self, const frit_tensor *items, int64_t count,
     frit_tensor *own = arena_copy(self->memory, row, 1, sizeof *row);
     fail_on(self->memory, provide_output(self->queue, own, row->name, bytes,
                                          self->model->setting.allocator, &(bool){0}));
-    arena_defer(self->memory, free_row, own);
+    tensor_free_with(self->memory, own);
     char *end = row->data = own->data;
     for (int64_t i = 0; i < count; end += tensor_dense_bytes(&items[i++]))
         fail_on(self->memory, device_copy_dense(self->queue, &items[i], end, row->on_device));

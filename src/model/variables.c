@@ -188,13 +188,11 @@ frit_error *session_place_variables(frit_session *session, string_list names, gp
     return with_variables(place, (access){session, .names = names, .device = device});
 }
 
-static void free_tensor(void *tensor) { frit_tensor_free(tensor); }
-
 const frit_tensor *variable_on_host(frit_session *session, const char *name, arena *owner) {
     const held_variable *held = held_as(&session->variables, name);
     if (!held->device) return &held->value;
     frit_tensor *copy = NEW(owner, frit_tensor);
-    arena_defer(owner, free_tensor, copy);
+    tensor_free_with(owner, copy);
     fail_on(owner, exchange(session, held, name, NULL, copy));
     return copy;
 }
