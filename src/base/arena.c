@@ -120,7 +120,7 @@ static void *allocate_or_null(arena *memory, size_t count, size_t size) {
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 4) return NULL;
     size_t padded = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
     if (padded >= memory->spare_bytes) {
-        int alone = padded >= CHUNK_BYTES / 4;
+        int alone = padded > CHUNK_BYTES / 4;
         chunk *fresh = calloc(1, sizeof(chunk) + (alone ? bytes : CHUNK_BYTES));
         if (!fresh) return NULL;
         fresh->next = memory->chunks;
